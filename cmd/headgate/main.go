@@ -1,0 +1,88 @@
+// Command headgate is a rate limiter: a reverse proxy, a decision API, and
+// tools to choose limits and operate them. Run "headgate --help" for the list.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	_ "time/tzdata" // calendar limits must work in an image with no zone files
+
+	"github.com/alecthomas/kong"
+)
+
+// commands lists the subcommands. Each has a file of its own and a method
+// Run(context.Context, streams) error; either argument may be left out.
+type commands struct {
+	Version versionCmd `cmd:"" help:"Print the version."`
+}
+
+// streams are a command's standard streams. Results go to stdout; progress,
+// logs and errors go to stderr.
+type streams struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// printJSON writes a command's result in its --json form.
+func (s streams) printJSON(result any) error {
+	encoder := json.NewEncoder(s.stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}
+
+// exitStatus is the error of a command that has already said what it has to.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+const (
+	exitFailure exitStatus = 1
+	exitUsage   exitStatus = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// Run runs one command line until it is done or ctx ends. It returns the exit
+// status: 0 for success, 1 for failure, 2 for a mistake in the arguments.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	helped := false
+	parser := kong.Must(&commands{},
+		kong.Name("headgate"),
+		kong.Description("Headgate is a rate limiter."),
+		kong.DefaultEnvars("HEADGATE"),
+		kong.Writers(stdout, stderr),
+		kong.Exit(func(int) { helped = true }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(streams{stdin, stdout, stderr}),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if helped {
+		return 0
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "headgate: %v\nRun with --help for usage.\n", err)
+		return int(exitUsage)
+	}
+
+	var status exitStatus
+	if err := command.Run(); err != nil && !errors.As(err, &status) {
+		fmt.Fprintf(stderr, "headgate: %v\n", err)
+		status = exitFailure
+	}
+	return int(status)
+}
