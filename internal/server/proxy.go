@@ -1,0 +1,205 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// ProxyOptions configure NewProxy.
+type ProxyOptions struct {
+	// Timeout bounds the wait for the upstream's response header. Zero is no limit.
+	Timeout time.Duration
+	// CAs verify an https upstream. Nil means the system's.
+	CAs *x509.CertPool
+	// TrustsPeer reports whether a request came from a trusted proxy, whose
+	// X-Forwarded-Host and X-Forwarded-Proto are passed on.
+	TrustsPeer func(*http.Request) bool
+	// OnFailure is called for each request that the upstream did not answer.
+	OnFailure func()
+	Log       *slog.Logger
+}
+
+// A Proxy passes requests to one upstream as they were sent: the same target,
+// Host, end-to-end headers and body, with X-Forwarded-* added.
+type Proxy struct {
+	options   ProxyOptions
+	upstream  *url.URL
+	transport *http.Transport
+	reverse   httputil.ReverseProxy
+}
+
+// NewProxy returns a proxy to upstream, a URL whose scheme is http, https or
+// h2c (HTTP/2 without TLS, as gRPC servers speak).
+func NewProxy(upstream string, options ProxyOptions) (*Proxy, error) {
+	target, err := parseUpstream(upstream)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		TLSClientConfig:       &tls.Config{RootCAs: options.CAs},
+		TLSHandshakeTimeout:   10 * time.Second,
+		ResponseHeaderTimeout: options.Timeout,
+		ExpectContinueTimeout: time.Second,
+		IdleConnTimeout:       50 * time.Second,
+		MaxIdleConnsPerHost:   1024, // the default of 2 opens a connection for most requests
+		DisableCompression:    true,
+		ForceAttemptHTTP2:     true,
+	}
+	if target.Scheme == "h2c" {
+		target.Scheme = "http"
+		transport.Protocols = new(http.Protocols)
+		transport.Protocols.SetUnencryptedHTTP2(true)
+	}
+	options.Log = throttled(options.Log)
+	p := &Proxy{options: options, upstream: target, transport: transport}
+	p.reverse = httputil.ReverseProxy{
+		Rewrite:        p.rewrite,
+		Transport:      transport,
+		BufferPool:     new(bufferPool),
+		ModifyResponse: allowEarlyResponse,
+		ErrorHandler:   p.fail,
+		ErrorLog:       slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
+	}
+	return p, nil
+}
+
+// parseUpstream never repeats the text in an error, as it may hold a password.
+func parseUpstream(text string) (*url.URL, error) {
+	target, err := url.Parse(text)
+	switch {
+	case err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" && target.Scheme != "h2c":
+		return nil, errors.New("want a URL like http://127.0.0.1:3000, with the scheme http, https or h2c")
+	case target.User != nil || target.RawQuery != "" || strings.Trim(target.Path, "/") != "":
+		return nil, errors.New("requests are passed on as they were sent, so the URL takes no user, path or query")
+	}
+	return target, nil
+}
+
+// Close closes the idle connections to the upstream.
+func (p *Proxy) Close() { p.transport.CloseIdleConnections() }
+
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodConnect {
+		writeProblem(w, http.StatusNotImplemented, "CONNECT is not passed on")
+		return
+	}
+	w.Header()["Content-Type"] = nil // or net/http guesses one where the upstream sent none
+	if r.ContentLength != 0 {
+		body := &upload{ReadCloser: r.Body, http1: r.ProtoMajor == 1}
+		r = r.WithContext(context.WithValue(r.Context(), uploadKey{}, body))
+		r.Body = body
+	}
+	p.reverse.ServeHTTP(w, r)
+}
+
+func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
+	in, out := r.In, r.Out
+	out.URL.Scheme, out.URL.Host, out.URL.User = p.upstream.Scheme, p.upstream.Host, nil
+	out.URL.RawQuery = in.URL.RawQuery
+	// net/url would escape characters such as | that the client left bare.
+	if raw := in.URL.RawPath; raw != "" && !strings.HasPrefix(raw, "//") {
+		out.URL.Opaque = raw
+	}
+	// After an upgrade to HTTP/2 the client's requests would pass uncounted.
+	if strings.Contains(strings.ToLower(out.Header.Get("Upgrade")), "h2") {
+		out.Header.Del("Upgrade")
+		out.Header.Del("Connection")
+	}
+
+	peer, _, _ := net.SplitHostPort(in.RemoteAddr)
+	if earlier := in.Header["X-Forwarded-For"]; len(earlier) > 0 {
+		peer = strings.Join(earlier, ", ") + ", " + peer
+	}
+	scheme := "http"
+	if in.TLS != nil {
+		scheme = "https"
+	}
+	values := []string{peer, in.Host, scheme}
+	out.Header["X-Forwarded-For"] = values[0:1:1]
+	out.Header["X-Forwarded-Host"] = values[1:2:2]
+	out.Header["X-Forwarded-Proto"] = values[2:3:3]
+	for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if sent := in.Header[name]; sent != nil && p.options.TrustsPeer(in) {
+			out.Header[name] = sent
+		}
+	}
+}
+
+func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if body, ok := r.Context().Value(uploadKey{}).(*upload); ok && body.broken.Load() {
+		writeProblem(w, http.StatusBadRequest, "the request's body stalled or was cut short")
+		return
+	}
+	if r.Context().Err() != nil {
+		// Writing a status would let a client that hangs up earn a refund
+		// under count_status.
+		panic(http.ErrAbortHandler)
+	}
+	p.options.OnFailure()
+	p.options.Log.Warn("the upstream did not answer", "upstream", p.upstream.Host, "error", err)
+	var dial *net.OpError
+	if errors.Is(err, context.DeadlineExceeded) && !errors.As(err, &dial) {
+		writeProblem(w, http.StatusGatewayTimeout, "the upstream did not answer in time")
+		return
+	}
+	writeProblem(w, http.StatusBadGateway, "the upstream did not answer")
+}
+
+// An upload is a request body that remembers how it ended.
+type upload struct {
+	io.ReadCloser
+	http1            bool
+	complete, broken atomic.Bool
+}
+
+type uploadKey struct{}
+
+func (u *upload) Read(p []byte) (int, error) {
+	// The transport reads once more after the end, by when net/http may have
+	// closed the body; that error would abort the response.
+	if u.complete.Load() {
+		return 0, io.EOF
+	}
+	n, err := u.ReadCloser.Read(p)
+	u.complete.Store(err == io.EOF)
+	u.broken.Store(err != nil && err != io.EOF)
+	return n, err
+}
+
+// allowEarlyResponse lets an upload go on while its response streams back. On
+// an HTTP/1 connection that it means to reuse, net/http discards the rest of
+// the upload at the response's first byte.
+func allowEarlyResponse(response *http.Response) error {
+	body, ok := response.Request.Context().Value(uploadKey{}).(*upload)
+	if ok && body.http1 && !body.complete.Load() && response.StatusCode != http.StatusSwitchingProtocols {
+		response.Header.Set("Connection", "close")
+	}
+	return nil
+}
+
+// A bufferPool saves the 32 KiB that ReverseProxy would allocate for each response.
+type bufferPool struct{ pool sync.Pool }
+
+type copyBuffer = [32 << 10]byte
+
+func (p *bufferPool) Get() []byte {
+	if buffer, ok := p.pool.Get().(*copyBuffer); ok {
+		return buffer[:]
+	}
+	return new(copyBuffer)[:]
+}
+
+func (p *bufferPool) Put(buffer []byte) { p.pool.Put((*copyBuffer)(buffer)) }

@@ -1,0 +1,188 @@
+package server
+
+import (
+	"crypto/x509"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+func startUpstream(t *testing.T, handler http.HandlerFunc) *httptest.Server {
+	upstream := httptest.NewServer(handler)
+	t.Cleanup(upstream.Close)
+	return upstream
+}
+
+// startProxy returns the address of a proxy to upstream.
+func startProxy(t *testing.T, upstream string, options ProxyOptions) string {
+	t.Helper()
+	if options.Log == nil {
+		options.Log = new(logBook).logger()
+	}
+	if options.OnFailure == nil {
+		options.OnFailure = func() { t.Error("the upstream was counted as failed") }
+	}
+	options.TrustsPeer = func(r *http.Request) bool { return r.Host == "trusted" }
+	proxy, err := NewProxy(upstream, options)
+	must(t, err)
+	t.Cleanup(proxy.Close)
+	return runGroup(t, &Group{ClientTimeout: patience}, nil, proxy).addr
+}
+
+func TestProxyKeepsTheTarget(t *testing.T) {
+	upstream := startUpstream(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) })
+	client := dial(t, startProxy(t, upstream.URL+"/", ProxyOptions{}), "")
+	for _, target := range []string{
+		"/", "/Login/", "//login", "/%6Cogin", "//%6cogin", "/a%2Fb", "/a/../b/./c", "/a|b{c}^", "/a%2f|b", "/caf\xc3\xa9",
+		"/x?", "/x?b=2&a=1;c=3", "/x?bad=%zz", "/x?a=%20+b",
+	} {
+		client.write("GET " + target + " HTTP/1.1\r\nHost: a\r\n\r\n")
+		if got := client.answer(); got.body != target {
+			t.Errorf("sent %q, the upstream got %q", target, got.body)
+		}
+	}
+}
+
+func TestProxyHeaders(t *testing.T) {
+	seen := make(chan http.Header, 1)
+	upstream := startUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Set("Host", r.Host)
+		seen <- r.Header
+		w.Header()["Content-Type"] = nil
+		_, _ = io.WriteString(w, "<html>")
+	})
+	proxy := startProxy(t, upstream.URL, ProxyOptions{})
+	const forwarded = "X-Forwarded-For: 192.0.2.1\r\nX-Forwarded-Host: shop\r\nX-Forwarded-Proto: https\r\nForwarded: host=shop\r\n"
+
+	for _, test := range []struct {
+		name, sent string
+		want       http.Header
+	}{
+		{"nothing is added but X-Forwarded-*", "Host: a:81\r\nX-Two: 1\r\nX-Two: 2\r\n", http.Header{
+			"Host": {"a:81"}, "X-Two": {"1", "2"},
+			"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {"a:81"}, "X-Forwarded-Proto": {"http"},
+		}},
+		{"a client cannot forge its host or scheme", "Host: a\r\n" + forwarded, http.Header{
+			"Host":            {"a"},
+			"X-Forwarded-For": {"192.0.2.1, 127.0.0.1"}, "X-Forwarded-Host": {"a"}, "X-Forwarded-Proto": {"http"},
+		}},
+		{"a trusted proxy is believed", "Host: trusted\r\n" + forwarded, http.Header{
+			"Host": {"trusted"}, "Forwarded": {"host=shop"},
+			"X-Forwarded-For": {"192.0.2.1, 127.0.0.1"}, "X-Forwarded-Host": {"shop"}, "X-Forwarded-Proto": {"https"},
+		}},
+		{"no tunnel to HTTP/2 is offered", "Host: a\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: H2C\r\nHTTP2-Settings: AA\r\n", http.Header{
+			"Host":            {"a"},
+			"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {"a"}, "X-Forwarded-Proto": {"http"},
+		}},
+	} {
+		got := dial(t, proxy, "GET / HTTP/1.1\r\n"+test.sent+"\r\n").answer()
+		if header := receive(t, seen); !reflect.DeepEqual(header, test.want) {
+			t.Errorf("%s: the upstream got\n%v, want\n%v", test.name, header, test.want)
+		}
+		if guess := got.header["Content-Type"]; guess != nil {
+			t.Errorf("%s: Content-Type %q was made up", test.name, guess)
+		}
+	}
+}
+
+func TestProxyStreamsBothWaysAtOnce(t *testing.T) {
+	upstream := startUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		stream := http.NewResponseController(w)
+		_ = stream.EnableFullDuplex()
+		for word := make([]byte, 3); ; {
+			if _, err := io.ReadFull(r.Body, word); err != nil {
+				return
+			}
+			_, _ = w.Write(word)
+			_ = stream.Flush()
+		}
+	})
+	client := dial(t, startProxy(t, upstream.URL, ProxyOptions{}), "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n3\r\none\r\n")
+	response, err := http.ReadResponse(client.reader, nil)
+	must(t, err)
+	defer response.Body.Close()
+	client.write("3\r\ntwo\r\n0\r\n\r\n")
+	if got := readAnswer(t, response); got.body != "onetwo" {
+		t.Errorf("got %q", got.body)
+	}
+}
+
+func TestProxyKeepsTheConnectionAfterAnUpload(t *testing.T) {
+	upstream := startUpstream(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })
+	client := dial(t, startProxy(t, upstream.URL, ProxyOptions{}), "")
+	for range 200 {
+		client.write("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nbody")
+		if got := client.answer(); got.body != "body" {
+			t.Fatalf("got %+v", got)
+		}
+	}
+}
+
+func TestProxySpeaksHTTP2ToItsUpstream(t *testing.T) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Proto+r.RequestURI) })
+	secure := httptest.NewUnstartedServer(handler)
+	secure.EnableHTTP2 = true
+	secure.StartTLS()
+	defer secure.Close()
+	roots := x509.NewCertPool()
+	roots.AddCert(secure.Certificate())
+
+	for _, upstream := range []string{secure.URL, "h2c://" + runGroup(t, &Group{}, nil, handler).addr} {
+		got := dial(t, startProxy(t, upstream, ProxyOptions{CAs: roots}), "GET /a|b HTTP/1.1\r\nHost: a\r\n\r\n").answer()
+		if got.body != "HTTP/2.0/a|b" {
+			t.Errorf("%s: %+v", upstream, got)
+		}
+	}
+}
+
+func TestProxyFailures(t *testing.T) {
+	var failures atomic.Int64
+	var log logBook
+	options := ProxyOptions{Timeout: 20 * time.Millisecond, OnFailure: func() { failures.Add(1) }, Log: log.logger()}
+	silent := startUpstream(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	proxy := "http://" + startProxy(t, silent.URL, options)
+
+	if got := send(t, "GET", proxy+"/?key=canary-123", ""); got.status != http.StatusGatewayTimeout {
+		t.Errorf("a silent upstream: %+v", got)
+	}
+	silent.Close()
+	if got := send(t, "POST", proxy, "body"); got.status != http.StatusBadGateway || strings.Contains(got.body, "127.0.0.1") {
+		t.Errorf("a dead upstream: %+v", got)
+	}
+	if failures.Load() != 2 || !strings.Contains(log.String(), "did not answer") || strings.Contains(log.String(), "canary") {
+		t.Errorf("%d failures, logged as:\n%s", failures.Load(), &log)
+	}
+}
+
+func TestProxyDoesNotBlameTheUpstreamForItsClient(t *testing.T) {
+	upstream := startUpstream(t, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
+	proxy := startProxy(t, upstream.URL, ProxyOptions{})
+	if got := dial(t, proxy, "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nnonsense\r\n").answer(); got.status != http.StatusBadRequest {
+		t.Errorf("a malformed body: %+v", got)
+	}
+	host := upstream.Listener.Addr().String()
+	if got := dial(t, proxy, "CONNECT "+host+" HTTP/1.1\r\nHost: "+host+"\r\n\r\n").answer(); got.status != http.StatusNotImplemented {
+		t.Errorf("CONNECT: %+v", got)
+	}
+}
+
+func TestBadUpstreamURLs(t *testing.T) {
+	for text, want := range map[string]string{
+		"127.0.0.1:3000":               "like http://",
+		"localhost:3000":               "like http://",
+		"ftp://app":                    "like http://",
+		"http://":                      "like http://",
+		"http://app/base":              "no user, path or query",
+		"http://user:canary-123@app":   "no user, path or query",
+		"http://user:canary-123@app:x": "like http://",
+	} {
+		if _, err := parseUpstream(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "canary") {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}
