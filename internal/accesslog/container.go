@@ -1,0 +1,58 @@
+package accesslog
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+var colour = regexp.MustCompile(`\x1b\[[0-9;]*m`)
+
+// A wrapped line is what a container wrote, and what its runtime added.
+type wrapped struct {
+	text    string
+	time    string // the runtime's, if any
+	partial bool   // the runtime split a long line, and the rest follows
+}
+
+// unwrap removes what Docker and Kubernetes put around a line:
+//
+//	{"log":"text\n","stream":"stdout","time":"..."}   Docker's json-file driver
+//	web-1  | text                                     docker compose logs
+//	[pod/web-1/nginx] text                            kubectl logs --prefix
+//	2025-01-29T00:00:13.123456789Z text               either, with --timestamps
+//	2025-01-29T00:00:13.123456789Z stdout F text      a node's files in /var/log/pods
+func unwrap(line string) wrapped {
+	if strings.HasPrefix(line, `{"log":`) {
+		members := gjson.GetMany(line, "log", "time")
+		if members[0].Type == gjson.String {
+			text, whole := strings.CutSuffix(members[0].Str, "\n")
+			const dockerChunk = 16 << 10
+			return wrapped{text, members[1].Str, !whole && len(text) >= dockerChunk}
+		}
+	}
+	if strings.HasPrefix(line, "\x1b[") {
+		line = colour.ReplaceAllString(line, "")
+	}
+	word, rest, _ := strings.Cut(line, " ")
+	if strings.HasPrefix(word, "{") {
+		return wrapped{text: line}
+	}
+	if after, isCompose := strings.CutPrefix(strings.TrimLeft(rest, " "), "|"); isCompose && endsToken(after) {
+		line = strings.TrimPrefix(after, " ")
+	} else if strings.HasPrefix(word, "[pod/") {
+		line = rest
+	}
+
+	word, rest, _ = strings.Cut(line, " ")
+	if len(word) < len("2006-01-02T15:04:05Z") || word[4] != '-' || word[10] != 'T' || strings.Trim(word, "0123456789TZ:.+-") != "" {
+		return wrapped{text: line}
+	}
+	if stream, after, _ := strings.Cut(rest, " "); stream == "stdout" || stream == "stderr" {
+		if tag, text, _ := strings.Cut(after, " "); tag == "F" || tag == "P" {
+			return wrapped{text, word, tag == "P"}
+		}
+	}
+	return wrapped{text: rest, time: word}
+}
