@@ -1,0 +1,30 @@
+package algorithm
+
+// Entry is one charge, which counts until it expires.
+type Entry struct {
+	Expires, Units int64
+	Lease          LeaseID
+}
+
+// Ledger lists the charges of a sliding log or a concurrency limit.
+type Ledger interface {
+	// Read gives the units in use at now and, if any, when the last ones expire.
+	Read(now int64) (units, expires int64)
+	// Wait is the time until at most room units are in use. More are at now.
+	Wait(now, room int64) int64
+	Add(now int64, entry Entry)
+	// Remove takes back up to the entry's units, and reports whether it found any.
+	Remove(now int64, entry Entry) bool
+}
+
+func readLedger(c *Counter) {
+	c.Units, c.Expires = c.Ledger.Read(c.At)
+	if c.Used = c.Units; c.Used == 0 {
+		c.Expires = c.At
+	}
+}
+
+func addEntry(c *Counter, entry Entry) {
+	c.Ledger.Add(c.At, entry)
+	c.Expires = max(c.Expires, entry.Expires)
+}

@@ -1,0 +1,93 @@
+package algorithm
+
+import (
+	"slices"
+	"sort"
+	"unsafe"
+)
+
+// Log is a sliding log's [Ledger]: an entry for each instant that was charged,
+// in time order. Entries hold running totals, so that every question is a
+// binary search. Reading drops nothing, since the clock may step back.
+type Log struct {
+	entries []logEntry
+	first   int    // entries before it have expired
+	total   uint64 // units ever added; it may wrap, as only differences matter
+}
+
+type logEntry struct {
+	expires int64
+	before  uint64 // the total before this entry
+}
+
+// Bytes is the memory that the log holds.
+func (g *Log) Bytes() int64 {
+	return int64(unsafe.Sizeof(*g)) + 8 + int64(cap(g.entries))*int64(unsafe.Sizeof(logEntry{}))
+}
+
+// firstLive is the index of the first entry that counts at now.
+func (g *Log) firstLive(now int64) int {
+	// Few entries expire between calls, so gallop from the front.
+	low, step := g.first, 1
+	for low+step <= len(g.entries) && g.entries[low+step-1].expires <= now {
+		low, step = low+step, step*2
+	}
+	span := min(step-1, len(g.entries)-low)
+	return low + sort.Search(span, func(i int) bool { return g.entries[low+i].expires > now })
+}
+
+// unitsFrom adds up the entries from index i on.
+func (g *Log) unitsFrom(i int) int64 {
+	if i == len(g.entries) {
+		return 0
+	}
+	return int64(g.total - g.entries[i].before)
+}
+
+// Read implements [Ledger].
+func (g *Log) Read(now int64) (units, expires int64) {
+	if units = g.unitsFrom(g.firstLive(now)); units == 0 {
+		return 0, 0
+	}
+	return units, g.entries[len(g.entries)-1].expires
+}
+
+// Wait implements [Ledger].
+func (g *Log) Wait(now, room int64) int64 {
+	last := g.first + sort.Search(len(g.entries)-g.first, func(i int) bool { return g.unitsFrom(g.first+i+1) <= room })
+	return g.entries[last].expires - now
+}
+
+// Add implements [Ledger].
+func (g *Log) Add(now int64, entry Entry) {
+	g.first = g.firstLive(now)
+	if live := g.entries[g.first:]; g.first > len(live) {
+		// Copying only once half has expired keeps its cost constant for each entry.
+		if cap(g.entries) > 4*len(live)+4 {
+			g.entries = make([]logEntry, 0, 2*len(live)+1)
+		}
+		g.entries, g.first = append(g.entries[:0], live...), 0
+	}
+	if n := len(g.entries); n == 0 || g.entries[n-1].expires != entry.Expires {
+		g.entries = append(g.entries, logEntry{entry.Expires, g.total})
+	}
+	g.total += uint64(entry.Units)
+}
+
+// Remove implements [Ledger]. Its work grows with the entries added since.
+func (g *Log) Remove(now int64, entry Entry) bool {
+	i := g.firstLive(max(now, entry.Expires-1))
+	if i == len(g.entries) || g.entries[i].expires != entry.Expires {
+		return false
+	}
+	held := g.unitsFrom(i) - g.unitsFrom(i+1)
+	removed := uint64(min(entry.Units, held))
+	for later := i + 1; later < len(g.entries); later++ {
+		g.entries[later].before -= removed
+	}
+	g.total -= removed
+	if entry.Units >= held {
+		g.entries = slices.Delete(g.entries, i, i+1)
+	}
+	return true
+}

@@ -1,0 +1,137 @@
+// Package memory is the in-process store: a sharded table under a byte cap,
+// which holds a hash in place of each key.
+package memory
+
+import (
+	"math/bits"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/headgate/headgate/internal/store"
+)
+
+const (
+	maxShards     = 256
+	bytesPerShard = 256 << 10 // a smaller cap gets fewer shards
+	shardSlack    = 6 << 10   // a shard's pages that are allocated but not full
+)
+
+// Store holds counters in memory. It runs no goroutine while it is empty.
+type Store struct {
+	shards    []shard
+	budget    int64
+	clock     clock
+	sweeper   sweeper
+	bytes     atomic.Int64
+	evictions atomic.Int64
+}
+
+// New makes a store that holds at most maxBytes. A nil now means the system's clock.
+func New(maxBytes int64, now func() time.Time) *Store {
+	wanted := min(max(maxBytes/bytesPerShard, 1), maxShards)
+	shards := int64(1) << (bits.Len64(uint64(wanted)) - 1)
+	s := &Store{shards: make([]shard, shards), budget: max(maxBytes-shards*shardSlack, maxBytes/2)}
+	s.clock.start(now)
+	return s
+}
+
+// Now reads the store's clock, in microseconds.
+func (s *Store) Now() int64 { return s.clock.now() }
+
+func (s *Store) shardIndex(id store.CounterID) int { return int(id.Hi>>32) & (len(s.shards) - 1) }
+
+// Decide is [Store.Apply] for one item that decides. It allocates nothing for a known key.
+func (s *Store) Decide(item *store.Item, result *store.Result) {
+	now := s.clock.now()
+	shard := &s.shards[s.shardIndex(item.ID)]
+	var counter store.Counter
+	shard.Lock()
+	from := shard.load(item, &counter, now)
+	item.Decide(&counter, result)
+	if counter.Changed {
+		shard.save(item, &counter, from)
+	}
+	if s.unlock(shard) {
+		s.afterGrowth(now)
+	}
+}
+
+// Apply runs a group atomically.
+func (s *Store) Apply(group *store.Group) {
+	const usual = 8 // larger groups allocate
+	now := s.clock.now()
+	locked := make([]int, 0, usual)
+	for i := range group.Items {
+		locked = append(locked, s.shardIndex(group.Items[i].ID))
+	}
+	slices.Sort(locked) // one order for everybody, so nobody deadlocks
+	locked = slices.Compact(locked)
+	for _, index := range locked {
+		s.shards[index].Lock()
+	}
+
+	counters, places := make([]store.Counter, 0, usual), make([]place, 0, usual)
+	for i := range group.Items {
+		item := &group.Items[i]
+		counters = append(counters, store.Counter{})
+		places = append(places, s.shards[s.shardIndex(item.ID)].load(item, &counters[i], now))
+	}
+	group.Apply(counters)
+	s.saveGroup(group.Items, counters, places)
+
+	grew := false
+	for _, index := range locked {
+		grew = s.unlock(&s.shards[index]) || grew
+	}
+	if grew {
+		s.afterGrowth(now)
+	}
+}
+
+func (s *Store) saveGroup(items []store.Item, counters []store.Counter, places []place) {
+	for i := range items {
+		item, shard := &items[i], &s.shards[s.shardIndex(items[i].ID)]
+		if item.Op == store.Block {
+			shard.saveBlock(item, &counters[i])
+		} else if item.Op != store.Reset && counters[i].Changed {
+			shard.save(item, &counters[i], places[i])
+		}
+	}
+	// Forgetting moves entries, so it comes after every use of a place.
+	for i := range items {
+		if item, shard := &items[i], &s.shards[s.shardIndex(items[i].ID)]; item.Op == store.Reset {
+			shard.forget(slotOf(item, item.Limit.Kind))
+			shard.forget(slotOf(item, blockKind))
+		}
+	}
+}
+
+// unlock releases a shard, and reports whether it grew.
+func (s *Store) unlock(shard *shard) bool {
+	grown := shard.grown
+	if grown != 0 {
+		s.bytes.Add(grown)
+		shard.grown = 0
+	}
+	shard.Unlock()
+	return grown > 0
+}
+
+func (s *Store) afterGrowth(now int64) {
+	for evicted := true; evicted && s.bytes.Load() > s.budget; {
+		evicted = s.evictOne(now)
+	}
+	s.armSweeper()
+}
+
+// Stats counts the entries held, their bytes, and the entries evicted so far.
+func (s *Store) Stats() (entries, bytes, evictions int64) {
+	for i := range s.shards {
+		shard := &s.shards[i]
+		shard.Lock()
+		entries += int64(shard.entries.length)
+		shard.Unlock()
+	}
+	return entries, s.bytes.Load(), s.evictions.Load()
+}

@@ -1,0 +1,44 @@
+package store
+
+import (
+	"hash/maphash"
+	"strconv"
+
+	"github.com/headgate/headgate/internal/algorithm"
+)
+
+// Limit is a limit's numbers, and the identity of its counters.
+type Limit struct {
+	algorithm.Limit
+	// Identity is equal for limits that share counters: it holds the name, the
+	// algorithm and the period, but no rate or capacity. It is part of the
+	// format stored in Redis.
+	Identity string
+	salt     CounterID
+}
+
+// CounterID stands for a limit's identity and a key within one process. It is
+// a hash under secret seeds, so that nobody can choose keys that collide.
+type CounterID struct{ Lo, Hi uint64 }
+
+var keySeeds, limitSeeds = newSeeds(), newSeeds()
+
+func newSeeds() [2]maphash.Seed { return [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()} }
+
+// NewLimit names the numbers of a limit.
+func NewLimit(name string, numbers algorithm.Limit) Limit {
+	identity := name + " " + numbers.Kind.String()
+	switch {
+	case numbers.Calendar != nil:
+		identity += " " + [...]string{"", "day", "week", "month"}[numbers.Calendar.Unit] + " " + numbers.Calendar.Zone.String()
+	case numbers.Kind != algorithm.Concurrency:
+		identity += " " + strconv.FormatInt(numbers.Period, 10)
+	}
+	salt := CounterID{maphash.String(limitSeeds[0], identity), maphash.String(limitSeeds[1], identity)}
+	return Limit{Limit: numbers, Identity: identity, salt: salt}
+}
+
+// Counter identifies the key's counter under this limit.
+func (l *Limit) Counter(key string) CounterID {
+	return CounterID{maphash.String(keySeeds[0], key) ^ l.salt.Lo, maphash.String(keySeeds[1], key) ^ l.salt.Hi}
+}

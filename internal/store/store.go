@@ -1,0 +1,118 @@
+// Package store says what a store is asked and what it answers, and holds the
+// rules for a group of checks that every store follows.
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/headgate/headgate/internal/algorithm"
+)
+
+// Op is what to do with one counter. The values are sent to the Redis script.
+type Op uint8
+
+// The first four decide a cost, and differ in when they charge it. The others
+// correct a counter.
+const (
+	Enforce Op = iota
+	Shadow
+	DryRun
+	Force
+	Refund // Cost units charged at Time; for Concurrency, the Lease
+	Renew  // the Lease, if it is still held
+	Reset
+	Block // for Time microseconds
+)
+
+// Decides reports whether the operation asks if a cost fits.
+func (op Op) Decides() bool { return op <= Force }
+
+// NoMaxDelay is the Time of a check that may queue for as long as it takes.
+const NoMaxDelay = algorithm.MaxWait
+
+// Item is one operation on one counter.
+type Item struct {
+	Limit *Limit
+	Key   string
+	ID    CounterID // Limit.Counter(Key)
+	Op    Op
+	Cost  int64
+	Time  int64 // for an operation that decides, the longest delay accepted
+	Lease algorithm.Lease
+}
+
+// Verdict says whether an item's cost fits.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Fits Verdict = iota
+	OverLimit
+	NeverFits
+	Blocked
+	Unavailable // the store failed, and the failure mode refuses
+)
+
+// Result answers one [Item]. Times are in microseconds.
+type Result struct {
+	Verdict    Verdict
+	Changed    bool // the counter was charged or corrected
+	Remaining  int64
+	RetryAfter int64
+	ResetAfter int64
+	Delay      int64
+	At         int64
+}
+
+// Group is items that are applied as one. No two are on the same counter.
+type Group struct {
+	Items   []Item
+	Results []Result // one for each item, filled by the store
+	// Refused says that a check outside the group has refused already.
+	Refused bool
+	// Guarded skips the other items unless the first, a correction, changes its counter.
+	Guarded bool
+}
+
+// Request is a [Group] on its way to a shared store.
+type Request struct {
+	Group
+	// Now replaces the store's clock if HasNow is set.
+	Now    int64
+	HasNow bool
+	// Partial says that the group has other parts, whose answers also count.
+	Partial bool
+	// Deadline is when the store counts as having failed.
+	Deadline time.Time
+	// GiveUp is when the caller stops waiting: at Deadline or before it.
+	GiveUp time.Time
+	// DigestKeys says that each key was made by [Shared.Digest].
+	DigestKeys bool
+}
+
+// Errors of [Shared.Apply] that the limiter tells apart from other failures.
+var (
+	ErrCanceled   = errors.New("the caller's context ended")
+	ErrOverloaded = errors.New("too many calls are waiting for the store")
+)
+
+// Shared is a store that several nodes use.
+type Shared interface {
+	// Apply runs the request atomically; its keys must be in one part. It
+	// returns by GiveUp, and keeps no reference to the request.
+	Apply(ctx context.Context, request *Request) error
+	// Part is equal for keys whose counters can change atomically.
+	Part(key string) int
+	// Digest stands for a key wherever the key itself must not be stored.
+	Digest(key string) string
+	// Nodes is the last known size of the fleet, at least 1.
+	Nodes() int
+	// Degraded reports whether any part of the store is known to be failing.
+	Degraded() bool
+}
+
+// Seal keeps other modules from implementing or calling a store, so that
+// [Shared] can grow.
+type Seal struct{}
