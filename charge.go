@@ -1,0 +1,61 @@
+package headgate
+
+import (
+	"crypto/rand"
+
+	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/store"
+)
+
+// charge is an item that a store was charged for, and can be corrected there.
+type charge struct {
+	item store.Item
+	def  *definition
+	home home
+	at   int64
+}
+
+func (g *group) charge(i int) charge {
+	return charge{item: g.Items[i], def: g.notes[i].def, home: g.notes[i].home, at: g.Results[i].At}
+}
+
+func newLeaseID() (id algorithm.LeaseID) {
+	rand.Read(id[:])
+	return id
+}
+
+func (c *charge) holdsSlots() bool { return c.def.kind == algorithm.Concurrency && c.item.Cost > 0 }
+
+func (c *charge) as(op store.Op, cost int64) store.Item {
+	item := c.item
+	item.Op, item.Cost = op, cost
+	return item
+}
+
+func (c *charge) refund(units int64) store.Item {
+	item := c.as(store.Refund, units)
+	item.Time = c.at
+	return item
+}
+
+// settle is the item that makes the charge final, if one is needed.
+func (c *charge) settle(final int64) (item store.Item, needed bool) {
+	switch estimate := c.item.Cost; {
+	case c.def.kind == algorithm.Concurrency:
+		return c.refund(estimate), estimate > 0
+	case final > estimate:
+		return c.as(store.Force, final-estimate), true
+	default:
+		return c.refund(estimate - final), final < estimate
+	}
+}
+
+// partsOf groups the charges that can be corrected in one atomic call.
+func (l *Limiter) partsOf(charges []charge) [][]int {
+	return partition(len(charges), func(i int) int {
+		if charges[i].home == inLocal {
+			return -1
+		}
+		return l.shared.Part(charges[i].item.Key)
+	})
+}

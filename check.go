@@ -1,0 +1,92 @@
+package headgate
+
+import (
+	"time"
+
+	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/store"
+)
+
+// Mode says when a [Check] is charged. Only Enforce checks can refuse a group.
+type Mode uint8
+
+// The modes.
+const (
+	// Enforce is charged when every Enforce check of the group fits.
+	Enforce = Mode(store.Enforce)
+	// Shadow is charged when it fits and the group is admitted.
+	Shadow = Mode(store.Shadow)
+	// DryRun is never charged.
+	DryRun = Mode(store.DryRun)
+	// Force is always charged, whether it fits or not.
+	Force = Mode(store.Force)
+)
+
+// Check asks for some units of one key's limit. Make one with [Limit.For].
+type Check struct {
+	limit Limit
+	key   string
+	cost  int64
+	time  int64 // the longest delay, in microseconds
+	mode  Mode
+}
+
+// For is a check of the key, with a cost of 1, in mode [Enforce]. A key is any
+// bytes, of any length; the empty key is as good as any other.
+func (l Limit) For(key string) Check {
+	return Check{limit: l, key: key, cost: 1, time: store.NoMaxDelay}
+}
+
+// WithCost sets the units asked for, from 0 to 10^15. A cost of 0 fits unless
+// the key is in debt or blocked.
+func (c Check) WithCost(cost int64) Check {
+	c.cost = cost
+	return c
+}
+
+// WithMaxDelay refuses, uncharged, a request that a [LeakyBucket] would delay
+// for longer than d. In [Limiter.Wait] it bounds the whole wait, for any limit.
+func (c Check) WithMaxDelay(d time.Duration) Check {
+	c.time = min(max(d.Microseconds(), 0), store.NoMaxDelay)
+	return c
+}
+
+// WithMode sets when the check is charged.
+func (c Check) WithMode(mode Mode) Check {
+	c.mode = mode
+	return c
+}
+
+// Limit is the limit that the check is under.
+func (c Check) Limit() Limit { return c.limit }
+
+// Key is the key that the check is for.
+func (c Check) Key() string { return c.key }
+
+// Cost is the units that the check asks for.
+func (c Check) Cost() int64 { return c.cost }
+
+// Mode is when the check is charged.
+func (c Check) Mode() Mode { return c.mode }
+
+// validate checks the bounds. Slots can be taken only under a lease.
+func (c *Check) validate(leased bool) error {
+	if err := c.limit.Validate(); err != nil {
+		return err
+	}
+	switch {
+	case c.cost < 0 || c.cost > maxUnits:
+		return checkRange("cost", c.cost, 0, maxUnits)
+	case c.mode > Force:
+		return invalid("mode", "must be Enforce, Shadow, DryRun or Force, not %d", c.mode)
+	case c.limit.def.kind == algorithm.Concurrency && !leased && c.mode != DryRun:
+		return invalid("limit", "%s limits concurrency, so its slots are taken with Reserve and freed with Settle", c.limit.def.name)
+	}
+	return nil
+}
+
+// item is a valid check as a store takes it.
+func (c *Check) item() store.Item {
+	whole := &c.limit.def.whole
+	return store.Item{Limit: whole, Key: c.key, ID: whole.Counter(c.key), Op: store.Op(c.mode), Cost: c.cost, Time: c.time}
+}

@@ -1,0 +1,107 @@
+package headgate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/headgate/headgate/internal/store"
+)
+
+// Store keeps counters that several nodes share. Package redisstore provides
+// one. The interface is sealed: other modules cannot implement it.
+type Store interface {
+	Shared(store.Seal) store.Shared
+}
+
+// Config sets up a [Limiter]. Its zero value keeps counters in memory.
+type Config struct {
+	// Store shares counters between nodes. The Limiter does not close it.
+	Store Store
+
+	// Clock replaces the store's own clock, for tests and for replaying logs.
+	// It is called from the goroutines that call the Limiter, and from those
+	// that renew the slots of a Concurrency limit.
+	Clock func() time.Time
+
+	// Timeout bounds each call to Store; the default is 100 ms. A shorter one
+	// makes a slow store count as a failed one sooner.
+	Timeout time.Duration
+
+	// OnFailure is the answer while Store fails; the default is FailLocal.
+	OnFailure FailureMode
+
+	// Nodes, at most 100,000, is the size of the fleet. A node that has no
+	// Store, or cannot reach it, enforces each limit divided by Nodes. The
+	// default is the number of nodes that Store last saw, or 1 without a Store.
+	Nodes int
+
+	// MaxMemory caps the counters held in this process, in bytes; the default
+	// is 256 MiB, allocated as needed. At the cap the least used counters are
+	// forgotten, which forgives what they had used.
+	MaxMemory int64
+}
+
+func (c Config) withDefaults() Config {
+	c.Timeout = cmp.Or(c.Timeout, 100*time.Millisecond)
+	c.OnFailure = cmp.Or(c.OnFailure, FailLocal)
+	c.MaxMemory = cmp.Or(c.MaxMemory, 256<<20)
+	return c
+}
+
+// Validate returns an [InvalidError] if a setting is out of bounds. A Limiter
+// with such a Config refuses every call as [Invalid].
+func (c Config) Validate() error {
+	switch {
+	case c.Timeout < 0:
+		return invalid("timeout", "must not be negative, not %v", c.Timeout)
+	case c.MaxMemory < 0:
+		return invalid("max_memory", "must not be negative, not %d", c.MaxMemory)
+	}
+	return cmp.Or(c.OnFailure.validate(), checkRange("nodes", int64(c.Nodes), 0, maxNodes))
+}
+
+// FailureMode is how a [Limiter] answers when its [Store] fails. The zero
+// value leaves the choice to the default.
+type FailureMode uint8
+
+// The failure modes.
+const (
+	// FailLocal enforces this node's share of the limit, in memory.
+	FailLocal FailureMode = iota + 1
+	// FailOpen admits every request that is not above the limit's capacity.
+	FailOpen
+	// FailClosed refuses with [StoreDown].
+	FailClosed
+)
+
+var failureModeNames = []string{"", "local", "allow", "deny"}
+
+// String is "local", "allow" or "deny".
+func (m FailureMode) String() string {
+	if m.validate() != nil {
+		return "invalid"
+	}
+	return failureModeNames[m]
+}
+
+// MarshalText writes what String returns.
+func (m FailureMode) MarshalText() ([]byte, error) { return []byte(m.String()), m.validate() }
+
+// UnmarshalText reads what String returns, in any letter case.
+func (m *FailureMode) UnmarshalText(text []byte) error {
+	i := slices.Index(failureModeNames, strings.ToLower(string(text)))
+	if i < 0 {
+		return invalid("on_failure", "must be local, allow or deny, not %q", text)
+	}
+	*m = FailureMode(i)
+	return nil
+}
+
+func (m FailureMode) validate() error {
+	if m > FailClosed {
+		return invalid("on_failure", "must be FailLocal, FailOpen or FailClosed, not %d", uint8(m))
+	}
+	return nil
+}

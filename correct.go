@@ -1,0 +1,60 @@
+package headgate
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/headgate/headgate/internal/store"
+)
+
+// Charge adds units whether they fit or not, for a cost that is learned late.
+// Debt drains like any other use.
+//
+// Like the other corrections, it returns an error that matches [ErrStoreDown]
+// if the store failed, and then applies to this node's share under [FailLocal].
+func (l *Limiter) Charge(ctx context.Context, limit Limit, key string, units int64) error {
+	return l.correct(ctx, limit.For(key).WithCost(units), store.Force, store.NoMaxDelay)
+}
+
+// Refund takes back units that were charged at a given time, which is the At of
+// their [Decision]. It never credits a later window, or leaves less than
+// nothing used. A refund to a [LeakyBucket] lets two requests share a turn.
+func (l *Limiter) Refund(ctx context.Context, limit Limit, key string, units int64, chargedAt time.Time) error {
+	return l.correct(ctx, limit.For(key).WithCost(units), store.Refund, chargedAt.UnixMicro())
+}
+
+// Reset forgets the key's use of this limit, and lifts its block.
+func (l *Limiter) Reset(ctx context.Context, limit Limit, key string) error {
+	return l.correct(ctx, limit.For(key).WithMode(DryRun), store.Reset, 0)
+}
+
+// Block refuses the key under this limit for d, at most 100 years. It never
+// shortens a block; [Limiter.Reset] lifts one.
+func (l *Limiter) Block(ctx context.Context, limit Limit, key string, d time.Duration) error {
+	if d < 0 || d > maxDrain {
+		return invalid("duration", "must be from 0 to 100 years, not %v", d)
+	}
+	return l.correct(ctx, limit.For(key).WithMode(DryRun), store.Block, (d + time.Microsecond - 1).Microseconds())
+}
+
+func (l *Limiter) correct(ctx context.Context, check Check, op store.Op, when int64) error {
+	if err := cmp.Or(l.err, check.validate(false), ctx.Err()); err != nil {
+		return err
+	}
+	g := newGroup()
+	defer g.free()
+	item := check.item()
+	item.Op, item.Time = op, when
+	g.add(item, check.limit.def)
+	if !l.apply(ctx, g) {
+		return ctx.Err()
+	}
+	if l.shared == nil {
+		return nil
+	}
+	if op == store.Reset && g.notes[0].home != inLocal {
+		l.applyLocal(g) // what an outage left behind
+	}
+	return g.notes[0].err
+}

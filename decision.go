@@ -1,0 +1,107 @@
+package headgate
+
+import (
+	"errors"
+	"time"
+
+	"github.com/headgate/headgate/internal/store"
+)
+
+// Reason says why a request was refused. It is 0 for one that was admitted.
+type Reason uint8
+
+// The reasons.
+const (
+	// OverLimit will fit after RetryAfter.
+	OverLimit = Reason(store.OverLimit)
+	// NeverFits is a cost above the limit's capacity.
+	NeverFits = Reason(store.NeverFits)
+	// Blocked is a key under [Limiter.Block].
+	Blocked = Reason(store.Blocked)
+	// StoreDown is the answer of [FailClosed], or of [FailLocal] to a cost that
+	// fits the limit but not this node's share.
+	StoreDown = Reason(store.Unavailable)
+	// Canceled is a caller whose context ended before the store answered.
+	Canceled = StoreDown + 1
+	// Invalid is input out of bounds; Err names it.
+	Invalid = StoreDown + 2
+)
+
+var reasonNames = map[Reason]string{
+	OverLimit: "over_limit", NeverFits: "never_fits", Blocked: "blocked",
+	StoreDown: "store_down", Canceled: "canceled", Invalid: "invalid",
+}
+
+// String is the reason in snake case, and empty for an admitted request.
+func (r Reason) String() string { return reasonNames[r] }
+
+// Decision is the answer to a check. It is valid whether or not Err is set:
+// act on Allowed, and log Err.
+type Decision struct {
+	Allowed bool
+	Reason  Reason
+	Limit   Limit
+	// Remaining is the whole units left after this call.
+	Remaining int64
+	// RetryAfter is the least wait after which a refused call fits, if nobody
+	// else calls. It is 0 for NeverFits, and only a hint for StoreDown and for
+	// a full Concurrency limit.
+	RetryAfter time.Duration
+	// ResetAfter is the least wait until nothing is used.
+	ResetAfter time.Duration
+	// Delay is how long a request that a LeakyBucket admitted must wait its turn.
+	Delay time.Duration
+	// At is when the store decided, by its own clock. The waits count from it.
+	At time.Time
+	// Err is the store's failure, the context's error or the invalid input.
+	Err error
+}
+
+// Degraded reports whether the failure mode answered in place of the store.
+func (d Decision) Degraded() bool { return d.Err != nil && errors.Is(d.Err, ErrStoreDown) }
+
+func (d *Decision) fill(limit Limit, r *store.Result) {
+	d.Allowed, d.Reason, d.Limit = r.Verdict == store.Fits, Reason(r.Verdict), limit
+	d.Remaining, d.At = r.Remaining, time.UnixMicro(r.At)
+	d.RetryAfter, d.ResetAfter, d.Delay = micros(r.RetryAfter), micros(r.ResetAfter), micros(r.Delay)
+}
+
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
+
+// summarize gives the refusal with the longest wait or, with none, the check
+// that has least left, carrying the longest delay. Only Enforce checks count.
+func summarize(checks []Check, each []Decision) Decision {
+	overall := Decision{Allowed: true}
+	var (
+		delay   time.Duration
+		failure error
+	)
+	for i := range each {
+		d := &each[i]
+		if checks[i].mode != Enforce {
+			continue
+		}
+		if overall.Limit.def == nil || d.outranks(&overall) {
+			overall = *d
+		}
+		delay = max(delay, d.Delay)
+		if d.Err != nil {
+			failure = d.Err
+		}
+	}
+	overall.Delay, overall.Err = delay, failure
+	return overall
+}
+
+func (d *Decision) outranks(other *Decision) bool {
+	switch {
+	case d.Allowed != other.Allowed:
+		return other.Allowed
+	case d.Allowed:
+		return d.Remaining < other.Remaining
+	case d.Reason == NeverFits || other.Reason == NeverFits:
+		return other.Reason != NeverFits
+	default:
+		return d.RetryAfter > other.RetryAfter
+	}
+}

@@ -1,0 +1,120 @@
+package headgate
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/store"
+)
+
+// home is the store that answered for an item.
+type home uint8
+
+const (
+	nowhere home = iota // the failure mode answered by itself
+	inShared
+	inLocal
+)
+
+// note is what the limiter knows of an item, beside what a store does.
+type note struct {
+	def  *definition
+	home home
+	err  error
+}
+
+// group is the working state of one call: an item for each distinct counter.
+type group struct {
+	store.Request
+	notes  []note // one for each item
+	itemOf []int  // for each check
+	leased bool   // slots may be taken
+}
+
+var groups = sync.Pool{New: func() any { return new(group) }}
+
+func newGroup() *group { return groups.Get().(*group) }
+
+func (g *group) free() {
+	clear(g.Items)
+	clear(g.notes)
+	items, results := g.Items[:0], g.Results[:0]
+	*g = group{notes: g.notes[:0], itemOf: g.itemOf[:0]}
+	g.Items, g.Results = items, results
+	groups.Put(g)
+}
+
+func (g *group) add(item store.Item, def *definition) {
+	g.Items = append(g.Items, item)
+	g.Results = append(g.Results, store.Result{})
+	g.notes = append(g.notes, note{def: def})
+}
+
+func (g *group) addChecks(checks []Check) error {
+	if len(checks) > maxChecks {
+		return invalid("checks", "a group holds at most %d, not %d", maxChecks, len(checks))
+	}
+	for i := range checks {
+		if err := g.addCheck(&checks[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *group) addCheck(check *Check) error {
+	if err := check.validate(g.leased); err != nil {
+		return err
+	}
+	item, def := check.item(), check.limit.def
+	if g.leased && def.kind == algorithm.Concurrency {
+		item.Lease = algorithm.Lease{ID: newLeaseID(), Life: def.whole.Period}
+	}
+	at := slices.IndexFunc(g.Items, func(other store.Item) bool { return other.ID == item.ID })
+	if at < 0 {
+		g.itemOf = append(g.itemOf, len(g.Items))
+		g.add(item, def)
+		return nil
+	}
+	twin := &g.Items[at]
+	if twin.Op != item.Op {
+		return invalid("mode", "two checks on one counter of %s must have the same mode", def.name)
+	}
+	g.itemOf = append(g.itemOf, at)
+	twin.Cost, twin.Time = min(twin.Cost+item.Cost, algorithm.MaxUnits), min(twin.Time, item.Time)
+	if a, b := item.Limit, twin.Limit; a.Capacity < b.Capacity || (a.Capacity == b.Capacity && a.Rate < b.Rate) {
+		twin.Limit, g.notes[at].def = a, def
+	}
+	return nil
+}
+
+// refuses reports whether an Enforce item was refused.
+func (g *group) refuses() bool {
+	for i := range g.Items {
+		if g.Items[i].Op == store.Enforce && g.Results[i].Verdict != store.Fits {
+			return true
+		}
+	}
+	return false
+}
+
+// subset is a group of some items, under the same terms.
+func (g *group) subset(indexes []int) *group {
+	sub := newGroup()
+	items, results := sub.Items, sub.Results
+	sub.Request = g.Request
+	sub.Items, sub.Results = items, results
+	for _, i := range indexes {
+		sub.add(g.Items[i], g.notes[i].def)
+	}
+	return sub
+}
+
+// absorb takes back the answers of a subset, and frees it.
+func (g *group) absorb(sub *group, indexes []int) {
+	for at, i := range indexes {
+		g.Results[i], g.notes[i] = sub.Results[at], sub.notes[at]
+	}
+	sub.free()
+}

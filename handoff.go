@@ -1,0 +1,175 @@
+package headgate
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"time"
+
+	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/store"
+)
+
+// A token carries a reservation's charges, so that no key is stored. The store
+// holds a ticket for it: a lease named by the token's hash. Settling ends that
+// lease in the same atomic call as its corrections, so it happens once, and a
+// token that was altered names no ticket.
+
+var tickets = Concurrency("headgate:tickets", maxUnits)
+
+func ticketItem(key string, op store.Op, lease algorithm.Lease) store.Item {
+	check := tickets.For(key)
+	item := check.item()
+	item.Op, item.Lease = op, lease
+	return item
+}
+
+func ticketOf(payload []byte) *algorithm.LeaseID {
+	sum := sha256.Sum256(payload)
+	return (*algorithm.LeaseID)(sum[:len(algorithm.LeaseID{})])
+}
+
+// tokenPayload is read by other releases in a fleet: add fields, never change them.
+type tokenPayload struct {
+	Nonce   string        `json:"n"`
+	Charges []tokenCharge `json:"c"`
+}
+
+type tokenCharge struct {
+	Kind   algorithm.Kind `json:"a"`
+	Name   string         `json:"n"`
+	Units  int64          `json:"r"`
+	Period time.Duration  `json:"p"`
+	Size   int64          `json:"s,omitempty"`
+	Unit   CalendarUnit   `json:"u,omitempty"`
+	Zone   string         `json:"z,omitempty"`
+	Offset int            `json:"o,omitempty"` // for a zone that has no rules under its name
+	Key    []byte         `json:"k"`
+	Cost   int64          `json:"c"`
+	Mode   Mode           `json:"m,omitempty"`
+	At     int64          `json:"t"`
+	Lease  []byte         `json:"l,omitempty"`
+	Home   home           `json:"h"`
+}
+
+// Handoff passes the reservation to whoever has the token: any node on the same
+// store can [Limiter.Resume] it. This node stops renewing its slots; they and
+// the token last for ttl, unless [Reservation.Renew] extends them.
+//
+// The token holds the reservation's keys, so it is as secret as they are. What
+// was charged to this node's share during an outage can be settled only here.
+func (r *Reservation) Handoff(ctx context.Context, ttl time.Duration) (token string, err error) {
+	if r == nil {
+		return "", ErrSettled
+	}
+	if err := checkPeriod("ttl", ttl); err != nil {
+		return "", err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.settled || r.ticket != nil {
+		return "", ErrSettled
+	}
+	content := tokenPayload{Nonce: rand.Text()}
+	for i := range r.charges {
+		content.Charges = append(content.Charges, encodeCharge(&r.charges[i]))
+	}
+	payload, err := json.Marshal(content)
+	if err != nil {
+		return "", err
+	}
+	r.ticket = ticketOf(payload)
+	if err := r.extend(ctx, store.Force, ttl); err != nil {
+		r.ticket = nil
+		return "", err
+	}
+	r.stopRenewal()
+	return base64.RawURLEncoding.EncodeToString(payload), nil
+}
+
+// Renew makes a reservation that was handed off last for ttl from now. It
+// returns [ErrSettled] if it was settled or has expired. A reservation that was
+// not handed off renews itself.
+func (r *Reservation) Renew(ctx context.Context, ttl time.Duration) error {
+	if r == nil {
+		return ErrSettled
+	}
+	if err := checkPeriod("ttl", ttl); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.settled:
+		return ErrSettled
+	case r.ticket == nil:
+		return nil
+	}
+	return r.extend(ctx, store.Renew, ttl)
+}
+
+func (r *Reservation) extend(ctx context.Context, ticketOp store.Op, ttl time.Duration) error {
+	return r.update(ctx, ticketOp, ttl.Microseconds(), func(c *charge) (store.Item, bool) {
+		item := c.as(store.Renew, c.item.Cost)
+		item.Lease.Life = ttl.Microseconds()
+		return item, c.holdsSlots()
+	})
+}
+
+// Resume opens a token from [Reservation.Handoff], without a call to the store.
+// Nothing in it is to be trusted until Settle or Renew has succeeded.
+func (l *Limiter) Resume(token string) (*Reservation, error) {
+	errToken := invalid("reservation", "is not a token that Headgate made")
+	var content tokenPayload
+	payload, err := base64.RawURLEncoding.DecodeString(token)
+	if err != nil || json.Unmarshal(payload, &content) != nil || content.Nonce == "" || len(content.Charges) > maxChecks {
+		return nil, errToken
+	}
+	r := &Reservation{limiter: l, ticket: ticketOf(payload)}
+	for _, encoded := range content.Charges {
+		c, ok := encoded.decode()
+		if !ok || (c.home == inShared && l.shared == nil) {
+			return nil, errToken
+		}
+		r.charges = append(r.charges, c)
+	}
+	return r, l.err
+}
+
+func encodeCharge(c *charge) tokenCharge {
+	t := c.def.terms
+	encoded := tokenCharge{
+		Kind: t.kind, Name: t.name, Units: t.rate.units, Period: t.rate.period, Size: t.size, Unit: t.rate.unit,
+		Key: []byte(c.item.Key), Cost: c.item.Cost, Mode: Mode(c.item.Op), At: c.at, Home: c.home,
+	}
+	if t.rate.zone != nil {
+		encoded.Zone = t.rate.zone.String()
+		_, encoded.Offset = time.UnixMicro(c.at).In(t.rate.zone).Zone()
+	}
+	if c.holdsSlots() {
+		encoded.Lease = c.item.Lease.ID[:]
+	}
+	return encoded
+}
+
+func (e tokenCharge) decode() (c charge, ok bool) {
+	rate := Per(e.Units, e.Period)
+	if e.Unit != 0 {
+		zone, _ := time.LoadLocation(e.Zone)
+		if e.Zone == "" {
+			zone = nil
+		}
+		rate = PerCalendar(e.Units, e.Unit, cmp.Or(zone, time.FixedZone(e.Zone, e.Offset)))
+	}
+	check := terms{kind: e.Kind, name: e.Name, rate: rate, size: e.Size}.limit().For(string(e.Key)).WithMode(e.Mode)
+	if check.validate(true) != nil || e.Cost < 0 || e.Cost > algorithm.MaxUnits || e.Home > inLocal {
+		return charge{}, false
+	}
+	c = charge{item: check.item(), def: check.limit.def, home: e.Home, at: e.At}
+	c.item.Cost = e.Cost
+	copy(c.item.Lease.ID[:], e.Lease)
+	return c, true
+}

@@ -1,0 +1,151 @@
+package headgate
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/headgate/headgate/internal/memory"
+	"github.com/headgate/headgate/internal/store"
+)
+
+// Limiter decides requests against limits. It is safe for concurrent use, and
+// one serves any number of limits and keys.
+//
+// Every call returns within [Config.Timeout], but for [Limiter.Wait]. A call
+// whose context ends first is refused as [Canceled], and may have been charged.
+type Limiter struct {
+	config Config
+	err    error // of config
+	local  *memory.Store
+	shared store.Shared // nil if counters are local
+	// alone is set when a single check needs nothing but the local store.
+	alone  bool
+	lines  lines
+	closed atomic.Bool
+}
+
+func init() {
+	store.SharedOf = func(limiter any) store.Shared { return limiter.(*Limiter).shared }
+}
+
+// New makes a Limiter. See [Config.Validate].
+func New(config Config) *Limiter {
+	l := &Limiter{config: config.withDefaults(), err: config.Validate()}
+	l.local = memory.New(l.config.MaxMemory, config.Clock)
+	if config.Store != nil {
+		l.shared = config.Store.Shared(store.Seal{})
+	}
+	l.alone = l.err == nil && l.shared == nil && config.Nodes <= 1
+	return l
+}
+
+// Close stops the Limiter's background work: sweeping idle keys and renewing
+// slots. It leaves [Config.Store] open, and always returns nil.
+func (l *Limiter) Close() error {
+	l.closed.Store(true)
+	l.local.Close()
+	return nil
+}
+
+// Allow asks for one unit, and charges it if it fits.
+func (l *Limiter) Allow(ctx context.Context, limit Limit, key string) (d Decision) {
+	check := limit.For(key)
+	l.decideOne(ctx, &check, &d)
+	return d
+}
+
+// AllowN asks for cost units, and charges them if they fit.
+func (l *Limiter) AllowN(ctx context.Context, limit Limit, key string, cost int64) (d Decision) {
+	check := limit.For(key).WithCost(cost)
+	l.decideOne(ctx, &check, &d)
+	return d
+}
+
+// Peek answers whether cost units would fit, and charges nothing.
+func (l *Limiter) Peek(ctx context.Context, limit Limit, key string, cost int64) (d Decision) {
+	check := limit.For(key).WithCost(cost).WithMode(DryRun)
+	l.decideOne(ctx, &check, &d)
+	return d
+}
+
+// AllowAll decides up to 64 checks as one: it charges all of them or none, but
+// see [Mode]. The overall answer is the refusal with the longest wait or, if
+// the group is admitted, the check with the least Remaining, carrying the
+// longest Delay. Each check's own answer says whether it fits.
+//
+// Checks on one counter act as one, with their costs added and under the
+// tightest of their limits. They must have the same mode.
+func (l *Limiter) AllowAll(ctx context.Context, checks ...Check) (overall Decision, each []Decision) {
+	g := newGroup()
+	defer g.free()
+	each = make([]Decision, len(checks))
+	return l.decide(ctx, g, checks, each), each
+}
+
+func (l *Limiter) decideOne(ctx context.Context, check *Check, d *Decision) {
+	if l.alone && check.validate(false) == nil && ctx.Err() == nil {
+		var result store.Result
+		item := check.item()
+		l.local.Decide(&item, &result)
+		d.fill(check.limit, &result)
+		return
+	}
+	g := newGroup()
+	defer g.free()
+	var each [1]Decision
+	l.decide(ctx, g, []Check{*check}, each[:])
+	*d = each[0]
+}
+
+// decide fills each, and returns the overall answer.
+func (l *Limiter) decide(ctx context.Context, g *group, checks []Check, each []Decision) Decision {
+	if err := cmp.Or(l.err, g.addChecks(checks)); err != nil {
+		return l.refuseAll(checks, each, Invalid, err)
+	}
+	if ctx.Err() != nil || !l.apply(ctx, g) {
+		return l.refuseAll(checks, each, Canceled, ctx.Err())
+	}
+	for i, at := range g.itemOf {
+		each[i].fill(checks[i].limit, &g.Results[at])
+		each[i].Err = g.notes[at].err
+	}
+	overall := summarize(checks, each)
+	if overall.Limit.def == nil {
+		overall.At = time.UnixMicro(l.local.Now())
+	}
+	return overall
+}
+
+func (l *Limiter) refuseAll(checks []Check, each []Decision, reason Reason, err error) Decision {
+	overall := Decision{Reason: reason, Err: err, At: time.UnixMicro(l.local.Now())}
+	for i := len(checks) - 1; i >= 0; i-- {
+		overall.Limit = checks[i].limit
+		each[i] = overall
+	}
+	return overall
+}
+
+// Stats describes a Limiter at one moment.
+type Stats struct {
+	Keys      int64 // counters and blocks held in this process
+	Bytes     int64 // the memory that they take
+	Evictions int64 // those forgotten early, at MaxMemory, since the start
+	Nodes     int   // by which limits are divided without a Store, or in an outage
+	Degraded  bool  // the Store, or one of its shards, is failing
+}
+
+// Stats reads the Limiter's figures, without a call to its Store.
+func (l *Limiter) Stats() Stats {
+	stats := Stats{Nodes: int(l.nodes()), Degraded: l.shared != nil && l.shared.Degraded()}
+	stats.Keys, stats.Bytes, stats.Evictions = l.local.Stats()
+	return stats
+}
+
+func (l *Limiter) nodes() int64 {
+	if l.config.Nodes == 0 && l.shared != nil {
+		return int64(min(l.shared.Nodes(), maxNodes))
+	}
+	return int64(max(l.config.Nodes, 1))
+}

@@ -1,0 +1,132 @@
+package headgate
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/store"
+)
+
+// On Redis Cluster only counters of one key change atomically. A group with
+// several keys is charged part by part, and taken back if any part refuses. It
+// never admits too much, and may briefly refuse too much.
+
+// parts lists the items of each part, and returns nil if there is only one.
+func (l *Limiter) parts(items []store.Item) [][]int {
+	if !slices.ContainsFunc(items[1:], func(item store.Item) bool {
+		return item.Key != items[0].Key && l.shared.Part(item.Key) != l.shared.Part(items[0].Key)
+	}) {
+		return nil
+	}
+	return partition(len(items), func(i int) int { return l.shared.Part(items[i].Key) })
+}
+
+// partition groups the indexes below n by their label.
+func partition(n int, label func(i int) int) (parts [][]int) {
+	var labels []int
+	for i := range n {
+		own := label(i)
+		at := slices.Index(labels, own)
+		if at < 0 {
+			at, labels, parts = len(parts), append(labels, own), append(parts, nil)
+		}
+		parts[at] = append(parts[at], i)
+	}
+	return parts
+}
+
+// inParallel runs each of n tasks, the first on this goroutine.
+func inParallel(n int, task func(i int)) {
+	var others sync.WaitGroup
+	for i := 1; i < n; i++ {
+		others.Go(func() { task(i) })
+	}
+	if n > 0 {
+		task(0)
+	}
+	others.Wait()
+}
+
+func (l *Limiter) applyParts(ctx context.Context, g *group, parts [][]int) bool {
+	// A leaky bucket goes last, since taking its charge back voids its pacing.
+	var first, last [][]int
+	for _, part := range parts {
+		if slices.ContainsFunc(part, func(i int) bool { return g.Items[i].Limit.Kind == algorithm.LeakyBucket }) {
+			last = append(last, part)
+		} else {
+			first = append(first, part)
+		}
+	}
+	g.Partial = true
+	var canceled atomic.Bool
+	for _, stage := range [][][]int{first, last} {
+		inParallel(len(stage), func(i int) {
+			sub := g.subset(stage[i])
+			if !l.applyShared(ctx, sub) {
+				canceled.Store(true)
+			}
+			g.absorb(sub, stage[i])
+		})
+		g.Refused = canceled.Load() || g.refuses()
+	}
+	if g.Refused {
+		l.takeBack(ctx, g)
+	}
+	return !canceled.Load()
+}
+
+// takeBack refunds what a refused group was charged, and reports the uncharged
+// state. If the call's time runs out, the refunds go on without it.
+func (l *Limiter) takeBack(ctx context.Context, g *group) {
+	var (
+		charges []charge
+		indexes []int
+	)
+	for i := range g.Items {
+		g.Results[i].Delay = 0
+		if g.Results[i].Changed && g.Items[i].Op != store.Force {
+			charges, indexes = append(charges, g.charge(i)), append(indexes, i)
+			g.Results[i].Changed = false
+		}
+	}
+	if len(charges) == 0 {
+		return
+	}
+	done := make(chan []store.Result, 1)
+	go func() { done <- l.refundAll(ctx, charges) }()
+	timeout := time.NewTimer(time.Until(g.GiveUp))
+	defer timeout.Stop()
+	select {
+	case results := <-done:
+		for at, i := range indexes {
+			if after := results[at]; after.Changed {
+				g.Results[i].Remaining, g.Results[i].ResetAfter = after.Remaining, after.ResetAfter
+			}
+		}
+	case <-timeout.C:
+	}
+}
+
+// refundAll gives each charge's result. A refund that fails is dropped, which
+// can only refuse too much.
+func (l *Limiter) refundAll(ctx context.Context, charges []charge) []store.Result {
+	results := make([]store.Result, len(charges))
+	parts := l.partsOf(charges)
+	inParallel(len(parts), func(p int) {
+		g := newGroup()
+		defer g.free()
+		for _, i := range parts[p] {
+			g.add(charges[i].refund(charges[i].item.Cost), charges[i].def)
+		}
+		if l.applyAt(ctx, charges[parts[p][0]].home, g) == nil {
+			for at, i := range parts[p] {
+				results[i] = g.Results[at]
+			}
+		}
+	})
+	return results
+}

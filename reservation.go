@@ -1,0 +1,215 @@
+package headgate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/store"
+)
+
+// Reservation is an admitted group whose work is not finished: its costs are
+// estimates, and it may hold the slots of [Concurrency] limits. End it with
+// [Reservation.Settle]. One that is never settled stays charged, and holds its
+// slots until the Limiter closes or the process ends.
+//
+// A nil Reservation, which a refusal gives, holds nothing.
+type Reservation struct {
+	limiter *Limiter
+	// charges has every check of the group, with home nowhere if it was not charged.
+	charges []charge
+
+	mu      sync.Mutex
+	settled bool
+	renewal *time.Timer
+	// ticket is set once the store, not this value, knows whether it is settled.
+	ticket *algorithm.LeaseID
+}
+
+// Reserve is [Limiter.AllowAll] for costs that are estimates, and for
+// [Concurrency] limits. The Reservation is nil if the group is refused.
+func (l *Limiter) Reserve(ctx context.Context, checks ...Check) (r *Reservation, overall Decision, each []Decision) {
+	g := newGroup()
+	defer g.free()
+	g.leased = true
+	each = make([]Decision, len(checks))
+	overall = l.decide(ctx, g, checks, each)
+	if overall.Reason != Invalid {
+		l.freeStraySlots(ctx, g, overall.Allowed)
+	}
+	if !overall.Allowed {
+		return nil, overall, each
+	}
+	r = &Reservation{limiter: l, charges: make([]charge, len(g.Items))}
+	for i, item := range g.Items {
+		r.charges[i] = g.charge(i)
+		if item.Op == store.DryRun || (item.Op == store.Shadow && g.Results[i].Verdict != store.Fits) {
+			r.charges[i].home = nowhere
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.scheduleRenewal()
+	return r, overall, each
+}
+
+// freeStraySlots frees slots that nobody will hold: those of a Force check in a
+// refused group, and those that the shared store may have granted too late.
+func (l *Limiter) freeStraySlots(ctx context.Context, g *group, admitted bool) {
+	var held, doubtful []charge
+	for i := range g.Items {
+		c := g.charge(i)
+		if !c.holdsSlots() || c.item.Op == store.DryRun {
+			continue
+		}
+		if !admitted && g.Results[i].Changed {
+			held = append(held, c)
+		}
+		if l.shared != nil && c.home != inShared {
+			c.home = inShared
+			doubtful = append(doubtful, c)
+		}
+	}
+	if l.shared == nil {
+		l.refundAll(ctx, held)
+	} else if stray := append(held, doubtful...); len(stray) > 0 {
+		go l.refundAll(ctx, stray)
+	}
+}
+
+// Checks lists what was charged, with the checks on one counter merged.
+func (r *Reservation) Checks() []Check {
+	if r == nil {
+		return nil
+	}
+	var checks []Check
+	for _, c := range r.charged() {
+		checks = append(checks, Limit{c.def}.For(c.item.Key).WithCost(c.item.Cost).WithMode(Mode(c.item.Op)))
+	}
+	return checks
+}
+
+func (r *Reservation) charged() []charge {
+	return slices.DeleteFunc(slices.Clone(r.charges), func(c charge) bool { return c.home == nowhere })
+}
+
+// Settle ends the reservation: it frees its slots, and replaces the estimate of
+// each check in actual by that check's cost. Other checks keep their estimates.
+// More than the estimate is charged now, as debt if need be; less is refunded
+// to the window that was charged.
+//
+// Settle acts once, and afterwards returns [ErrSettled]. It works even if ctx
+// has ended, so it can be deferred. If the store fails, the estimates stand and
+// the slots expire; only a reservation that was handed off can be tried again.
+func (r *Reservation) Settle(ctx context.Context, actual ...Check) error {
+	if r == nil {
+		return nil
+	}
+	finals, err := r.finalCosts(actual)
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.settled {
+		return ErrSettled
+	}
+	r.settled = r.ticket == nil
+	r.stopRenewal()
+	return r.update(ctx, store.Refund, 0, func(c *charge) (store.Item, bool) {
+		final, given := finals[c.item.ID]
+		if !given {
+			final = c.item.Cost
+		}
+		return c.settle(final)
+	})
+}
+
+func (r *Reservation) finalCosts(actual []Check) (map[store.CounterID]int64, error) {
+	if len(actual) == 0 {
+		return nil, nil
+	}
+	finals := make(map[store.CounterID]int64, len(actual))
+	for _, check := range actual {
+		if err := check.validate(true); err != nil {
+			return nil, err
+		}
+		id := check.item().ID
+		if !slices.ContainsFunc(r.charges, func(c charge) bool { return c.item.ID == id }) {
+			return nil, invalid("checks", "the reservation has no check of %s for that key", check.limit.Name())
+		}
+		finals[id] = min(finals[id]+check.cost, algorithm.MaxUnits)
+	}
+	return finals, nil
+}
+
+// update sends the item that change makes of each charge to the store that
+// holds it. With a ticket, each part first applies ticketOp to its own copy of
+// the ticket, and does nothing if that copy is gone.
+func (r *Reservation) update(ctx context.Context, ticketOp store.Op, life int64, change func(*charge) (store.Item, bool)) error {
+	charges := r.charged()
+	parts := r.limiter.partsOf(charges)
+	errs := make([]error, len(parts))
+	inParallel(len(parts), func(p int) {
+		first := &charges[parts[p][0]]
+		g := newGroup()
+		defer g.free()
+		if r.ticket != nil {
+			g.add(ticketItem(first.item.Key, ticketOp, algorithm.Lease{ID: *r.ticket, Life: life}), tickets.def)
+			g.Guarded = ticketOp != store.Force
+		}
+		for _, i := range parts[p] {
+			if item, needed := change(&charges[i]); needed {
+				g.add(item, charges[i].def)
+			}
+		}
+		if len(g.Items) > 0 {
+			errs[p] = r.limiter.applyAt(ctx, first.home, g)
+		}
+		if errs[p] == nil && g.Guarded && !g.Results[0].Changed {
+			errs[p] = ErrSettled
+		}
+	})
+	// A retry finds some parts settled by the attempt before it.
+	failures := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return errors.Is(err, ErrSettled) })
+	if len(failures) == 0 && len(errs) > 0 {
+		return ErrSettled
+	}
+	return cmp.Or(failures...)
+}
+
+// scheduleRenewal keeps the slots alive. The caller holds mu.
+func (r *Reservation) scheduleRenewal() {
+	var shortest int64
+	for i := range r.charges {
+		if c := &r.charges[i]; c.home != nowhere && c.holdsSlots() && (shortest == 0 || c.item.Lease.Life < shortest) {
+			shortest = c.item.Lease.Life
+		}
+	}
+	if shortest > 0 {
+		r.renewal = time.AfterFunc(micros(shortest)/3, r.renewSlots)
+	}
+}
+
+func (r *Reservation) stopRenewal() {
+	if r.renewal != nil {
+		r.renewal.Stop()
+	}
+}
+
+func (r *Reservation) renewSlots() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.settled || r.ticket != nil || r.limiter.closed.Load() {
+		return
+	}
+	// A failure leaves two more attempts before the lease ends.
+	_ = r.update(context.Background(), store.Renew, 0, func(c *charge) (store.Item, bool) {
+		return c.as(store.Renew, c.item.Cost), c.holdsSlots()
+	})
+	r.scheduleRenewal()
+}
