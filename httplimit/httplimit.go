@@ -1,0 +1,95 @@
+// Package httplimit puts limits on net/http: [Limit] and [Policy] guard a
+// server's handlers.
+//
+// The middleware answers a refused request itself, with 429 or 503, Retry-After
+// and an application/problem+json body. It holds a request that a leaky bucket
+// delays, and passes the rest on unchanged. Streams and WebSockets work through
+// it and cost one request each. A concurrency slot is held until the handler
+// returns or panics.
+package httplimit
+
+import (
+	"net/http"
+	"net/netip"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/policy"
+)
+
+// Limit returns middleware that applies one limit to each client address, or to
+// each key of [WithKey]. A leaky bucket holds a request for at most 30 seconds.
+//
+// It panics if limit is not valid; check one made from input with
+// [headgate.Limit.Validate].
+func Limit(limiter *headgate.Limiter, limit headgate.Limit, options ...LimitOption) func(http.Handler) http.Handler {
+	var s limitSettings
+	for _, option := range options {
+		option(&s)
+	}
+	set, err := rules.Single(limit, s.rule)
+	if err != nil {
+		panic("httplimit: " + err.Error())
+	}
+	return middleware(engine.Config{Limiter: limiter, Policy: rules.Fixed(set)}, s.attrs)
+}
+
+// Policy returns middleware that enforces p, as it stands at each request. The
+// handlers that one such middleware wraps share its worker shedder.
+func Policy(limiter *headgate.Limiter, p *policy.Policy, options ...PolicyOption) func(http.Handler) http.Handler {
+	s := policySettings{engine: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p)}}
+	for _, option := range options {
+		option(&s)
+	}
+	return middleware(s.engine, s.attrs)
+}
+
+type attrsFunc = func(*http.Request) map[string]string
+
+func middleware(config engine.Config, attrs attrsFunc) func(http.Handler) http.Handler {
+	e := engine.New(config)
+	return func(next http.Handler) http.Handler {
+		return &httpgate.Gate{Engine: e, Next: next, Attrs: attrs}
+	}
+}
+
+// A LimitOption is a setting of [Limit].
+type LimitOption func(*limitSettings)
+
+type limitSettings struct {
+	rule  rules.SingleOptions
+	attrs attrsFunc
+}
+
+// WithKey counts requests by key, such as a user's id. Requests with an empty
+// key are counted by address, apart from the real keys.
+func WithKey(key func(*http.Request) string) LimitOption {
+	const attr = "key"
+	return func(s *limitSettings) {
+		s.rule.KeyAttr = attr
+		s.attrs = func(r *http.Request) map[string]string { return map[string]string{attr: key(r)} }
+	}
+}
+
+// WithTrustedProxies takes the client's address from a header, such as
+// X-Forwarded-For, Forwarded or X-Real-IP, when the peer is in one of networks.
+// Without it, every client behind a proxy shares the proxy's counter.
+func WithTrustedProxies(header string, networks ...netip.Prefix) LimitOption {
+	return func(s *limitSettings) { s.rule.ClientIPHeader, s.rule.TrustedProxies = header, networks }
+}
+
+// A PolicyOption is a setting of [Policy].
+type PolicyOption func(*policySettings)
+
+type policySettings struct {
+	engine engine.Config
+	attrs  attrsFunc
+}
+
+// WithAttrs supplies what a policy reads as attr.NAME, such as the user and the
+// plan that an earlier middleware has authenticated.
+func WithAttrs(attrs func(*http.Request) map[string]string) PolicyOption {
+	return func(s *policySettings) { s.attrs = attrs }
+}

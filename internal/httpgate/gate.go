@@ -1,0 +1,77 @@
+// Package httpgate is the engine's HTTP face: it describes requests, renders
+// verdicts, and wraps a handler in a policy. The middleware, the proxy, the
+// decision API and forward-auth share it, so they answer alike.
+package httpgate
+
+import (
+	"log/slog"
+	"net/http"
+
+	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+// Describe returns what the rules can read of r.
+func Describe(set *rules.Set, r *http.Request) rules.Request {
+	return rules.Request{
+		IP:     set.ClientIP(r.RemoteAddr, r.Header),
+		Method: r.Method,
+		Host:   r.Host,
+		Path:   r.URL.EscapedPath(),
+		Query:  r.URL.RawQuery,
+		Header: r.Header,
+	}
+}
+
+// Gate is a handler that passes on the requests that the policy admits,
+// unchanged and when their turn has come, and answers the rest itself.
+type Gate struct {
+	Engine *engine.Engine
+	Next   http.Handler
+	// Attrs supplies the values of attr.NAME. It may be nil.
+	Attrs func(*http.Request) map[string]string
+	// Logger hears of faults in the policy. Nil means slog.Default.
+	Logger *slog.Logger
+}
+
+func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ctx, set := r.Context(), g.Engine.Policy()
+	described := Describe(set, r)
+	if g.Attrs != nil {
+		described.Attrs = g.Attrs(r)
+	}
+	v, err := g.Engine.DecideUnder(ctx, set, &described, engine.Track)
+	if err != nil {
+		AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
+		if WriteError(w, err) == http.StatusInternalServerError {
+			g.logger().ErrorContext(ctx, "the policy cannot judge a request", "error", err)
+		}
+		return
+	}
+	v.Wait(ctx)
+	switch {
+	case !v.Allowed:
+		Refuse(w, v, r.Header.Get("Origin"))
+	case v.Deciding == nil && !v.NeedsFinish():
+		g.Next.ServeHTTP(w, r)
+	default:
+		g.serve(w, r, v)
+	}
+}
+
+func (g *Gate) serve(w http.ResponseWriter, r *http.Request, v *engine.Verdict) {
+	response := &watcher{w: w, request: r.Context(), verdict: v}
+	defer func() {
+		// The limiter reports a failing store; a slot that it kept expires with its lease.
+		_ = v.Finish(r.Context(), engine.Ending{Status: response.status, Header: w.Header()})
+	}()
+	g.Next.ServeHTTP(response.wrap(), r)
+	response.begin(http.StatusOK)
+}
+
+func (g *Gate) logger() *slog.Logger {
+	if g.Logger != nil {
+		return g.Logger
+	}
+	return slog.Default()
+}

@@ -1,0 +1,87 @@
+package httpgate
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+const problemTypes = "https://iana.org/assignments/http-problem-types"
+
+// Problem is an application/problem+json body (RFC 9457).
+type Problem struct {
+	Type             string   `json:"type"`
+	Title            string   `json:"title"`
+	Status           int      `json:"status"`
+	Detail           string   `json:"detail"`
+	ViolatedPolicies []string `json:"violated-policies,omitempty"`
+}
+
+// Write sends the problem under the given status, which is p.Status unless a
+// proxy in between needs another.
+func (p Problem) Write(w http.ResponseWriter, status int) {
+	h := w.Header()
+	h.Set("Content-Type", "application/problem+json")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(p) // it fails only if the client has gone
+}
+
+// Refuse answers a refused request in full. origin is its Origin header.
+func Refuse(w http.ResponseWriter, v *engine.Verdict, origin string) {
+	SetHeaders(w.Header(), v)
+	AllowOrigin(w.Header(), v.Policy, origin)
+	ProblemOf(v).Write(w, v.Status())
+}
+
+// ProblemOf explains a refusal. It names rules, and never a key.
+func ProblemOf(v *engine.Verdict) Problem {
+	p := Problem{Type: problemTypes + "#quota-exceeded", Title: "Too Many Requests", Status: v.Status(), Detail: detail(v)}
+	if p.Status == http.StatusServiceUnavailable {
+		p.Type, p.Title = problemTypes+"#temporary-reduced-capacity", "Service Unavailable"
+	}
+	for i := range v.Rules {
+		if r := &v.Rules[i]; r.Mode == rules.Enforce && !r.Allowed {
+			p.ViolatedPolicies = append(p.ViolatedPolicies, r.Rule.Name)
+		}
+	}
+	if p.ViolatedPolicies == nil {
+		p.ViolatedPolicies = []string{v.Name}
+	}
+	return p
+}
+
+func detail(v *engine.Verdict) string {
+	retry := fmt.Sprintf(" Try again in %d s.", retrySeconds(v.RetryAfter))
+	switch v.Reason {
+	case engine.NeverFits:
+		return "The request costs more than the limit " + v.Name + " ever allows."
+	case engine.MissingKey:
+		return "The limit " + v.Name + " needs " + strings.Join(v.Deciding.Rule.KeyAttributes(), " and ") + "."
+	case engine.Overloaded:
+		return "The service is overloaded." + retry
+	case engine.StoreDown:
+		return "The limit cannot be checked at the moment." + retry
+	case engine.Canceled:
+		return "The request ended before its turn came." + retry
+	}
+	return "The limit " + v.Name + " is used up." + retry
+}
+
+// WriteError answers an error of [engine.Engine.Decide] and returns the status:
+// 400 for a *rules.RequestError, and otherwise 500, with no word of the cause.
+func WriteError(w http.ResponseWriter, err error) int {
+	p := Problem{Type: "about:blank", Status: http.StatusInternalServerError, Detail: "The rate limit policy cannot judge this request."}
+	if _, ok := errors.AsType[*rules.RequestError](err); ok {
+		p.Status, p.Detail = http.StatusBadRequest, err.Error()
+	}
+	p.Title = http.StatusText(p.Status)
+	p.Write(w, p.Status)
+	return p.Status
+}

@@ -1,0 +1,124 @@
+package rules
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// A key of one attribute is that attribute's value, so Go code that names the
+// same limit and key shares the rule's counter. Every other key starts with a
+// NUL and a letter, and a value that itself starts with NUL is escaped, so no
+// client can spell another's key.
+const (
+	markEscaped   = "\x00e" // then the value
+	markParts     = "\x00m" // then LENGTH:VALUE for each part
+	markAddress   = "\x00a" // then the address that stands in for a missing key
+	markPreflight = "\x00p" // then the key whose twin this is
+	markCounted   = "\x00c" // then the key whose counted responses these are
+)
+
+func joinKey(parts []string) string {
+	switch {
+	case len(parts) == 0:
+		return ""
+	case len(parts) > 1:
+		key := append(make([]byte, 0, 128), markParts...)
+		for _, part := range parts {
+			key = strconv.AppendInt(key, int64(len(part)), 10)
+			key = append(append(key, ':'), part...)
+		}
+		return string(key)
+	case strings.HasPrefix(parts[0], "\x00"):
+		return markEscaped + parts[0]
+	}
+	return parts[0]
+}
+
+func splitKey(key string) []string {
+	rest, several := strings.CutPrefix(key, markParts)
+	if !several {
+		return []string{strings.TrimPrefix(key, markEscaped)}
+	}
+	var parts []string
+	for rest != "" {
+		digits, tail, _ := strings.Cut(rest, ":")
+		n, _ := strconv.Atoi(digits)
+		n = min(max(n, 0), len(tail))
+		parts, rest = append(parts, tail[:n]), tail[n:]
+	}
+	return parts
+}
+
+// CountedKey is the twin of key that holds only the responses that a
+// count_status rule has counted, and none of the requests still in flight.
+func CountedKey(key string) string { return markCounted + key }
+
+// Counters lists every key under which the rule keeps state for key. Resetting
+// the key means resetting them all.
+func (r *Rule) Counters(key string) []string {
+	keys := []string{key, markPreflight + key}
+	if r.CountStatus != nil {
+		keys = append(keys, CountedKey(keys[0]), CountedKey(keys[1]))
+	}
+	return keys
+}
+
+// MaskKey writes one of the rule's keys for a report. Addresses are plain; any
+// other part may be a secret, and is masked.
+func (r *Rule) MaskKey(key string) string { return r.showKey(key, Mask) }
+
+// RevealKey is MaskKey with nothing masked.
+func (r *Rule) RevealKey(key string) string { return r.showKey(key, printable) }
+
+func (r *Rule) showKey(key string, show func(string) string) string {
+	if twin, ok := strings.CutPrefix(key, markPreflight); ok {
+		return r.showKey(twin, show) + " (preflight)"
+	}
+	if address, ok := strings.CutPrefix(key, markAddress); ok {
+		return strings.TrimSpace(showAddress(address, show) + " (no key)")
+	}
+	if len(r.key) == 0 {
+		return "(everybody)"
+	}
+	parts := splitKey(key)
+	for i, part := range parts {
+		if i < len(r.key) && r.key[i].kind == attrIP {
+			parts[i] = showAddress(part, show)
+		} else {
+			parts[i] = show(part)
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// showAddress does not take the attribute's word for it: a caller may have
+// given any text as the key of a rule that counts by address.
+func showAddress(text string, show func(string) string) string {
+	if _, ok := parsePrefix(text); ok || text == "" {
+		return printable(text)
+	}
+	return show(text)
+}
+
+// Mask hides a value that may be a secret. It keeps at most a quarter of it, up
+// to four characters, and adds a short hash that tells values apart.
+func Mask(value string) string {
+	head := value[:min(len(value)/4, 4)]
+	if printable(head) != head {
+		head = ""
+	}
+	sum := sha256.Sum256([]byte(value))
+	return head + "…" + hex.EncodeToString(sum[:3])
+}
+
+// printable quotes text that could disturb a terminal or a log.
+func printable(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return text
+	}
+	return strconv.Quote(text)
+}

@@ -1,0 +1,256 @@
+package rules
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// normalisePath makes the spellings of one path equal. An absent path stays empty.
+func normalisePath(p string) string {
+	if p == "" {
+		return ""
+	}
+	if p[0] != '/' {
+		p = "/" + p
+	}
+	return path.Clean(strings.ToLower(percentDecode(p)))
+}
+
+// percentDecode leaves a malformed escape as it is and still decodes the rest,
+// where url.PathUnescape would give up on the whole.
+func percentDecode(s string) string {
+	if !strings.Contains(s, "%") {
+		return s
+	}
+	decoded := make([]byte, 0, len(s))
+	for i := 0; i < len(s); i++ {
+		c := s[i]
+		if c == '%' && i+2 < len(s) {
+			if n, err := strconv.ParseUint(s[i+1:i+3], 16, 8); err == nil {
+				c = byte(n)
+				i += 2
+			}
+		}
+		decoded = append(decoded, c)
+	}
+	return string(decoded)
+}
+
+// pathPattern matches normalised paths. * is any run of characters, and {name}
+// is one whole segment.
+type pathPattern struct {
+	runs     [][]piece // the parts between stars
+	segments []string  // the whole segments before the first star; anySegment for a {name}
+	names    []string
+	// parent is "/api" for "/api/*", which covers it too.
+	parent *pathPattern
+}
+
+// piece is literal text or, if name is set, one segment.
+type piece struct{ text, name string }
+
+// anySegment cannot be a real segment.
+const anySegment = "/"
+
+func compilePath(text string) (*pathPattern, error) {
+	switch {
+	case !strings.HasPrefix(text, "/") && !strings.HasPrefix(text, "*"):
+		return nil, errors.New("must start with / or *")
+	case strings.ContainsAny(text, "?#"):
+		return nil, errors.New("must be a path alone (match a parameter with query.NAME)")
+	}
+	clean := path.Clean(text)
+	p := &pathPattern{}
+	for part := range strings.SplitSeq(clean, "*") {
+		p.runs = append(p.runs, splitRun(part))
+	}
+	starred := clean[0] == '*'
+	for segment := range strings.SplitSeq(strings.TrimPrefix(clean, "/"), "/") {
+		starred = starred || strings.Contains(segment, "*")
+		if strings.ContainsAny(segment, "{}") {
+			name := strings.ToLower(strings.TrimSuffix(segment[1:], "}"))
+			if segment[0] != '{' || len(name) != len(segment)-2 || !isWord(name) {
+				return nil, errors.New("a {name} must be a whole segment, of letters, digits, _ and -")
+			}
+			if slices.Contains(p.names, name) || len(p.names) == maxPathNames {
+				return nil, errors.New("must use each {name} once, and at most " + strconv.Itoa(maxPathNames) + " of them")
+			}
+			p.names = append(p.names, name)
+			if !starred {
+				p.segments = append(p.segments, anySegment)
+			}
+		} else if !starred && segment != "" {
+			p.segments = append(p.segments, strings.Split(strings.ToLower(percentDecode(segment)), "/")...)
+		}
+	}
+	if parent, ok := strings.CutSuffix(strings.TrimRight(clean, "*"), "/"); ok && parent != "" && len(p.runs) > 1 {
+		p.parent = &pathPattern{}
+		for part := range strings.SplitSeq(parent, "*") {
+			p.parent.runs = append(p.parent.runs, splitRun(part))
+		}
+	}
+	return p, nil
+}
+
+const maxPathNames = 32
+
+func splitRun(text string) []piece {
+	var run []piece
+	for text != "" {
+		literal, rest, named := strings.Cut(text, "{")
+		run = append(run, piece{text: strings.ToLower(percentDecode(literal))})
+		if !named {
+			break
+		}
+		var name string
+		name, text, _ = strings.Cut(rest, "}")
+		run = append(run, piece{name: strings.ToLower(name)})
+	}
+	return run
+}
+
+func isWord(s string) bool {
+	return s != "" && strings.Trim(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz0123456789_-") == ""
+}
+
+func (p *pathPattern) matches(path string) bool {
+	_, ok := p.find(path, "")
+	return ok
+}
+
+// capture returns the segment that {name} stands for, or "".
+func (p *pathPattern) capture(path, name string) string {
+	if p == nil {
+		return ""
+	}
+	value, _ := p.find(path, name)
+	return value
+}
+
+// find places each run at its leftmost fit, so it never backtracks.
+func (p *pathPattern) find(path, name string) (captured string, ok bool) {
+	rest, ok := path, path != ""
+	for i := 0; ok && i < len(p.runs); i++ {
+		var value string
+		rest, value, ok = placeRun(p.runs[i], rest, name, i == 0, i == len(p.runs)-1)
+		if value != "" {
+			captured = value
+		}
+	}
+	switch {
+	case ok:
+		return captured, true
+	case p.parent != nil:
+		return p.parent.find(path, name)
+	}
+	return "", false
+}
+
+func placeRun(run []piece, s, name string, atStart, atEnd bool) (rest, captured string, ok bool) {
+	if len(run) == 0 {
+		return s, "", true
+	}
+	for {
+		if !atStart {
+			i := strings.Index(s, run[0].text)
+			if i < 0 {
+				return "", "", false
+			}
+			s = s[i:]
+		}
+		if rest, captured, ok = consumeRun(run, s, name); ok && (!atEnd || rest == "") {
+			return rest, captured, true
+		}
+		if atStart || s == "" {
+			return "", "", false
+		}
+		s = s[1:]
+	}
+}
+
+func consumeRun(run []piece, s, name string) (rest, captured string, ok bool) {
+	for _, p := range run {
+		if p.name == "" {
+			if s, ok = strings.CutPrefix(s, p.text); !ok {
+				return "", "", false
+			}
+			continue
+		}
+		segment, _, _ := strings.Cut(s, "/")
+		if segment == "" {
+			return "", "", false
+		}
+		if p.name == name {
+			captured = segment
+		}
+		s = s[len(segment):]
+	}
+	return s, captured, true
+}
+
+// pathIndex is a tree of path segments. It narrows a policy to the rules that
+// may match a path, so matching does not slow down with the number of routes.
+type pathIndex struct {
+	rules    []int
+	children map[string]*pathIndex
+	any      *pathIndex
+}
+
+func (x *pathIndex) add(rule int, match selector) {
+	if match == nil {
+		x.insert(rule, nil)
+	}
+	for _, c := range match {
+		if c.paths() == nil {
+			x.insert(rule, nil)
+		}
+		for _, p := range c.paths() {
+			x.insert(rule, p.segments)
+		}
+	}
+}
+
+func (x *pathIndex) insert(rule int, segments []string) {
+	for _, segment := range segments {
+		x = x.child(segment)
+	}
+	if n := len(x.rules); n == 0 || x.rules[n-1] != rule {
+		x.rules = append(x.rules, rule)
+	}
+}
+
+func (x *pathIndex) child(segment string) *pathIndex {
+	if segment == anySegment {
+		if x.any == nil {
+			x.any = &pathIndex{}
+		}
+		return x.any
+	}
+	if x.children == nil {
+		x.children = map[string]*pathIndex{}
+	}
+	if x.children[segment] == nil {
+		x.children[segment] = &pathIndex{}
+	}
+	return x.children[segment]
+}
+
+// collect appends the candidates for path, unordered and perhaps repeated.
+func (x *pathIndex) collect(path string, into []int) []int {
+	for x != nil {
+		into = append(into, x.rules...)
+		if len(path) <= 1 {
+			break
+		}
+		segment, _, _ := strings.Cut(path[1:], "/")
+		path = path[1+len(segment):]
+		if x.any != nil {
+			into = x.any.collect(path, into)
+		}
+		x = x.children[segment]
+	}
+	return into
+}

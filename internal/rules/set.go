@@ -1,0 +1,156 @@
+// Package rules reads a policy file and matches requests against it.
+//
+// A [Set] is one version of the file, compiled and immutable; [Live] holds the
+// version in force. [Set.Match] turns a [Request] into the limit, key and cost
+// of each rule that covers it. Nothing here counts: package engine does that.
+package rules
+
+import (
+	"slices"
+	"time"
+
+	"github.com/headgate/headgate"
+)
+
+// The stated limits of a policy.
+const (
+	MaxBytes = 8 << 20
+	MaxRules = 10_000
+	// MaxApplied is how many rules may apply to one request: one group of checks.
+	MaxApplied = 64
+)
+
+// The header dialects that a policy may list.
+const (
+	DialectIETF       = "ietf"
+	DialectXRateLimit = "x-ratelimit"
+)
+
+// Dialects lists every header dialect.
+var Dialects = []string{DialectIETF, DialectXRateLimit}
+
+// Mode says whether a rule or a shedder acts on what it finds.
+type Mode uint8
+
+// The modes.
+const (
+	Enforce Mode = iota // counts, refuses and delays
+	Shadow              // counts and reports only
+	Off                 // does nothing
+)
+
+// Modes lists the modes' names, in the order of their values.
+var Modes = []string{"enforce", "shadow", "off"}
+
+func (m Mode) String() string { return Modes[m] }
+
+// Set is one version of a policy. It is immutable and safe for concurrent use.
+type Set struct {
+	// Version is a short hash of the file's bytes.
+	Version string
+	// Rules are in file order.
+	Rules []*Rule
+	// Dialects names the response headers to send.
+	Dialects []string
+
+	byName         map[string]*Rule
+	index          pathIndex
+	trusted        prefixSet
+	trustsUnix     bool
+	clientIPHeader string
+	ipv6Prefix     int
+	corsOrigins    []string
+}
+
+func newSet() *Set {
+	return &Set{
+		Dialects:       []string{DialectIETF, DialectXRateLimit},
+		byName:         map[string]*Rule{},
+		clientIPHeader: forwardedFor,
+		ipv6Prefix:     64,
+	}
+}
+
+func (s *Set) add(r *Rule) {
+	s.index.add(len(s.Rules), r.match)
+	s.Rules = append(s.Rules, r)
+	s.byName[r.Name] = r
+}
+
+// Rule returns the rule of that name, or nil.
+func (s *Set) Rule(name string) *Rule { return s.byName[name] }
+
+// Rule is one limit, and the requests that it covers.
+type Rule struct {
+	Name string
+	Mode Mode
+	// Limit holds the rule's own numbers; an override may replace them.
+	Limit headgate.Limit
+	// MaxDelay bounds the wait in a leaky bucket's queue. It is 0 elsewhere.
+	MaxDelay time.Duration
+	// CountStatus lists the only statuses that stay charged. Nil means all.
+	CountStatus []int
+	// BlockFor is how long a key that uses up the limit is locked out, or 0.
+	BlockFor time.Duration
+	// CostFromResponse names the headers or trailers that add up to the final cost.
+	CostFromResponse []string
+
+	match, except selector
+	key           []attribute
+	onMissingKey  missingKeyAction
+	cost          cost
+	overrides     []override
+}
+
+type override struct {
+	match     selector
+	limit     headgate.Limit
+	unlimited bool
+}
+
+// The algorithms that the policy treats specially.
+const (
+	tokenBucket = "token_bucket"
+	leakyBucket = "leaky_bucket"
+	fixedWindow = "fixed_window"
+	concurrency = "concurrency"
+)
+
+// HoldsSlot reports whether the rule limits requests in flight.
+func (r *Rule) HoldsSlot() bool { return r.Limit.Algorithm() == concurrency }
+
+// Paces reports whether the rule is a leaky bucket, whose charges are final.
+func (r *Rule) Paces() bool { return r.Limit.Algorithm() == leakyBucket }
+
+// NeedsEnd reports whether the rule must hear how a request ended to work fully.
+func (r *Rule) NeedsEnd() bool {
+	return r.CountStatus != nil || r.CostFromResponse != nil || r.HoldsSlot()
+}
+
+// KeyAttributes names the parts of the rule's key, such as "header.x-api-key".
+func (r *Rule) KeyAttributes() []string { return attributeNames(r.key) }
+
+// CostAttributes names the attributes that the rule's cost is read from.
+func (r *Rule) CostAttributes() []string { return attributeNames(r.cost.attributes) }
+
+// MatchAttributes names, sorted, what match, except and the overrides look at.
+func (r *Rule) MatchAttributes() []string {
+	clauses := slices.Concat(r.match, r.except)
+	for _, o := range r.overrides {
+		clauses = append(clauses, o.match...)
+	}
+	var names []string
+	for _, c := range slices.Concat(clauses...) {
+		names = append(names, c.attribute.text)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func attributeNames(attributes []attribute) []string {
+	var names []string
+	for _, a := range attributes {
+		names = append(names, a.text)
+	}
+	return names
+}

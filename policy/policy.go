@@ -1,0 +1,70 @@
+// Package policy loads a policy file: which limits apply to which requests, by
+// what key and at what cost. Package httplimit enforces it.
+//
+// The file's format is described in docs/policy.md, and for editors in
+// schema.json beside this package.
+package policy
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/headgate/headgate/internal/rules"
+)
+
+// A Policy is a set of rules that can be replaced while it is in use. It holds
+// no counts: those live in a Limiter under the rules' names, and survive a
+// reload. It is safe for concurrent use.
+type Policy rules.Live
+
+// Error lists every mistake in a policy, in file order. Its text has a line for each.
+type Error = rules.Error
+
+// Problem is one mistake in a policy, with its file, line and field.
+type Problem = rules.Problem
+
+// Load reads a policy in YAML or JSON. If the file can be read but is not
+// valid, the error is an *[Error].
+func Load(path string) (*Policy, error) {
+	live, err := rules.Open(path)
+	return (*Policy)(live), err
+}
+
+// Parse is Load for a policy that is not in a file; name stands for it in errors.
+func Parse(name string, data []byte) (*Policy, error) {
+	set, err := rules.Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	return (*Policy)(rules.Fixed(set)), nil
+}
+
+// Default returns the built-in policy: 60 requests a minute, with a burst of
+// 10, for each address.
+func Default() *Policy { return (*Policy)(rules.Fixed(rules.Default())) }
+
+func (p *Policy) live() *rules.Live { return (*rules.Live)(p) }
+
+// Version is a short hash of the file that is in force. Processes that show the
+// same version enforce the same rules.
+func (p *Policy) Version() string { return p.live().Current().Version }
+
+// Reload reads the file again now. After an error the last good version stays
+// in force. It does nothing to a policy that did not come from Load.
+func (p *Policy) Reload() error { return p.live().Reload() }
+
+// Watch reloads the policy within two seconds of each change to its file, and
+// returns when ctx ends. It calls report with the outcome of each reload, as
+// Reload would return it; a nil report logs to [slog.Default].
+func (p *Policy) Watch(ctx context.Context, report func(error)) {
+	p.live().Watch(ctx, nil, func(inForce *rules.Set, err error) {
+		switch {
+		case report != nil:
+			report(err)
+		case err != nil:
+			slog.ErrorContext(ctx, "policy not reloaded", "version", inForce.Version, "error", err)
+		default:
+			slog.InfoContext(ctx, "policy reloaded", "version", inForce.Version)
+		}
+	})
+}
