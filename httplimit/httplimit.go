@@ -93,3 +93,9 @@ type policySettings struct {
 func WithAttrs(attrs func(*http.Request) map[string]string) PolicyOption {
 	return func(s *policySettings) { s.attrs = attrs }
 }
+
+// WithUtilization gives the policy's worker shedder a measure of load, from 0
+// (idle) to 1 (full), in place of requests in flight. It must be quick.
+func WithUtilization(utilization func() float64) PolicyOption {
+	return func(s *policySettings) { s.engine.Utilization = utilization }
+}

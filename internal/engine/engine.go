@@ -16,6 +16,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/headgate/headgate"
@@ -32,6 +34,8 @@ type Config struct {
 	// Adjust may change the mode, limit or standing of each match before it is
 	// acted on. It sees rules that are off, too.
 	Adjust func(*rules.Match)
+	// Utilization replaces the worker shedder's count of requests in flight.
+	Utilization func() float64
 	// NoShedding ignores the policy's shedders, as a replay must.
 	NoShedding bool
 }
@@ -39,6 +43,9 @@ type Config struct {
 // Engine is safe for concurrent use. It starts no goroutine and needs no closing.
 type Engine struct {
 	config Config
+
+	shedders    atomic.Pointer[shedders]
+	reconfigure sync.Mutex
 }
 
 // New returns an Engine.
@@ -87,7 +94,7 @@ func (e *Engine) DecideUnder(ctx context.Context, set *rules.Set, r *rules.Reque
 			return nil, err
 		}
 	}
-	return e.decide(ctx, v, nil, intent)
+	return e.decide(ctx, v, e.screen(ctx, v, r, intent), intent)
 }
 
 // DecideKey judges a key under one rule alone: see [rules.Set.MatchKey].
@@ -167,8 +174,12 @@ func (v *Verdict) include(m rules.Match, intent Intent) error {
 func (e *Engine) decide(ctx context.Context, v *Verdict, fleet []headgate.Check, intent Intent) (*Verdict, error) {
 	if v.Allowed {
 		if err := e.ask(ctx, v, fleet, intent); err != nil {
+			v.leave()
 			return nil, err
 		}
+	}
+	if !v.Allowed {
+		v.leave()
 	}
 	if e.config.Observe != nil && intent != Peek {
 		v.Took = time.Since(v.started)
@@ -215,6 +226,7 @@ func (e *Engine) ask(ctx context.Context, v *Verdict, fleet []headgate.Check, in
 		e.startBlocks(ctx, v)
 	}
 	v.conclude()
+	v.concludeFleet(fleet, each[len(each)-len(fleet):])
 	if intent == Once && v.Allowed {
 		e.countAttempt(ctx, v)
 	}

@@ -25,12 +25,13 @@ type Ending struct {
 }
 
 // NeedsFinish reports whether Finish has anything to do.
-func (v *Verdict) NeedsFinish() bool { return v.reservation != nil }
+func (v *Verdict) NeedsFinish() bool { return v.reservation != nil || v.ticket != nil }
 
 // Finish ends a request that was decided with Track: it frees its slots and
 // corrects its charges. It works with an ended ctx, and does nothing on a
 // refusal or a second call. The error is the store's.
 func (v *Verdict) Finish(ctx context.Context, end Ending) error {
+	v.leave()
 	reservation := v.reservation
 	if v.reservation = nil; reservation == nil {
 		return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/shed"
 )
 
 // The reasons for a refusal. All but the last two are [headgate.Reason]'s.
@@ -57,6 +58,10 @@ type Verdict struct {
 	// Passed holds the rules that cover the request and had no say: those that are
 	// off, unlimited, skipped for want of a key, or of no use to the Intent.
 	Passed []rules.Match
+	// Priority is set only if the policy has a shedder that applies.
+	Priority shed.Priority
+	// Sheds lists the shedders that had no room for the request.
+	Sheds []Shed
 	// Policy is the version that decided.
 	Policy *rules.Set
 	// At is the time of the decision by the store's clock; zero if it was not asked.
@@ -69,6 +74,7 @@ type Verdict struct {
 	engine      *Engine
 	started     time.Time
 	reservation *headgate.Reservation
+	ticket      *shed.Ticket
 	room        [2]Result // spares most requests an allocation
 }
 

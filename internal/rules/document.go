@@ -2,6 +2,7 @@ package rules
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -37,9 +38,15 @@ type value struct {
 
 var syntaxErrorLine = regexp.MustCompile(`^line (\d+): `)
 
+// escapedSlashes undoes an escape that JSON has and the YAML parser lacks.
+var escapedSlashes = strings.NewReplacer(`\\`, `\\`, `\/`, `/`)
+
 func decode(file string, data []byte) (value, error) {
 	if len(data) > MaxBytes {
 		return value{}, fileError(file, 0, "a policy may be at most 8 MiB")
+	}
+	if json.Valid(data) {
+		data = []byte(escapedSlashes.Replace(string(data)))
 	}
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {

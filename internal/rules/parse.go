@@ -12,7 +12,7 @@ import (
 
 var policyFields = []string{
 	"$schema", "version", "trusted_proxies", "client_ip_header", "ipv6_prefix", "headers", "cors_origins",
-	"rules",
+	"priorities", "shedders", "rules",
 }
 
 // Parse compiles a policy in YAML or JSON. file names it in errors. The error
@@ -27,7 +27,10 @@ func Parse(file string, data []byte) (*Set, error) {
 		scalarAs(top.get("version"), "1, the only version so far", "", func(text string) (string, bool) { return text, text == "1" })
 		s.parseClientAddress(top)
 		s.parseResponses(top)
-		top.require("rules", "[{name: api, key: ip, rate: 10/s}]")
+		s.parseShedding(top)
+		if s.Fleet == nil && s.Worker == nil {
+			top.require("rules", "[{name: api, key: ip, rate: 10/s}]")
+		}
 		s.parseRules(top.get("rules"))
 	}
 	if err := root.doc.err(); err != nil {

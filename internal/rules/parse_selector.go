@@ -27,6 +27,9 @@ func (v value) attribute(text string) (attribute, bool) {
 	case !ok || name == "":
 		v.failf("unknown attribute %s%s", quote(text), attributeHint(text, name))
 		return a, false
+	case strings.ContainsAny(name, ", "):
+		v.failf("%s is not one attribute; write several as a list, such as [ip, header.x-api-key]", quote(text))
+		return a, false
 	case (kind == attrHeader || kind == attrCookie) && !isToken(name):
 		v.failf("%s cannot be the name of a %s", quote(name), family)
 		return a, false

@@ -61,6 +61,8 @@ func compilePath(text string) (*pathPattern, error) {
 		return nil, errors.New("must start with / or *")
 	case strings.ContainsAny(text, "?#"):
 		return nil, errors.New("must be a path alone (match a parameter with query.NAME)")
+	case strings.Contains(text, "/:"):
+		return nil, errors.New("must write a variable segment as {name}, not :name (or a literal colon as %3A)")
 	}
 	clean := path.Clean(text)
 	p := &pathPattern{}

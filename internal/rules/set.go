@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/shed"
 )
 
 // The stated limits of a policy.
@@ -52,7 +53,11 @@ type Set struct {
 	Rules []*Rule
 	// Dialects names the response headers to send.
 	Dialects []string
+	// Fleet and Worker are the load shedders' settings, or nil.
+	Fleet  *shed.FleetConfig
+	Worker *shed.WorkerConfig
 
+	priorities     []prioritized
 	byName         map[string]*Rule
 	index          pathIndex
 	trusted        prefixSet
