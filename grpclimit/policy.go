@@ -1,0 +1,140 @@
+package grpclimit
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/policy"
+)
+
+// Policy enforces p, as it stands at each call, shedders included. The rules see a
+// call as the HTTP request that carries it: a POST to "/package.Service/Method",
+// with its metadata as headers. count_status sees the HTTP status that stands for
+// the handler's code, such as 401 for UNAUTHENTICATED, and cost_from_response
+// reads the headers and trailers that the handler sets.
+func Policy(limiter *headgate.Limiter, p *policy.Policy, options ...PolicyOption) *Interceptor {
+	g := &gate{config: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p)}}
+	for _, option := range options {
+		option(g)
+	}
+	g.engine = engine.New(g.config)
+	return &Interceptor{g.around}
+}
+
+// A PolicyOption is a setting of [Policy].
+type PolicyOption func(*gate)
+
+// WithAttrs supplies what a policy reads as attr.NAME, such as the user and the
+// plan that an earlier interceptor has authenticated.
+func WithAttrs(attrs func(context.Context) map[string]string) PolicyOption {
+	return func(g *gate) { g.attrs = attrs }
+}
+
+// WithUtilization gives the policy's worker shedder a measure of load, from 0
+// (idle) to 1 (full), in place of calls in flight. It must be quick.
+func WithUtilization(utilization func() float64) PolicyOption {
+	return func(g *gate) { g.config.Utilization = utilization }
+}
+
+type gate struct {
+	config engine.Config
+	engine *engine.Engine
+	attrs  func(context.Context) map[string]string
+}
+
+func (g *gate) around(ctx context.Context, method string, handle handler) error {
+	set := g.engine.Policy()
+	v, err := g.engine.DecideUnder(ctx, set, g.describe(ctx, set, method), engine.Track)
+	if _, ok := errors.AsType[*rules.RequestError](err); ok {
+		return status.Error(codes.InvalidArgument, err.Error())
+	} else if err != nil {
+		return misconfigured(ctx, err)
+	}
+
+	var end engine.Ending
+	var response *responseMetadata
+	defer func() {
+		end.Header = response.fields()
+		_ = v.Finish(ctx, end) // a slot that cannot be given back expires with its lease
+	}()
+	if v.Allowed && missesDeadline(ctx, v.Delay) {
+		return queueTooLong(v.Delay)
+	}
+	if v.Wait(ctx); !v.Allowed {
+		return refusal(ctx, v.Reason, v.Name, v.RetryAfter)
+	}
+	if slices.ContainsFunc(v.Rules, func(r engine.Result) bool { return len(r.Rule.CostFromResponse) > 0 }) {
+		response = &responseMetadata{header: http.Header{}}
+	}
+	// A client that hangs up gets no status, so it cannot earn a refund that way.
+	if err = handle(response); ctx.Err() == nil {
+		end.Status = httpStatus(status.Code(err))
+	}
+	return err
+}
+
+func (g *gate) describe(ctx context.Context, set *rules.Set, method string) *rules.Request {
+	incoming, _ := metadata.FromIncomingContext(ctx)
+	r := &rules.Request{Method: http.MethodPost, Path: method, Header: make(http.Header, len(incoming))}
+	addFields(r.Header, incoming)
+	r.Host = r.Header.Get(":authority")
+	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
+		r.IP = set.ClientIP(p.Addr.String(), r.Header)
+	}
+	if g.attrs != nil {
+		r.Attrs = g.attrs(ctx)
+	}
+	return r
+}
+
+func addFields(header http.Header, md metadata.MD) {
+	for name, values := range md {
+		name = http.CanonicalHeaderKey(name)
+		header[name] = append(header[name], values...)
+	}
+}
+
+func misconfigured(ctx context.Context, err error) error {
+	slog.ErrorContext(ctx, "the rate limit cannot judge a call", "error", err)
+	return status.Error(codes.Internal, "the rate limit cannot judge this call")
+}
+
+// httpStatus follows the mapping in google/rpc/code.proto.
+func httpStatus(code codes.Code) int {
+	switch code {
+	case codes.OK:
+		return http.StatusOK
+	case codes.InvalidArgument, codes.FailedPrecondition, codes.OutOfRange:
+		return http.StatusBadRequest
+	case codes.Unauthenticated:
+		return http.StatusUnauthorized
+	case codes.PermissionDenied:
+		return http.StatusForbidden
+	case codes.NotFound:
+		return http.StatusNotFound
+	case codes.AlreadyExists, codes.Aborted:
+		return http.StatusConflict
+	case codes.ResourceExhausted:
+		return http.StatusTooManyRequests
+	case codes.Canceled:
+		return 499
+	case codes.Unimplemented:
+		return http.StatusNotImplemented
+	case codes.Unavailable:
+		return http.StatusServiceUnavailable
+	case codes.DeadlineExceeded:
+		return http.StatusGatewayTimeout
+	}
+	return http.StatusInternalServerError
+}
