@@ -19,7 +19,9 @@ import (
 // commands lists the subcommands. Each has a file of its own and a method
 // Run(context.Context, streams) error; either argument may be left out.
 type commands struct {
-	Version versionCmd `cmd:"" help:"Print the version."`
+	Serve    serveCmd    `cmd:"" help:"Limit traffic as a reverse proxy, and answer other programs' questions."`
+	Validate validateCmd `cmd:"" help:"Check a policy."`
+	Version  versionCmd  `cmd:"" help:"Print the version."`
 }
 
 // streams are a command's standard streams. Results go to stdout; progress,

@@ -39,10 +39,15 @@ func parsePrefix(text string) (netip.Prefix, bool) {
 // reads the policy's header from the right, up to the first untrusted address.
 func (s *Set) ClientIP(peer string, header http.Header) netip.Addr {
 	addr := ParseAddr(peer)
-	if s.trusted.contains(addr) || (s.trustsUnix && !addr.IsValid()) {
+	if s.Trusts(addr) {
 		return s.walkHops(addr, header)
 	}
 	return addr
+}
+
+// Trusts reports whether peer, as [ParseAddr] read it, is in trusted_proxies.
+func (s *Set) Trusts(peer netip.Addr) bool {
+	return s.trusted.contains(peer) || (s.trustsUnix && !peer.IsValid())
 }
 
 // ForwardedClientIP is ClientIP for forward-auth, where peer is trusted and the

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/headgate/headgate/internal/rules"
 )
 
 // ProxyOptions configure NewProxy.
@@ -23,18 +25,13 @@ type ProxyOptions struct {
 	Timeout time.Duration
 	// CAs verify an https upstream. Nil means the system's.
 	CAs *x509.CertPool
-	// TrustsPeer reports whether a request came from a trusted proxy, whose
-	// X-Forwarded-Host and X-Forwarded-Proto are passed on.
-	TrustsPeer func(*http.Request) bool
-	// OnFailure is called for each request that the upstream did not answer.
-	OnFailure func()
-	Log       *slog.Logger
 }
 
 // A Proxy passes requests to one upstream as they were sent: the same target,
 // Host, end-to-end headers and body, with X-Forwarded-* added.
 type Proxy struct {
-	options   ProxyOptions
+	node      *Node
+	faults    *slog.Logger
 	upstream  *url.URL
 	transport *http.Transport
 	reverse   httputil.ReverseProxy
@@ -42,7 +39,7 @@ type Proxy struct {
 
 // NewProxy returns a proxy to upstream, a URL whose scheme is http, https or
 // h2c (HTTP/2 without TLS, as gRPC servers speak).
-func NewProxy(upstream string, options ProxyOptions) (*Proxy, error) {
+func (n *Node) NewProxy(upstream string, options ProxyOptions) (*Proxy, error) {
 	target, err := parseUpstream(upstream)
 	if err != nil {
 		return nil, err
@@ -63,15 +60,14 @@ func NewProxy(upstream string, options ProxyOptions) (*Proxy, error) {
 		transport.Protocols = new(http.Protocols)
 		transport.Protocols.SetUnencryptedHTTP2(true)
 	}
-	options.Log = throttled(options.Log)
-	p := &Proxy{options: options, upstream: target, transport: transport}
+	p := &Proxy{node: n, faults: throttled(n.Log), upstream: target, transport: transport}
 	p.reverse = httputil.ReverseProxy{
 		Rewrite:        p.rewrite,
 		Transport:      transport,
 		BufferPool:     new(bufferPool),
 		ModifyResponse: allowEarlyResponse,
 		ErrorHandler:   p.fail,
-		ErrorLog:       slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
+		ErrorLog:       slog.NewLogLogger(p.faults.Handler(), slog.LevelWarn),
 	}
 	return p, nil
 }
@@ -132,7 +128,7 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	out.Header["X-Forwarded-Host"] = values[1:2:2]
 	out.Header["X-Forwarded-Proto"] = values[2:3:3]
 	for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		if sent := in.Header[name]; sent != nil && p.options.TrustsPeer(in) {
+		if sent := in.Header[name]; sent != nil && p.node.Engine.Policy().Trusts(rules.ParseAddr(in.RemoteAddr)) {
 			out.Header[name] = sent
 		}
 	}
@@ -148,8 +144,8 @@ func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 		// under count_status.
 		panic(http.ErrAbortHandler)
 	}
-	p.options.OnFailure()
-	p.options.Log.Warn("the upstream did not answer", "upstream", p.upstream.Host, "error", err)
+	p.node.Metrics.upstreamFailures.Inc()
+	p.faults.Warn("the upstream did not answer", "upstream", p.upstream.Host, "error", err)
 	var dial *net.OpError
 	if errors.Is(err, context.DeadlineExceeded) && !errors.As(err, &dial) {
 		writeProblem(w, http.StatusGatewayTimeout, "the upstream did not answer in time")

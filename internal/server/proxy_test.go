@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"reflect"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -18,20 +17,21 @@ func startUpstream(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 	return upstream
 }
 
-// startProxy returns the address of a proxy to upstream.
+// proxyTo returns the address of the node's limited proxy to upstream.
+func (n *testNode) proxyTo(upstream string, options ProxyOptions) string {
+	n.t.Helper()
+	proxy, err := n.NewProxy(upstream, options)
+	must(n.t, err)
+	n.t.Cleanup(proxy.Close)
+	return runGroup(n.t, &Group{ClientTimeout: patience}, nil, n.Limit(proxy)).addr
+}
+
+const roomyPolicy = `
+version: 1
+rules: [{name: roomy, key: ip, rate: 1000/s}]`
+
 func startProxy(t *testing.T, upstream string, options ProxyOptions) string {
-	t.Helper()
-	if options.Log == nil {
-		options.Log = new(logBook).logger()
-	}
-	if options.OnFailure == nil {
-		options.OnFailure = func() { t.Error("the upstream was counted as failed") }
-	}
-	options.TrustsPeer = func(r *http.Request) bool { return r.Host == "trusted" }
-	proxy, err := NewProxy(upstream, options)
-	must(t, err)
-	t.Cleanup(proxy.Close)
-	return runGroup(t, &Group{ClientTimeout: patience}, nil, proxy).addr
+	return newTestNode(t, roomyPolicy).proxyTo(upstream, options)
 }
 
 func TestProxyKeepsTheTarget(t *testing.T) {
@@ -56,31 +56,32 @@ func TestProxyHeaders(t *testing.T) {
 		w.Header()["Content-Type"] = nil
 		_, _ = io.WriteString(w, "<html>")
 	})
-	proxy := startProxy(t, upstream.URL, ProxyOptions{})
+	wary := startProxy(t, upstream.URL, ProxyOptions{})
+	trusting := newTestNode(t, roomyPolicy+"\ntrusted_proxies: [127.0.0.1]").proxyTo(upstream.URL, ProxyOptions{})
 	const forwarded = "X-Forwarded-For: 192.0.2.1\r\nX-Forwarded-Host: shop\r\nX-Forwarded-Proto: https\r\nForwarded: host=shop\r\n"
 
 	for _, test := range []struct {
-		name, sent string
-		want       http.Header
+		name, proxy, sent string
+		want              http.Header
 	}{
-		{"nothing is added but X-Forwarded-*", "Host: a:81\r\nX-Two: 1\r\nX-Two: 2\r\n", http.Header{
+		{"nothing is added but X-Forwarded-*", wary, "Host: a:81\r\nX-Two: 1\r\nX-Two: 2\r\n", http.Header{
 			"Host": {"a:81"}, "X-Two": {"1", "2"},
 			"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {"a:81"}, "X-Forwarded-Proto": {"http"},
 		}},
-		{"a client cannot forge its host or scheme", "Host: a\r\n" + forwarded, http.Header{
+		{"a client cannot forge its host or scheme", wary, "Host: a\r\n" + forwarded, http.Header{
 			"Host":            {"a"},
 			"X-Forwarded-For": {"192.0.2.1, 127.0.0.1"}, "X-Forwarded-Host": {"a"}, "X-Forwarded-Proto": {"http"},
 		}},
-		{"a trusted proxy is believed", "Host: trusted\r\n" + forwarded, http.Header{
+		{"a trusted proxy is believed", trusting, "Host: trusted\r\n" + forwarded, http.Header{
 			"Host": {"trusted"}, "Forwarded": {"host=shop"},
 			"X-Forwarded-For": {"192.0.2.1, 127.0.0.1"}, "X-Forwarded-Host": {"shop"}, "X-Forwarded-Proto": {"https"},
 		}},
-		{"no tunnel to HTTP/2 is offered", "Host: a\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: H2C\r\nHTTP2-Settings: AA\r\n", http.Header{
+		{"no tunnel to HTTP/2 is offered", wary, "Host: a\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: H2C\r\nHTTP2-Settings: AA\r\n", http.Header{
 			"Host":            {"a"},
 			"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {"a"}, "X-Forwarded-Proto": {"http"},
 		}},
 	} {
-		got := dial(t, proxy, "GET / HTTP/1.1\r\n"+test.sent+"\r\n").answer()
+		got := dial(t, test.proxy, "GET / HTTP/1.1\r\n"+test.sent+"\r\n").answer()
 		if header := receive(t, seen); !reflect.DeepEqual(header, test.want) {
 			t.Errorf("%s: the upstream got\n%v, want\n%v", test.name, header, test.want)
 		}
@@ -141,11 +142,9 @@ func TestProxySpeaksHTTP2ToItsUpstream(t *testing.T) {
 }
 
 func TestProxyFailures(t *testing.T) {
-	var failures atomic.Int64
-	var log logBook
-	options := ProxyOptions{Timeout: 20 * time.Millisecond, OnFailure: func() { failures.Add(1) }, Log: log.logger()}
+	n := newTestNode(t, roomyPolicy)
 	silent := startUpstream(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	proxy := "http://" + startProxy(t, silent.URL, options)
+	proxy := "http://" + n.proxyTo(silent.URL, ProxyOptions{Timeout: 20 * time.Millisecond})
 
 	if got := send(t, "GET", proxy+"/?key=canary-123", ""); got.status != http.StatusGatewayTimeout {
 		t.Errorf("a silent upstream: %+v", got)
@@ -154,14 +153,17 @@ func TestProxyFailures(t *testing.T) {
 	if got := send(t, "POST", proxy, "body"); got.status != http.StatusBadGateway || strings.Contains(got.body, "127.0.0.1") {
 		t.Errorf("a dead upstream: %+v", got)
 	}
-	if failures.Load() != 2 || !strings.Contains(log.String(), "did not answer") || strings.Contains(log.String(), "canary") {
-		t.Errorf("%d failures, logged as:\n%s", failures.Load(), &log)
+	n.wantMetrics("headgate_upstream_failures_total 2")
+	if log := n.log.String(); !strings.Contains(log, "did not answer") || strings.Contains(log, "canary") {
+		t.Errorf("logged:\n%s", log)
 	}
 }
 
 func TestProxyDoesNotBlameTheUpstreamForItsClient(t *testing.T) {
 	upstream := startUpstream(t, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
-	proxy := startProxy(t, upstream.URL, ProxyOptions{})
+	n := newTestNode(t, roomyPolicy)
+	defer n.wantMetrics("headgate_upstream_failures_total 0")
+	proxy := n.proxyTo(upstream.URL, ProxyOptions{})
 	if got := dial(t, proxy, "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nnonsense\r\n").answer(); got.status != http.StatusBadRequest {
 		t.Errorf("a malformed body: %+v", got)
 	}

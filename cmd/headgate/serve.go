@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/server"
+)
+
+type serveCmd struct {
+	Policy string `placeholder:"FILE" help:"The policy, reloaded when it changes. Without one: 60 a minute, burst 10, for each address."`
+
+	Traffic trafficFlags `embed:"" group:"Limited traffic:"`
+	API     apiFlags     `embed:"" group:"Decision API, forward-auth, health and metrics:"`
+	Store   storeFlags   `embed:"" group:"Store:"`
+
+	ClientTimeout time.Duration `group:"Process:" default:"1m" help:"How long a client may stall while it sends a body or reads a response. 0 is no limit."`
+	DrainDelay    time.Duration `group:"Process:" default:"0s" help:"After SIGTERM, how long to go on serving while /readyz fails."`
+	DrainTimeout  time.Duration `group:"Process:" default:"25s" help:"How long requests in flight then have to finish."`
+	LogFormat     string        `group:"Process:" default:"text" enum:"text,json" help:"text or json."`
+	LogLevel      slog.Level    `group:"Process:" default:"info" help:"debug, info, warn or error. debug logs each refusal."`
+}
+
+// serving is what a part of the server needs in order to add its listeners.
+type serving struct {
+	*server.Node
+	listeners *server.Group
+	// ctx ends once the listeners have drained.
+	ctx context.Context
+}
+
+func (c *serveCmd) Validate() error {
+	if min(c.ClientTimeout, c.DrainDelay, c.DrainTimeout, c.Traffic.UpstreamTimeout) < 0 {
+		return errors.New("--client-timeout, --upstream-timeout, --drain-delay and --drain-timeout cannot be negative")
+	}
+	return nil
+}
+
+func (c *serveCmd) Run(ctx context.Context, std streams) error {
+	log := c.logger(std)
+	policy, err := c.openPolicy()
+	if err != nil {
+		return err
+	}
+	limiter, closeLimiter, err := c.Store.open(log)
+	if err != nil {
+		return err
+	}
+	defer closeLimiter()
+
+	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	s := &serving{
+		Node:      server.NewNode(server.NodeConfig{Limiter: limiter, Policy: policy, Log: log, Version: thisBuild().Version}),
+		listeners: &server.Group{Log: log, ClientTimeout: c.ClientTimeout, DrainDelay: c.DrainDelay, DrainTimeout: c.DrainTimeout},
+		ctx:       lifetime,
+	}
+	for _, add := range []func(*serving) error{c.Traffic.add, c.API.add} {
+		if err := add(s); err != nil {
+			return err
+		}
+	}
+	go s.WatchPolicy(s.ctx, s.hangups())
+	log.Info("starting", "version", thisBuild().Version, "policy", policy.Current().Version, "rules", len(policy.Current().Rules))
+	return s.listeners.Run(ctx)
+}
+
+func (c *serveCmd) logger(std streams) *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(std.stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(std.stderr, options))
+}
+
+func (c *serveCmd) openPolicy() (*rules.Live, error) {
+	if c.Policy == "" {
+		return rules.Fixed(rules.Default()), nil
+	}
+	policy, err := rules.Open(c.Policy)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the policy:\n%w", err)
+	}
+	return policy, nil
+}
+
+// hangups returns a channel of its own that hears each SIGHUP.
+func (s *serving) hangups() <-chan os.Signal {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGHUP)
+	context.AfterFunc(s.ctx, func() { signal.Stop(signals) })
+	return signals
+}

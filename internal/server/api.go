@@ -1,0 +1,127 @@
+package server
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	_ "embed" // for the OpenAPI document
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+//go:embed openapi.yaml
+var openAPI string
+
+// tokenHeader carries the API's token where Authorization is taken, as it is
+// by the client's own under forward-auth.
+const tokenHeader = "X-Headgate-Token"
+
+type api struct {
+	*Node
+	token     string
+	tokenHash [sha256.Size]byte
+	ready     func() bool
+	faults    *slog.Logger
+	warnedOf  atomic.Pointer[rules.Set] // the last policy checked for what forward-auth cannot do
+}
+
+// API returns the handler of the --api listener: the decision API, forward-auth,
+// health checks and metrics. A token, unless empty, is required under /v1.
+func (n *Node) API(token string, ready func() bool) http.Handler {
+	a := &api{Node: n, token: token, tokenHash: sha256.Sum256([]byte(token)), ready: ready, faults: throttled(n.Log)}
+	mux := http.NewServeMux()
+	for pattern, handler := range a.routes() {
+		mux.Handle(pattern, handler)
+	}
+	return mux
+}
+
+func (a *api) routes() map[string]http.Handler {
+	// A web page must not be able to spend or block keys on an operator's own machine.
+	crossOrigin := http.NewCrossOriginProtection()
+	crossOrigin.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		writeProblem(w, http.StatusForbidden, "the API takes no request from a web page of another origin")
+	}))
+	post := func(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
+		return crossOrigin.Handler(a.guard(func(w http.ResponseWriter, r *http.Request) {
+			if err := handle(w, r); err != nil {
+				a.writeError(w, err)
+			}
+		}))
+	}
+	return map[string]http.Handler{
+		"POST /v1/check":    post(a.check),
+		"POST /v1/settle":   post(a.settle),
+		"POST /v1/renew":    post(a.renew),
+		"POST /v1/block":    post(a.block),
+		"/v1/auth":          a.guard(a.auth),
+		"/v1/auth/nginx":    a.guard(a.authNginx),
+		"GET /healthz":      PlainText("ok\n"),
+		"GET /readyz":       http.HandlerFunc(a.readiness),
+		"GET /metrics":      a.Metrics.handler(),
+		"GET /openapi.yaml": fixedBody("application/yaml", openAPI),
+	}
+}
+
+func (a *api) guard(next http.HandlerFunc) http.Handler {
+	if a.token == "" {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		given := r.Header.Get(tokenHeader)
+		if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); given == "" && strings.EqualFold(scheme, "Bearer") {
+			given = strings.TrimSpace(bearer)
+		}
+		if hash := sha256.Sum256([]byte(given)); subtle.ConstantTimeCompare(hash[:], a.tokenHash[:]) == 1 {
+			next(w, r)
+			return
+		}
+		a.faults.Warn("a call to the API had no valid token", "peer", r.RemoteAddr)
+		w.Header().Set("WWW-Authenticate", `Bearer realm="headgate"`)
+		writeProblem(w, http.StatusUnauthorized, "send the rate limiter's token in "+tokenHeader+", or as Authorization: Bearer")
+	})
+}
+
+// readiness does not look at the store: the failure mode answers without it.
+func (a *api) readiness(w http.ResponseWriter, _ *http.Request) {
+	if !a.ready() {
+		http.Error(w, "stopping", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = io.WriteString(w, "ok\n")
+}
+
+// PlainText answers every request with 200 and text.
+func PlainText(text string) http.Handler { return fixedBody("text/plain; charset=utf-8", text) }
+
+func fixedBody(contentType, body string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", contentType)
+		_, _ = io.WriteString(w, body)
+	})
+}
+
+func (a *api) writeError(w http.ResponseWriter, err error) {
+	_, badRequest := errors.AsType[*rules.RequestError](err)
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case tooLarge:
+		writeProblem(w, http.StatusRequestEntityTooLarge, "body: must be at most 1 MiB")
+	case badRequest, errors.Is(err, headgate.ErrInvalid):
+		writeProblem(w, http.StatusBadRequest, err.Error())
+	case errors.Is(err, headgate.ErrSettled):
+		writeProblem(w, http.StatusGone, "reservation: is settled or has expired")
+	case errors.Is(err, headgate.ErrStoreDown):
+		w.Header().Set("Retry-After", "1")
+		writeProblem(w, http.StatusServiceUnavailable, "the store did not answer; it is safe to try again")
+	default:
+		a.faults.Error("a request could not be judged", "error", err)
+		writeProblem(w, http.StatusInternalServerError, "the request could not be judged; the log says why")
+	}
+}

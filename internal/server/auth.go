@@ -1,0 +1,107 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+// forwardedHeaders describe the original request. Without one of them some
+// rules would silently never match.
+var forwardedHeaders = [...]string{"X-Forwarded-Method", "X-Forwarded-Host", "X-Forwarded-Uri", "X-Forwarded-For"}
+
+// A refuser writes a refusal as one kind of proxy needs it.
+type refuser func(http.ResponseWriter, httpgate.Problem)
+
+func (a *api) auth(w http.ResponseWriter, r *http.Request) {
+	a.forwardAuth(w, r, func(w http.ResponseWriter, p httpgate.Problem) { p.Write(w, p.Status) })
+}
+
+// authNginx refuses with 403, as auth_request turns 429 into 500, and sends no
+// body, as nginx would drop it along with the connection.
+func (a *api) authNginx(w http.ResponseWriter, r *http.Request) {
+	a.forwardAuth(w, r, func(w http.ResponseWriter, p httpgate.Problem) {
+		body, _ := json.Marshal(p) // strings and a number cannot fail
+		w.Header().Set("X-Headgate-Status", strconv.Itoa(p.Status))
+		w.Header().Set("X-Headgate-Body", string(body))
+		w.WriteHeader(http.StatusForbidden)
+	})
+}
+
+// forwardAuth never reads r's own query, where Caddy puts the client's.
+func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser) {
+	set := a.Engine.Policy()
+	described, err := describeForwarded(set, r)
+	if err != nil {
+		a.faults.Warn("a forward-auth call did not describe its request", "peer", r.RemoteAddr, "error", err)
+		a.writeError(w, err)
+		return
+	}
+	a.warnOfUnseenEnds(set)
+
+	v, err := a.Engine.DecideUnder(r.Context(), set, described, engine.Once)
+	if _, clientsFault := errors.AsType[*rules.RequestError](err); clientsFault {
+		httpgate.AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
+		refuse(w, plainProblem(http.StatusBadRequest, err.Error()))
+		return
+	} else if err != nil {
+		a.writeError(w, err)
+		return
+	}
+	v.Wait(r.Context())
+	httpgate.SetHeaders(w.Header(), v)
+	if !v.Allowed {
+		httpgate.AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
+		refuse(w, httpgate.ProblemOf(v))
+	}
+}
+
+func describeForwarded(set *rules.Set, r *http.Request) (*rules.Request, error) {
+	var missing []string
+	var values [len(forwardedHeaders)]string
+	for i, name := range forwardedHeaders {
+		// A proxy that appends puts its own line after the client's.
+		if lines := r.Header[name]; len(lines) > 0 {
+			values[i] = lines[len(lines)-1]
+		}
+		if values[i] == "" {
+			missing = append(missing, name)
+		}
+	}
+	if missing != nil {
+		return nil, badField(strings.Join(missing, ", "), "must be set by the proxy that calls")
+	}
+	described := &rules.Request{IP: set.ForwardedClientIP(r.RemoteAddr, r.Header), Method: values[0], Host: values[1], Header: r.Header}
+	described.SetTarget(values[2])
+	return described, nil
+}
+
+// warnOfUnseenEnds logs, once for each version of the policy, the parts of it
+// that need to hear when a request ends.
+func (a *api) warnOfUnseenEnds(set *rules.Set) {
+	if last := a.warnedOf.Load(); last == set || !a.warnedOf.CompareAndSwap(last, set) {
+		return
+	}
+	var names []string
+	for _, rule := range set.Rules {
+		if rule.NeedsEnd() && rule.Mode != rules.Off {
+			names = append(names, rule.Name)
+		}
+	}
+	if set.Fleet != nil {
+		names = append(names, engine.FleetShedder)
+	}
+	if set.Worker != nil {
+		names = append(names, engine.WorkerShedder)
+	}
+	if names != nil {
+		a.Log.Warn("forward-auth never hears a request's end: count_status counts every attempt, "+
+			"cost_from_response stays at its estimate, and concurrency rules and shedders do not apply", "rules", names)
+	}
+}

@@ -1,0 +1,155 @@
+package server
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/headgate/headgate/internal/rules"
+)
+
+const (
+	maxBodyBytes = 1 << 20
+	maxMillis    = 366 * 24 * 60 * 60 * 1000
+)
+
+func badField(field, format string, args ...any) error {
+	return &rules.RequestError{Field: field, Problem: fmt.Sprintf(format, args...)}
+}
+
+// readBody decodes one JSON object, whatever the Content-Type. Its errors name
+// the field and never quote a value, which may be a secret.
+func readBody(w http.ResponseWriter, r *http.Request, into any) error {
+	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return err
+	} else if err != nil {
+		return badField("body", "stalled or was cut short")
+	}
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
+	if !bytes.HasPrefix(data, []byte("{")) {
+		return badField("body", "must be a JSON object, in UTF-8")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return explainJSON(err, into)
+	}
+	if decoder.InputOffset() < int64(len(data)) {
+		return badField("body", "goes on after the JSON object")
+	}
+	return nil
+}
+
+func explainJSON(err error, into any) error {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return badField(wrong.Field, "must be %s", describeType(wrong.Type))
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return badField("body", "is not valid JSON at byte %d", syntax.Offset)
+	}
+	// encoding/json has no type for this error.
+	if name, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
+		var known []string
+		for field := range reflect.TypeOf(into).Elem().Fields() {
+			known = append(known, field.Tag.Get("json"))
+		}
+		return badField("body", "has the unknown field %.130s; expected %s", name, strings.Join(known, ", "))
+	}
+	return badField("body", "ends before the JSON object does")
+}
+
+func describeType(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Int, reflect.Int64:
+		return "a whole number in range"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Map:
+		return "an object"
+	case reflect.Slice:
+		return "a string or an array of strings"
+	}
+	return "a string"
+}
+
+// text is a string that may also be written as a number or a boolean, as user
+// ids and costs often are. Null is the empty string.
+type text string
+
+func (t *text) UnmarshalJSON(data []byte) error {
+	switch data[0] {
+	case '"', 'n':
+		return json.Unmarshal(data, (*string)(t))
+	case '{', '[':
+		return &json.UnmarshalTypeError{Type: reflect.TypeFor[string]()}
+	}
+	*t = text(data)
+	// Some encoders write 60 as 60.0.
+	if whole, ok := strings.CutSuffix(string(data), ".0"); ok {
+		*t = text(whole)
+	}
+	return nil
+}
+
+// texts is a text or an array of them.
+type texts []string
+
+func (t *texts) UnmarshalJSON(data []byte) error {
+	items := make([]text, 1)
+	var err error
+	switch data[0] {
+	case 'n':
+		return nil
+	case '[':
+		err = json.Unmarshal(data, &items)
+	default:
+		err = items[0].UnmarshalJSON(data)
+	}
+	if err != nil {
+		return &json.UnmarshalTypeError{Type: reflect.TypeFor[texts]()}
+	}
+	*t = make(texts, len(items))
+	for i, item := range items {
+		(*t)[i] = string(item)
+	}
+	return nil
+}
+
+// whole is an integer that may also be written as 60.0.
+type whole int64
+
+func (n *whole) UnmarshalJSON(data []byte) error {
+	value, err := strconv.ParseInt(strings.TrimSuffix(string(data), ".0"), 10, 64)
+	if err != nil {
+		return &json.UnmarshalTypeError{Type: reflect.TypeFor[whole]()}
+	}
+	*n = whole(value)
+	return nil
+}
+
+// readMillis converts a field of milliseconds. A zero fallback makes it required.
+func readMillis(field string, millis *whole, fallback time.Duration) (time.Duration, error) {
+	if millis == nil && fallback > 0 {
+		return fallback, nil
+	}
+	if millis == nil || *millis < 1 || *millis > maxMillis {
+		return 0, badField(field, "must be from 1 to %d (366 days)", int64(maxMillis))
+	}
+	return time.Duration(*millis) * time.Millisecond, nil
+}
+
+func ceilMillis(d time.Duration) int64 {
+	millis := d.Milliseconds()
+	if d%time.Millisecond > 0 {
+		millis++
+	}
+	return millis
+}

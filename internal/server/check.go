@@ -1,0 +1,151 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+type checkRequest struct {
+	Rule *string `json:"rule"`
+	Key  texts   `json:"key"`
+
+	IP      string           `json:"ip"`
+	Method  string           `json:"method"`
+	Host    string           `json:"host"`
+	Path    string           `json:"path"`
+	Headers map[string]texts `json:"headers"`
+	Attrs   map[string]text  `json:"attrs"`
+	Cost    *whole           `json:"cost"`
+
+	Peek    bool   `json:"peek"`
+	Wait    bool   `json:"wait"`
+	Reserve bool   `json:"reserve"`
+	TTL     *whole `json:"ttl_ms"`
+}
+
+type ruleAnswer struct {
+	Allowed    bool   `json:"allowed"`
+	Reason     string `json:"reason,omitempty"`
+	Rule       string `json:"rule"`
+	Shadow     bool   `json:"shadow,omitempty"`
+	Remaining  int64  `json:"remaining"`
+	RetryAfter int64  `json:"retry_after_ms"`
+	ResetAfter int64  `json:"reset_after_ms"`
+	Delay      int64  `json:"delay_ms"`
+	Degraded   bool   `json:"degraded"`
+}
+
+type checkResponse struct {
+	ruleAnswer
+	Reservation string       `json:"reservation,omitempty"`
+	Rules       []ruleAnswer `json:"rules"`
+}
+
+func (a *api) check(w http.ResponseWriter, r *http.Request) error {
+	var request checkRequest
+	if err := readBody(w, r, &request); err != nil {
+		return err
+	}
+	ttl, err := readMillis("ttl_ms", request.TTL, defaultTTL)
+	if err != nil {
+		return err
+	}
+	ctx := r.Context()
+	v, err := a.decide(ctx, &request)
+	if err != nil {
+		return err
+	}
+	var waited time.Duration
+	if request.Wait {
+		waited = v.Delay
+		v.Wait(ctx)
+	}
+	var reservation string
+	if request.Reserve && v.Allowed {
+		reservation = handOff(ctx, v, ttl)
+	}
+	httpgate.SetHeaders(w.Header(), v)
+	writeJSON(w, v.Status(), renderVerdict(v, waited, reservation))
+	return nil
+}
+
+func (a *api) decide(ctx context.Context, request *checkRequest) (*engine.Verdict, error) {
+	intent, err := request.intent()
+	if err != nil {
+		return nil, err
+	}
+	described, err := request.describe()
+	switch {
+	case err != nil:
+		return nil, err
+	case request.Rule != nil:
+		return a.Engine.DecideKey(ctx, *request.Rule, request.Key, described, intent)
+	case request.Key != nil:
+		return nil, badField("rule", "is required with a key")
+	}
+	return a.Engine.Decide(ctx, described, intent)
+}
+
+func (c *checkRequest) intent() (engine.Intent, error) {
+	switch {
+	case c.Peek && (c.Wait || c.Reserve):
+		return 0, badField("peek", "charges nothing, so it cannot go with wait or reserve")
+	case c.TTL != nil && !c.Reserve:
+		return 0, badField("ttl_ms", "needs reserve")
+	case c.Peek:
+		return engine.Peek, nil
+	case c.Reserve:
+		return engine.Reserve, nil
+	}
+	return engine.Once, nil
+}
+
+func (c *checkRequest) describe() (*rules.Request, error) {
+	described := &rules.Request{Method: c.Method, Cost: (*int64)(c.Cost)}
+	if c.IP != "" {
+		if described.IP = rules.ParseAddr(c.IP); !described.IP.IsValid() {
+			return nil, badField("ip", "must be an IPv4 or IPv6 address")
+		}
+	}
+	if len(c.Headers) > 0 {
+		described.Header = make(http.Header, len(c.Headers))
+		for name, values := range c.Headers {
+			for _, value := range values {
+				described.Header.Add(name, value)
+			}
+		}
+	}
+	if len(c.Attrs) > 0 {
+		described.Attrs = make(map[string]string, len(c.Attrs))
+		for name, value := range c.Attrs {
+			described.Attrs[name] = string(value)
+		}
+	}
+	described.Host = cmp.Or(c.Host, described.Header.Get("Host"))
+	described.SetTarget(c.Path)
+	return described, nil
+}
+
+// renderVerdict leaves out of each delay what the server has already waited, so
+// that a caller can always sleep for delay_ms.
+func renderVerdict(v *engine.Verdict, waited time.Duration, reservation string) checkResponse {
+	render := func(rule string, a *engine.Answer) ruleAnswer {
+		return ruleAnswer{
+			Allowed: a.Allowed, Reason: a.Reason, Rule: rule, Remaining: a.Remaining, Degraded: a.Degraded,
+			RetryAfter: ceilMillis(a.RetryAfter), ResetAfter: ceilMillis(a.ResetAfter), Delay: ceilMillis(max(a.Delay-waited, 0)),
+		}
+	}
+	response := checkResponse{render(v.Name, &v.Answer), reservation, make([]ruleAnswer, len(v.Rules))}
+	for i := range v.Rules {
+		result := &v.Rules[i]
+		response.Rules[i] = render(result.Rule.Name, &result.Answer)
+		response.Rules[i].Shadow = result.Mode == rules.Shadow
+	}
+	return response
+}

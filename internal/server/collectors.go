@@ -1,0 +1,116 @@
+package server
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+// What one rule did with one request.
+const (
+	ruleAdmitted = iota
+	ruleDelayed
+	ruleRefused
+	ruleShadowRefused
+)
+
+var (
+	ruleOutcomes = [...]string{"admitted", "delayed", "refused", "shadow_refused"}
+
+	decisionsDesc = prometheus.NewDesc("headgate_decisions_total",
+		"What each rule did. A request that fits a rule but is refused by another is not counted under it.", []string{"rule", "outcome"}, nil)
+)
+
+type outcomeCounts [len(ruleOutcomes)]atomic.Uint64
+
+// ruleCounts reports the rules of the policy in force, and no others.
+type ruleCounts struct {
+	policy *rules.Live
+	byName sync.Map // of *outcomeCounts
+}
+
+func (c *ruleCounts) of(name string) *outcomeCounts {
+	counts, ok := c.byName.Load(name)
+	if !ok {
+		counts, _ = c.byName.LoadOrStore(name, new(outcomeCounts))
+	}
+	return counts.(*outcomeCounts)
+}
+
+func (c *ruleCounts) observe(v *engine.Verdict) {
+	for i := range v.Rules {
+		r, outcome := &v.Rules[i], ruleAdmitted
+		switch {
+		case r.Reason == engine.Canceled, r.Allowed && !v.Allowed:
+			continue
+		case !r.Allowed && r.Mode == rules.Shadow:
+			outcome = ruleShadowRefused
+		case !r.Allowed:
+			outcome = ruleRefused
+		case r.Delay > 0 && r.Mode == rules.Enforce:
+			outcome = ruleDelayed
+		}
+		c.of(r.Rule.Name)[outcome].Add(1)
+	}
+}
+
+func (c *ruleCounts) forgetRemoved() {
+	set := c.policy.Current()
+	for name := range c.byName.Range {
+		if set.Rule(name.(string)) == nil {
+			c.byName.Delete(name)
+		}
+	}
+}
+
+func (c *ruleCounts) Describe(out chan<- *prometheus.Desc) { out <- decisionsDesc }
+
+func (c *ruleCounts) Collect(out chan<- prometheus.Metric) {
+	for _, rule := range c.policy.Current().Rules {
+		counts := c.of(rule.Name)
+		expected := [...]bool{ruleAdmitted: true, ruleDelayed: rule.Paces(), ruleRefused: true, ruleShadowRefused: rule.Mode == rules.Shadow}
+		for outcome, label := range ruleOutcomes {
+			if count := counts[outcome].Load(); count > 0 || expected[outcome] {
+				out <- prometheus.MustNewConstMetric(decisionsDesc, prometheus.CounterValue, float64(count), rule.Name, label)
+			}
+		}
+	}
+}
+
+var (
+	keysDesc      = prometheus.NewDesc("headgate_keys", "Counters and blocks held in this process.", nil, nil)
+	bytesDesc     = prometheus.NewDesc("headgate_memory_bytes", "Memory that those take, out of --max-memory.", nil, nil)
+	evictionsDesc = prometheus.NewDesc("headgate_evictions_total", "Counters forgotten early, at --max-memory.", nil, nil)
+	nodesDesc     = prometheus.NewDesc("headgate_nodes", "Nodes between which limits are split without a store, or in an outage.", nil, nil)
+	degradedDesc  = prometheus.NewDesc("headgate_store_degraded", "1 while the store, or one of its shards, is failing.", nil, nil)
+	policyDesc    = prometheus.NewDesc("headgate_policy_info", "The version of the policy in force, as a label.", []string{"version"}, nil)
+	sheddingDesc  = prometheus.NewDesc("headgate_shedding_ratio", "Share of requests that the worker shedder turns away.", []string{"priority"}, nil)
+)
+
+// engineState reads its figures at each scrape.
+type engineState struct{ engine *engine.Engine }
+
+func (s engineState) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(s, out) }
+
+func (s engineState) Collect(out chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	stats, degraded := s.engine.Limiter().Stats(), 0.0
+	if stats.Degraded {
+		degraded = 1
+	}
+	gauge(keysDesc, float64(stats.Keys))
+	gauge(bytesDesc, float64(stats.Bytes))
+	gauge(nodesDesc, float64(stats.Nodes))
+	gauge(degradedDesc, degraded)
+	gauge(policyDesc, 1, s.engine.Policy().Version)
+	for _, priority := range priorities {
+		gauge(sheddingDesc, s.engine.Shedding(priority), priority.String())
+	}
+	out <- prometheus.MustNewConstMetric(evictionsDesc, prometheus.CounterValue, float64(stats.Evictions))
+}

@@ -1,0 +1,84 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"os"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+// NodeConfig holds a Node's parts.
+type NodeConfig struct {
+	Limiter *headgate.Limiter
+	Policy  *rules.Live
+	Log     *slog.Logger
+	// Version is the program's, for the metrics.
+	Version string
+	// Observe and Adjust are as in [engine.Config], and may be nil.
+	Observe func(*engine.Verdict)
+	Adjust  func(*rules.Match)
+}
+
+// A Node is what every listener of one server shares: an engine whose verdicts
+// and reloads are measured and logged.
+type Node struct {
+	Engine  *engine.Engine
+	Metrics *Metrics
+	Log     *slog.Logger
+
+	policy *rules.Live
+}
+
+// NewNode returns a Node. It starts no goroutine.
+func NewNode(config NodeConfig) *Node {
+	n := &Node{Metrics: newMetrics(config.Version, config.Policy), Log: config.Log, policy: config.Policy}
+	verbose := n.Log.Enabled(context.Background(), slog.LevelDebug)
+	n.Engine = engine.New(engine.Config{
+		Limiter: config.Limiter,
+		Policy:  config.Policy,
+		Adjust:  config.Adjust,
+		Observe: func(v *engine.Verdict) {
+			n.Metrics.observe(v)
+			if verbose {
+				n.logRefusals(v)
+			}
+			if config.Observe != nil {
+				config.Observe(v)
+			}
+		},
+	})
+	n.Metrics.watch(n.Engine)
+	return n
+}
+
+func (n *Node) logRefusals(v *engine.Verdict) {
+	for i := range v.Rules {
+		if r := &v.Rules[i]; !r.Allowed {
+			n.Log.Debug("refused", "rule", r.Rule.Name, "mode", r.Mode.String(), "key", r.Rule.MaskKey(r.Key),
+				"reason", r.Reason, "retry_after", r.RetryAfter.String())
+		}
+	}
+}
+
+// Limit returns a handler that passes to next the requests that the policy admits.
+func (n *Node) Limit(next http.Handler) http.Handler {
+	return &httpgate.Gate{Engine: n.Engine, Next: next, Logger: throttled(n.Log)}
+}
+
+// WatchPolicy reloads the policy when its file changes and on each signal,
+// until ctx ends.
+func (n *Node) WatchPolicy(ctx context.Context, signals <-chan os.Signal) {
+	n.policy.Watch(ctx, signals, func(inForce *rules.Set, err error) {
+		n.Metrics.reloaded(err)
+		if err != nil {
+			n.Log.Error("policy not reloaded; the last good one stays in force", "version", inForce.Version, "error", err)
+			return
+		}
+		n.Log.Info("policy reloaded", "version", inForce.Version, "rules", len(inForce.Rules))
+	})
+}
