@@ -89,16 +89,6 @@ func (g *group) addCheck(check *Check) error {
 	return nil
 }
 
-// refuses reports whether an Enforce item was refused.
-func (g *group) refuses() bool {
-	for i := range g.Items {
-		if g.Items[i].Op == store.Enforce && g.Results[i].Verdict != store.Fits {
-			return true
-		}
-	}
-	return false
-}
-
 // subset is a group of some items, under the same terms.
 func (g *group) subset(indexes []int) *group {
 	sub := newGroup()

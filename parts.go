@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/headgate/headgate/internal/algorithm"
 	"github.com/headgate/headgate/internal/store"
 )
 
@@ -55,7 +54,7 @@ func (l *Limiter) applyParts(ctx context.Context, g *group, parts [][]int) bool 
 	// A leaky bucket goes last, since taking its charge back voids its pacing.
 	var first, last [][]int
 	for _, part := range parts {
-		if slices.ContainsFunc(part, func(i int) bool { return g.Items[i].Limit.Kind == algorithm.LeakyBucket }) {
+		if slices.ContainsFunc(part, func(i int) bool { return g.Items[i].Limit.Kind.Queues() }) {
 			last = append(last, part)
 		} else {
 			first = append(first, part)
@@ -71,7 +70,7 @@ func (l *Limiter) applyParts(ctx context.Context, g *group, parts [][]int) bool 
 			}
 			g.absorb(sub, stage[i])
 		})
-		g.Refused = canceled.Load() || g.refuses()
+		g.Refused = canceled.Load() || g.Refuses()
 	}
 	if g.Refused {
 		l.takeBack(ctx, g)

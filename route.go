@@ -41,7 +41,7 @@ func (l *Limiter) prepare(ctx context.Context, g *group) {
 		g.GiveUp = now.Add(options.Patience)
 	}
 	if l.config.Clock != nil {
-		g.Now, g.HasNow = l.local.Now(), true
+		g.Now, g.Clock = l.local.Now(), l
 	}
 }
 
@@ -83,7 +83,7 @@ func (l *Limiter) fail(g *group, cause error) {
 	}
 	if len(local) > 0 {
 		sub := g.subset(local)
-		sub.Refused = g.Refused || g.refuses()
+		sub.Refused = g.Refused || g.Refuses()
 		l.applyLocal(sub)
 		g.absorb(sub, local)
 	}

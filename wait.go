@@ -116,7 +116,7 @@ func (w *wait) admit(ctx context.Context) (time.Duration, error) {
 
 // turnAfter is the least time until a refused request can go.
 func turnAfter(d Decision) time.Duration {
-	if d.Limit.def.kind == algorithm.LeakyBucket {
+	if d.Limit.def.kind.Queues() {
 		return max(d.RetryAfter, d.ResetAfter)
 	}
 	return d.RetryAfter

@@ -26,6 +26,9 @@ func (k Kind) String() string { return kindNames[k] }
 // IsBucket reports whether use drains continuously.
 func (k Kind) IsBucket() bool { return k == TokenBucket || k == LeakyBucket }
 
+// Queues reports whether an admitted request must wait its turn.
+func (k Kind) Queues() bool { return k == LeakyBucket }
+
 // HasLedger reports whether a counter lists its charges one by one.
 func (k Kind) HasLedger() bool { return k == SlidingLog || k == Concurrency }
 

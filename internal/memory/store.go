@@ -94,7 +94,8 @@ func (s *Store) saveGroup(items []store.Item, counters []store.Counter, places [
 		item, shard := &items[i], &s.shards[s.shardIndex(items[i].ID)]
 		if item.Op == store.Block {
 			shard.saveBlock(item, &counters[i])
-		} else if item.Op != store.Reset && counters[i].Changed {
+		}
+		if item.Op != store.Reset && counters[i].Changed {
 			shard.save(item, &counters[i], places[i])
 		}
 	}

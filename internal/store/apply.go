@@ -29,15 +29,25 @@ func (g *Group) Apply(counters []Counter) {
 		default:
 			item.correct(counter)
 		}
-		item.Report(counter, result)
+		item.report(counter, result)
 	}
+}
+
+// Refuses reports whether the results refuse an Enforce item.
+func (g *Group) Refuses() bool {
+	for i := range g.Items {
+		if g.Items[i].Op == Enforce && g.Results[i].Verdict != Fits {
+			return true
+		}
+	}
+	return false
 }
 
 // Decide is [Group.Apply] for a group of one item that decides.
 func (item *Item) Decide(c *Counter, result *Result) {
 	item.judge(c, result)
 	item.charge(c, result, true)
-	item.Report(c, result)
+	item.report(c, result)
 }
 
 // judge says whether the cost fits, and how long it would wait.
@@ -48,7 +58,7 @@ func (item *Item) judge(c *Counter, result *Result) {
 		return
 	}
 	wait, delay := limit.Wait(&c.Counter, item.Cost), int64(0)
-	if limit.Kind == algorithm.LeakyBucket {
+	if limit.Kind.Queues() {
 		delay = limit.UntilEmpty(&c.Counter)
 		wait = max(wait, delay-item.Time)
 	}
@@ -85,12 +95,12 @@ func (item *Item) correct(c *Counter) {
 	case Reset:
 		c.Counter = algorithm.Counter{State: algorithm.Fresh(c.At), Changed: true}
 	case Block:
-		c.BlockedUntil = max(c.BlockedUntil, c.At+item.Time)
+		c.BlockedUntil, c.Changed = max(c.BlockedUntil, c.At+item.Time), true
 	}
 }
 
-// Report fills in what a result says of the counter after the call.
-func (item *Item) Report(c *Counter, result *Result) {
+// report fills in what a result says of the counter after the call.
+func (item *Item) report(c *Counter, result *Result) {
 	result.Changed = c.Changed
 	result.Remaining = item.Limit.Remaining(&c.Counter)
 	result.ResetAfter = item.Limit.UntilEmpty(&c.Counter)

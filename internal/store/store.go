@@ -79,9 +79,9 @@ type Group struct {
 // Request is a [Group] on its way to a shared store.
 type Request struct {
 	Group
-	// Now replaces the store's clock if HasNow is set.
-	Now    int64
-	HasNow bool
+	// Now replaces the store's time if Clock, which says whose reading it is, is set.
+	Now   int64
+	Clock any
 	// Partial says that the group has other parts, whose answers also count.
 	Partial bool
 	// Deadline is when the store counts as having failed.

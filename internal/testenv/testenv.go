@@ -3,7 +3,6 @@ package testenv
 
 import (
 	"cmp"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,15 +41,4 @@ func Sample(t testing.TB, name string) string {
 		t.Skipf("no sample %s: set HEADGATE_SAMPLES to the folder that holds it", name)
 	}
 	return path
-}
-
-// FreeAddr gives a loopback address on which nothing listens.
-func FreeAddr(t testing.TB) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
 }

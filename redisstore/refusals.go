@@ -1,0 +1,109 @@
+package redisstore
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/store"
+)
+
+const (
+	// refusalLife is how long another node's refund or reset can go unseen.
+	refusalLife    = 250 * time.Millisecond
+	refusalSlots   = 4096
+	versionStripes = 16384
+)
+
+// refusals answers repeats of a refused request without Redis. It keeps the
+// counters that the request found and judges them again at the present time, so
+// its answers are those that Redis would give if nobody had written since.
+type refusals struct {
+	slots [refusalSlots]atomic.Pointer[refusal]
+	// versions rise with this node's writes. Counters share them, which at worst
+	// costs a call.
+	versions [versionStripes]atomic.Uint32
+}
+
+type refusal struct {
+	items    []item
+	counters []store.Counter
+	moment
+	until int64 // by the store's clock
+}
+
+// moment is when a reply was made, by the store's clock and by this node's.
+type moment struct {
+	clock          any
+	now            int64
+	sent, received time.Time
+}
+
+func (r *refusals) version(id store.CounterID) *atomic.Uint32 {
+	return &r.versions[id.Lo%versionStripes]
+}
+
+func (r *refusals) slot(items []store.Item) *atomic.Pointer[refusal] {
+	var hash uint64
+	for i := range items {
+		hash = hash*31 + items[i].ID.Hi + uint64(items[i].Cost)
+	}
+	return &r.slots[hash%refusalSlots]
+}
+
+// stamp notes the versions of items that are about to be sent.
+func (r *refusals) stamp(items []item) {
+	for i := range items {
+		items[i].version = r.version(items[i].ID).Load()
+	}
+}
+
+func (r *refusals) forget(id store.CounterID) { r.version(id).Add(1) }
+
+func (r *refusals) forgetAll(items []item) {
+	for i := range items {
+		r.forget(items[i].ID)
+	}
+}
+
+// remember keeps a group that changed nothing, if it was refused.
+func (r *refusals) remember(items []item, group *store.Group, counters []store.Counter, when moment) {
+	unfit := func(one store.Item) bool { return one.Op >= store.Force || one.Limit.Kind == algorithm.Concurrency }
+	if !group.Refuses() || slices.ContainsFunc(group.Items, unfit) {
+		return
+	}
+	kept := &refusal{slices.Clone(items), slices.Clone(counters), when, when.now + refusalLife.Microseconds()}
+	for i := range counters {
+		if log, ok := counters[i].Ledger.(*summary); ok && log.units > 0 {
+			kept.until = min(kept.until, log.oldestExpires)
+		}
+	}
+	r.slot(group.Items).Store(kept)
+}
+
+// answer reports whether it filled the request's results.
+func (r *refusals) answer(request *store.Request) bool {
+	kept := r.slot(request.Items).Load()
+	if kept == nil || len(kept.items) != len(request.Items) || kept.clock != request.Clock || request.Partial {
+		return false
+	}
+	for i := range kept.items {
+		if one := &kept.items[i]; !sameItem(&one.Item, &request.Items[i]) || r.version(one.ID).Load() != one.version {
+			return false
+		}
+	}
+	elapsed, now := time.Since(kept.received), request.Now
+	if kept.clock == nil {
+		now = kept.now + elapsed.Microseconds()
+	}
+	if now < kept.now || now >= kept.until || elapsed+kept.received.Sub(kept.sent) >= refusalLife {
+		return false
+	}
+	counters := append(make([]store.Counter, 0, 4), kept.counters...)
+	for i := range counters {
+		request.Items[i].Limit.Advance(&counters[i].Counter, now)
+	}
+	request.Apply(counters)
+	return request.Refuses()
+}

@@ -1,0 +1,160 @@
+package redisstore
+
+import (
+	"context"
+	"embed"
+	"encoding/binary"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/store"
+)
+
+//go:embed lua/*.lua
+var luaFiles embed.FS
+
+var (
+	decideSource = joinLua("numbers", "bucket", "fixed_window", "sliding_counter", "sliding_log", "concurrency", "decide")
+	// Boxed once, as they are in every command.
+	decideByHash   = [2]any{"evalsha", redis.NewScript(decideSource).Hash()}
+	decideBySource = [2]any{"eval", decideSource}
+)
+
+func joinLua(names ...string) string {
+	var source strings.Builder
+	for _, name := range names {
+		text, err := luaFiles.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err) // it is embedded
+		}
+		source.Write(text)
+	}
+	return source.String()
+}
+
+// The flags of a group, as decide.lua reads them.
+const (
+	flagRefused = 1
+	flagGuarded = 2
+)
+
+// script is one run of decide.lua, for some calls of a batch.
+type script struct {
+	calls []*call
+	args  []any
+	cmd   *redis.StringCmd
+}
+
+// once keeps go-redis from sending a command again after a lost reply, which
+// would charge twice.
+type once struct{ *redis.StringCmd }
+
+func (once) NoRetry() bool { return true }
+
+func (s *script) command(ctx context.Context, verb [2]any) redis.Cmder {
+	if s.cmd != nil {
+		s.args = slices.Clone(s.args) // a client's hook may have kept the last command
+	}
+	copy(s.args, verb[:])
+	s.cmd = redis.NewStringCmd(ctx, s.args...)
+	s.cmd.SetFirstKeyPos(3)
+	return once{s.cmd}
+}
+
+// check is what items that differ only in their key have in common.
+type check struct {
+	limit      *store.Limit
+	name       limitDigest
+	op         store.Op
+	cost, time int64
+	lease      algorithm.Lease
+}
+
+// encoder writes the arguments of decide.lua. Its memory is used again.
+type encoder struct {
+	counters map[store.CounterID]byte
+	checks   []check
+	plan     []byte
+	steps    []byte
+}
+
+// encode sets a script's arguments. Calendar windows are listed around the time near.
+func (e *encoder) encode(names *names, b *batch, s *script, near int64) {
+	if e.counters == nil {
+		e.counters = map[store.CounterID]byte{}
+	}
+	clear(e.counters)
+	e.checks, e.steps = e.checks[:0], e.steps[:0]
+	now := int64(-1)
+	if b.clock != nil {
+		now, near = b.now, b.now
+	}
+	e.plan = appendNumbers(e.plan[:0], now)
+
+	s.cmd, s.args = nil, make([]any, 3, 5+len(s.calls))
+	for _, c := range s.calls {
+		size, extra := byte(c.size), byte(0)
+		if b.isSimple(c) {
+			size, extra = 0, byte(c.count-c.left)
+		} else {
+			extra = flagIf(c.refused, flagRefused) | flagIf(c.guarded, flagGuarded)
+		}
+		items := b.itemsOf(c)
+		for i := range items {
+			number := e.checkNumber(&items[i].Item, near)
+			counter := e.counters[items[i].ID]
+			if counter == 0 {
+				s.args = append(s.args, names.counter(items[i].key, e.checks[number-1].name))
+				counter = byte(len(s.args) - 3)
+				e.counters[items[i].ID] = counter
+			}
+			e.steps = append(e.steps, counter, byte(number), size, extra)
+		}
+	}
+	s.args[2] = len(s.args) - 3
+	s.args = append(s.args, string(e.plan), string(e.steps))
+}
+
+func flagIf(set bool, flag byte) byte {
+	if set {
+		return flag
+	}
+	return 0
+}
+
+// checkNumber adds an item's check to the plan if it is new. Numbers start at 1.
+func (e *encoder) checkNumber(one *store.Item, near int64) int {
+	for i := len(e.checks) - 1; i >= 0; i-- {
+		if c := &e.checks[i]; c.limit == one.Limit && c.op == one.Op && c.cost == one.Cost && c.time == one.Time && c.lease == one.Lease {
+			return i + 1
+		}
+	}
+	limit := one.Limit
+	e.checks = append(e.checks, check{limit, digestLimit(limit.Identity), one.Op, one.Cost, one.Time, one.Lease})
+	period := limit.Period
+	if limit.Calendar != nil {
+		period = 0
+	}
+	e.plan = appendNumbers(append(e.plan, byte(limit.Kind), byte(one.Op)), limit.Rate, period, limit.Capacity, one.Cost, one.Time)
+	if limit.Kind == algorithm.Concurrency {
+		e.plan = appendNumbers(append(e.plan, one.Lease.ID[:]...), one.Lease.Life)
+	}
+	if limit.Calendar != nil {
+		start, end := limit.Window(near)
+		before, _ := limit.Window(start - 1)
+		_, after := limit.Window(end)
+		e.plan = appendNumbers(e.plan, before, start, end, after)
+	}
+	return len(e.checks)
+}
+
+func appendNumbers(to []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		to = binary.LittleEndian.AppendUint64(to, math.Float64bits(float64(n)))
+	}
+	return to
+}
