@@ -1,6 +1,7 @@
 package httplimit_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 	"net/http"
@@ -32,6 +33,33 @@ func ExampleLimit() {
 }
 
 func ExamplePolicy() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	limiter := headgate.New(headgate.Config{})
+	defer limiter.Close()
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", func(http.ResponseWriter, *http.Request) {})
+
+	p, err := policy.Load("testdata/policy.yaml")
+	if err != nil {
+		panic(err)
+	}
+	go p.Watch(ctx, nil)
+
+	handler := httplimit.Policy(limiter, p)(mux)
+
+	for _, path := range []string{"/api/orders", "/api/orders", "/about"} {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+		fmt.Println(path, w.Code)
+	}
+	// Output:
+	// /api/orders 200
+	// /api/orders 429
+	// /about 200
+}
+
+func ExampleWithAttrs() {
 	p, err := policy.Parse("policy.yaml", []byte(`
 rules:
   - name: api

@@ -1,0 +1,5 @@
+rules:
+  - name: api
+    match: {path: /api/*}
+    key: ip
+    rate: 1/min
