@@ -21,6 +21,9 @@ import (
 type commands struct {
 	Serve    serveCmd    `cmd:"" help:"Limit traffic as a reverse proxy, and answer other programs' questions."`
 	Validate validateCmd `cmd:"" help:"Check a policy."`
+	Replay   replayCmd   `cmd:"" help:"Show whom a policy would have refused, from access logs."`
+	Compare  compareCmd  `cmd:"" help:"Run access logs or a scenario through all five algorithms."`
+	Advise   adviseCmd   `cmd:"" help:"Recommend an algorithm, and numbers from access logs."`
 	Version  versionCmd  `cmd:"" help:"Print the version."`
 }
 

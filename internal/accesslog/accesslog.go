@@ -112,10 +112,10 @@ func (l *Lines) merge(other Lines) {
 	l.First = append(l.First, other.First[:min(len(other.First), linesKept-len(l.First))]...)
 }
 
-// Read merges the logs at paths by time and calls visit for every request.
-// Ties keep the order of the files and of their lines. Parsing runs beside
-// visit, on another goroutine.
-func Read(ctx context.Context, paths []string, options Options, visit func(*Record)) (*Summary, error) {
+// Read merges the logs at paths by time and calls visit for every request,
+// until it fails. Ties keep the order of the files and of their lines. Parsing
+// runs beside visit, on another goroutine.
+func Read(ctx context.Context, paths []string, options Options, visit func(*Record) error) (*Summary, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no log to read: name a file, or - for standard input")
 	}
@@ -127,6 +127,8 @@ func Read(ctx context.Context, paths []string, options Options, visit func(*Reco
 		return nil, err
 	}
 
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	var summary *Summary
 	batches := make(chan []*Record, 4)
 	go func() {
@@ -142,7 +144,9 @@ func Read(ctx context.Context, paths []string, options Options, visit func(*Reco
 				return summary, err
 			}
 			for _, record := range batch {
-				visit(record)
+				if err := visit(record); err != nil {
+					return nil, err
+				}
 			}
 		}
 	}

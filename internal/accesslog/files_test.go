@@ -132,7 +132,7 @@ func TestCancellingEndsAReadThatWaitsForInput(t *testing.T) {
 	defer out.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Read(ctx, []string{Stdin}, Options{Stdin: in}, func(*Record) {}); !errors.Is(err, context.Canceled) {
+	if _, err := Read(ctx, []string{Stdin}, Options{Stdin: in}, func(*Record) error { return nil }); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -183,7 +183,10 @@ func TestMergingEqualsAStableSort(t *testing.T) {
 		var read, total int64
 		// One second more than the disorder, so that ties at the window's edge keep their order too.
 		options := Options{Extra: []Extra{{Name: "key"}}, Window: 11 * time.Second, Progress: func(r, t int64) { read, total = r, t }}
-		summary, err := Read(t.Context(), paths, options, func(r *Record) { got = append(got, line{r.Micros, r.Extra[0]}) })
+		summary, err := Read(t.Context(), paths, options, func(r *Record) error {
+			got = append(got, line{r.Micros, r.Extra[0]})
+			return nil
+		})
 		if err != nil || !slices.Equal(got, all) || summary.Late.Count != 0 || len(summary.Files) != len(paths) {
 			rt.Fatalf("got %v, %+v, %v\nwant %v", got, summary, err, all)
 		}

@@ -18,10 +18,11 @@ func readText(t *testing.T, text string, options Options) ([]string, *Summary, e
 func readPaths(t *testing.T, options Options, paths ...string) ([]string, *Summary, error) {
 	t.Helper()
 	var lines []string
-	summary, err := Read(t.Context(), paths, options, func(r *Record) {
+	summary, err := Read(t.Context(), paths, options, func(r *Record) error {
 		at := time.UnixMicro(r.Micros).UTC().Format("2006-01-02 15:04:05.999999")
 		fields := append([]string{at, r.IP, r.Method, r.Host, r.Target, strconv.Itoa(r.Status)}, r.Extra...)
 		lines = append(lines, strings.Join(fields, "|"))
+		return nil
 	})
 	return lines, summary, err
 }

@@ -23,7 +23,7 @@ func FuzzRead(f *testing.F) {
 			{Name: "header.user-agent"}, {Name: "attr.key"}, {Name: "cost", Number: true},
 		}}
 		var requests, previous int64
-		summary, err := Read(t.Context(), []string{Stdin}, options, func(r *Record) {
+		summary, err := Read(t.Context(), []string{Stdin}, options, func(r *Record) error {
 			if r.Micros < previous || r.Micros > latest {
 				t.Errorf("time %d follows %d", r.Micros, previous)
 			}
@@ -31,6 +31,7 @@ func FuzzRead(f *testing.F) {
 				t.Errorf("cost %q", r.Extra[2])
 			}
 			requests, previous = requests+1, r.Micros
+			return nil
 		})
 		if err == nil && (requests == 0 || summary.Requests != requests || summary.Files[0].Requests != requests) {
 			t.Errorf("%d requests, yet %+v", requests, summary)

@@ -50,6 +50,14 @@ func (s *Set) Trusts(peer netip.Addr) bool {
 	return s.trusted.contains(peer) || (s.trustsUnix && !peer.IsValid())
 }
 
+// ClientIPHeader names the header that ClientIP reads. It is empty if the policy trusts no proxy.
+func (s *Set) ClientIPHeader() string {
+	if len(s.trusted) == 0 && !s.trustsUnix {
+		return ""
+	}
+	return s.clientIPHeader
+}
+
 // ForwardedClientIP is ClientIP for forward-auth, where peer is trusted and the
 // last address of X-Forwarded-For is the one that connected to it.
 func (s *Set) ForwardedClientIP(peer string, header http.Header) netip.Addr {

@@ -1,0 +1,217 @@
+package replay
+
+import (
+	"context"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/accesslog"
+	"github.com/headgate/headgate/internal/limits"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+const (
+	algorithms = 5
+	// slidingLog is exact, so the others are measured against it.
+	slidingLog = "sliding_log"
+)
+
+// A Comparison is what each algorithm would have done to the same requests.
+type Comparison struct {
+	Traffic
+	Rate     string    `json:"rate"`
+	Burst    int64     `json:"burst"`
+	Scenario *Scenario `json:"scenario,omitempty"`
+	Keys     int       `json:"keys"`
+	// KeysRefused counts the keys that at least one algorithm refused.
+	KeysRefused int               `json:"keys_refused"`
+	Algorithms  []AlgorithmResult `json:"algorithms"`
+	Clients     []ComparedClient  `json:"clients"`
+	// Chart and CloseUp have a series for each algorithm. They show an admitted
+	// request when it goes through, which may be after a queue.
+	Chart   *Chart `json:"-"`
+	CloseUp *Chart `json:"-"`
+}
+
+// An AlgorithmResult is one row of a comparison.
+type AlgorithmResult struct {
+	Algorithm   string `json:"algorithm"`
+	Admitted    int64  `json:"admitted"`
+	Refused     int64  `json:"refused"`
+	KeysRefused int    `json:"keys_refused"`
+	// Peak is the most units of one key that went through within any one period.
+	Peak int64 `json:"peak"`
+	Delays
+	// MemoryBytes is the most that the counters in use took at one time, in process.
+	MemoryBytes int64 `json:"memory_bytes"`
+	// Differing counts the verdicts that are not the sliding log's; DifferingShare is from 0 to 1.
+	Differing      int64   `json:"differing"`
+	DifferingShare float64 `json:"differing_share"`
+}
+
+// A ComparedClient is a key that some algorithm refused, with the refusals of each.
+type ComparedClient struct {
+	Key      string           `json:"key"`
+	Requests int64            `json:"requests"`
+	Refused  map[string]int64 `json:"refused"`
+}
+
+type contender struct {
+	limit   headgate.Limit
+	result  AlgorithmResult
+	refused refusals
+	peak    peakMeter
+	memory  memoryMeter
+}
+
+// A contest puts each request to all five algorithms.
+type contest struct {
+	clock      Clock
+	limiter    *headgate.Limiter
+	contenders [algorithms]contender
+	reference  int
+	requests   census
+	refused    refusals // by any algorithm, once for each
+	timelines  *timelines
+	closeUp    *closeUp
+}
+
+// newContest gives both buckets the same room: burst, or the rate's number if that is 0.
+func newContest(rate headgate.Rate, burst int64, options Options) (*contest, error) {
+	if burst == 0 {
+		burst = rate.Units()
+	}
+	c := &contest{requests: census{}, reference: slices.Index(limits.Algorithms, slidingLog)}
+	for i, algorithm := range limits.Algorithms {
+		limit, err := limits.Build(algorithm, algorithm, rate, burst, max(burst-1, 0))
+		if err != nil {
+			return nil, err
+		}
+		c.contenders[i] = contender{
+			limit:  limit,
+			result: AlgorithmResult{Algorithm: algorithm},
+			peak:   peakMeter{period: rate.Period().Microseconds(), byKey: map[uint64]*passages{}},
+			memory: memoryMeter{algorithm: algorithm, expires: map[uint64]int64{}},
+		}
+	}
+	if options.Charts {
+		c.timelines, c.closeUp = newTimelines(algorithms), newCloseUp(rate.Period())
+	}
+	c.limiter = c.clock.NewLimiter()
+	return c, nil
+}
+
+// Compare runs the selected requests of some logs through all five algorithms.
+func Compare(ctx context.Context, logs Logs, selection Selection, rate headgate.Rate, burst int64, options Options) (*Comparison, error) {
+	c, err := newContest(rate, burst, options)
+	if err != nil {
+		return nil, err
+	}
+	defer c.limiter.Close()
+	traffic, err := selection.Each(ctx, logs, func(hit Hit) error { return c.judge(ctx, hit) })
+	if err != nil {
+		return nil, err
+	}
+	var compared []headgate.Limit
+	for i := range c.contenders {
+		compared = append(compared, c.contenders[i].limit)
+	}
+	traffic.Caveat(compared...)
+	comparison := c.finish(traffic, &options)
+	if traffic.Last.Sub(traffic.First)/10 > rate.Period() {
+		comparison.CloseUp = c.closeUp.chart()
+	}
+	return comparison, nil
+}
+
+// Compare runs the scenario through all five algorithms.
+func (s *Scenario) Compare(ctx context.Context, rate headgate.Rate, burst int64, options Options) (*Comparison, error) {
+	c, err := newContest(rate, burst, options)
+	if err != nil {
+		return nil, err
+	}
+	defer c.limiter.Close()
+	times, err := s.times(rate)
+	if err != nil {
+		return nil, err
+	}
+	for _, at := range times {
+		if err := c.judge(ctx, Hit{Micros: at, Cost: 1}); err != nil {
+			return nil, err
+		}
+	}
+	sent := int64(len(times))
+	comparison := c.finish(&Traffic{Matched: sent, Input: Input{
+		Requests: sent, First: time.UnixMicro(times[0]).UTC(), Last: time.UnixMicro(times[sent-1]).UTC(),
+		Files: []accesslog.File{}, SkippedLines: []accesslog.Line{}, Notes: []string{},
+	}}, &options)
+	comparison.Scenario = s
+	return comparison, nil
+}
+
+func (c *contest) judge(ctx context.Context, hit Hit) error {
+	c.clock.Set(hit.Micros)
+	c.closeUp.advance(hit.Micros)
+	c.requests.add(hit.Key)
+	key := maphash.String(censusSeed, hit.Key)
+	var allowed [algorithms]bool
+	for i := range c.contenders {
+		k := &c.contenders[i]
+		d := c.limiter.AllowN(ctx, k.limit, hit.Key, hit.Cost)
+		if d.Err != nil {
+			return d.Err
+		}
+		count, delay := refused, d.Delay.Microseconds()
+		if allowed[i] = d.Allowed; d.Allowed {
+			count = admitted
+			k.result.Admitted++
+			k.result.add(d.Delay)
+			k.peak.add(key, hit.Micros, delay, hit.Cost)
+			k.memory.add(key, hit.Micros, hit.Micros+d.ResetAfter.Microseconds())
+		} else {
+			k.refused.add(hit.Key, hit.Micros)
+			c.refused.add(hit.Key, hit.Micros)
+		}
+		c.timelines.add(i, hit.Micros+delay, count)
+		c.closeUp.add(i, hit.Micros+delay, count)
+	}
+	for i := range c.contenders {
+		if allowed[i] != allowed[c.reference] {
+			c.contenders[i].result.Differing++
+		}
+	}
+	return nil
+}
+
+func (c *contest) finish(traffic *Traffic, options *Options) *Comparison {
+	bucket := c.contenders[0].limit
+	comparison := &Comparison{
+		Traffic: *traffic, Rate: bucket.Rate().String(), Burst: bucket.Capacity(),
+		Keys: len(c.requests), KeysRefused: len(c.refused.byKey), Clients: []ComparedClient{}, Chart: c.timelines.chart(),
+	}
+	for i := range c.contenders {
+		k := &c.contenders[i]
+		k.result.Refused, k.result.KeysRefused = k.refused.total, len(k.refused.byKey)
+		k.result.Peak, k.result.MemoryBytes = k.peak.peak, k.memory.peak
+		k.result.DifferingShare = float64(k.result.Differing) / float64(traffic.Matched)
+		comparison.Algorithms = append(comparison.Algorithms, k.result)
+	}
+	if traffic.rule != nil {
+		comparison.Clients = c.clients(traffic.rule, options)
+	}
+	return comparison
+}
+
+func (c *contest) clients(rule *rules.Rule, options *Options) []ComparedClient {
+	clients := []ComparedClient{}
+	for _, refused := range c.refused.most(options.Top) {
+		client := ComparedClient{options.show(rule, refused.key), c.requests.of(refused.key), map[string]int64{}}
+		for i := range c.contenders {
+			client.Refused[c.contenders[i].result.Algorithm] = c.contenders[i].refused.of(refused.key)
+		}
+		clients = append(clients, client)
+	}
+	return clients
+}

@@ -1,0 +1,159 @@
+package replay
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/accesslog"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+// Input describes the traffic behind a result, and what to bear in mind about it. All its text is printable.
+type Input struct {
+	Requests     int64            `json:"requests"`
+	Skipped      int64            `json:"skipped"`
+	Late         int64            `json:"late"`
+	First        time.Time        `json:"first"`
+	Last         time.Time        `json:"last"`
+	Files        []accesslog.File `json:"files"`
+	SkippedLines []accesslog.Line `json:"skipped_lines"`
+	Notes        []string         `json:"notes"`
+}
+
+const noRetries = "Retries are not modelled: every request is judged at the time it was logged, " +
+	"whereas a client that is refused may try again, slow down or leave."
+
+func newInput(s *accesslog.Summary, fields accesslog.Fields) Input {
+	in := Input{
+		Requests: s.Requests, Skipped: s.Skipped.Count, Late: s.Late.Count, First: s.First, Last: s.Last,
+		Files: s.Files, SkippedLines: []accesslog.Line{}, Notes: []string{},
+	}
+	for i := range in.Files {
+		in.Files[i].Name = printable(in.Files[i].Name)
+	}
+	for _, line := range s.Skipped.First {
+		line.File, line.Text = printable(line.File), printable(line.Text)
+		in.SkippedLines = append(in.SkippedLines, line)
+	}
+	if s.Late.Count > 0 {
+		first := s.Late.First[0]
+		in.notef("%s came too far out of order and counted as sent at the newest time so far, first %s:%d. --window %s puts all in order.",
+			Count(s.Late.Count, "line"), printable(first.File), first.Number, s.WindowNeeded())
+	}
+	if s.BadNumbers.Count > 0 {
+		first := s.BadNumbers.First[0]
+		in.notef("%s could not be read, first at %s:%d, where %s: %q. A request with no readable cost costs 1.",
+			Count(s.BadNumbers.Count, "cost"), printable(first.File), first.Number, first.Reason, first.Text)
+	}
+	if s.Present["cost"] && len(fields["cost"]) == 0 {
+		in.notef(`The column "cost" gives each request's cost. --field cost= leaves it out.`)
+	}
+	if s.Last.Year() < 1974 {
+		in.notef("The times are small numbers, read as an offset from 1970; --time-format sets their unit, by default seconds.")
+	}
+	return in
+}
+
+func (in *Input) notef(format string, args ...any) {
+	in.Notes = append(in.Notes, fmt.Sprintf(format, args...))
+}
+
+// keyGaps counts the requests that lacked a rule's key, and remembers what became of them.
+type keyGaps struct {
+	missing  int64
+	standing rules.Standing
+}
+
+func (g *keyGaps) add(m *rules.Match) {
+	if m.KeyMissing && m.Standing != rules.Unlimited {
+		g.missing, g.standing = g.missing+1, m.Standing
+	}
+}
+
+// noteKey says that a key is not in the log, and what was done instead.
+func (in *Input) noteKey(subject string, rule *rules.Rule, gaps keyGaps, matched int64, s *accesslog.Summary) {
+	if gaps.missing == 0 {
+		return
+	}
+	outcome := "counted by address instead"
+	switch {
+	case gaps.standing == rules.Skipped:
+		outcome = "let through uncounted"
+	case gaps.standing == rules.Keyless:
+		outcome = "refused"
+	case !s.Present["ip"] || slices.Equal(rule.KeyAttributes(), []string{"ip"}):
+		outcome = "counted as one client"
+	}
+	key := printable(strings.Join(rule.KeyAttributes(), ", "))
+	if gaps.missing == matched {
+		in.notef("%s (%s) is not in the log, so all requests were %s. If a column holds it, pass --field key=COLUMN.", subject, key, outcome)
+	} else {
+		in.notef("%s (%s) is missing from %s of %s, which were %s.", subject, key, humanize.Comma(gaps.missing), Count(matched, "request"), outcome)
+	}
+}
+
+// noteResolution warns when requests that the log puts at one instant make a
+// difference: when a limit forgets a full load within ten steps of the timestamps.
+func (in *Input) noteResolution(subject string, s *accesslog.Summary, limits ...headgate.Limit) {
+	if s.Resolution >= time.Second && slices.ContainsFunc(limits, func(l headgate.Limit) bool { return tooCoarse(s.Resolution, l) }) {
+		step := "one-second"
+		if s.Resolution > time.Second {
+			step = "one-minute"
+		}
+		in.notef("The log's %s timestamps are too coarse for %s (%s): requests that were spread out seem to arrive at once, "+
+			"so the refusals may be far off. Log times with milliseconds.", step, subject, limits[0].Rate())
+	}
+}
+
+func tooCoarse(resolution time.Duration, limit headgate.Limit) bool {
+	rate := limit.Rate()
+	if rate.Units() == 0 || limit.Algorithm() == "fixed_window" && rate.Period()%resolution == 0 {
+		return false
+	}
+	memory := rate.Period().Seconds() * float64(limit.Capacity()) / float64(rate.Units())
+	return memory < 10*resolution.Seconds()
+}
+
+// absent returns those of the attributes for which the log has no value at all.
+func absent(attributes []string, s *accesslog.Summary) string {
+	attributes = slices.DeleteFunc(attributes, func(attribute string) bool {
+		switch family, _, _ := strings.Cut(attribute, "."); family {
+		case "path", "query":
+			return s.Present["path"] || s.Present[attribute]
+		case "cookie":
+			return s.Present["header.cookie"] || s.Present[attribute]
+		}
+		return s.Present[attribute]
+	})
+	return printable(strings.Join(attributes, ", "))
+}
+
+// Count writes a number of things, such as "1,200 requests".
+func Count(n int64, thing string) string {
+	return humanize.Comma(n) + " " + english.PluralWord(int(min(n, 2)), thing, "")
+}
+
+// printable escapes what could drive a terminal, and cuts text that is too long to read.
+func printable(text string) string {
+	const longest = 200
+	var out strings.Builder
+	for _, r := range text {
+		switch {
+		case out.Len() >= longest:
+			return out.String() + "…"
+		case unicode.IsPrint(r):
+			out.WriteRune(r)
+		default:
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
