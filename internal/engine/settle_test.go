@@ -2,10 +2,13 @@ package engine
 
 import (
 	"errors"
+	"log/slog"
 	"testing"
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/redisstore"
 )
 
 // onEachStore gives test two nodes that share a store and a policy.
@@ -13,6 +16,17 @@ func onEachStore(t *testing.T, text string, test func(t *testing.T, a, b *Engine
 	t.Run("memory", func(t *testing.T) {
 		l := newLimiter(t, headgate.Config{Clock: stoppedClock})
 		test(t, engineOn(l, text), engineOn(l, text))
+	})
+	t.Run("redis", func(t *testing.T) {
+		url := redistest.Start(t).URL()
+		node := func() *Engine {
+			store := must(redisstore.Open(url, redisstore.Options{Logger: slog.New(slog.DiscardHandler)}))
+			t.Cleanup(func() { store.Close() })
+			return engineOn(newLimiter(t, headgate.Config{
+				Store: store, Clock: stoppedClock, Timeout: 30 * time.Second, OnFailure: headgate.FailClosed,
+			}), text)
+		}
+		test(t, node(), node())
 	})
 }
 
