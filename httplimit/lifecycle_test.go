@@ -80,7 +80,7 @@ func TestALongStreamKeepsItsSlot(t *testing.T) {
 }
 
 func TestSlotsAreFreedOnceHoweverARequestEnds(t *testing.T) {
-	onEachStore(t, func(t *testing.T, s *site) {
+	onEachStore(t, func(_ *testing.T, s *site) {
 		entered, release, left := make(chan bool), make(chan bool), make(chan bool)
 		s.serve("rules: [{name: a, algorithm: concurrency, max: 2}]", func(w http.ResponseWriter, r *http.Request) {
 			switch r.URL.Path {
@@ -119,7 +119,7 @@ func TestSlotsAreFreedOnceHoweverARequestEnds(t *testing.T) {
 }
 
 func TestFinalCostComesFromTheResponse(t *testing.T) {
-	onEachStore(t, func(t *testing.T, s *site) {
+	onEachStore(t, func(_ *testing.T, s *site) {
 		s.serve("rules: [{name: a, rate: 100/hour, key: path, cost: 10, cost_from_response: [x-in, x-out]}]", func(w http.ResponseWriter, r *http.Request) {
 			for name, values := range r.URL.Query() {
 				if name != "late" {

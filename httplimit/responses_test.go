@@ -105,26 +105,40 @@ func TestHeadersSurviveEveryWayToRespond(t *testing.T) {
 	for name, respond := range map[string]http.HandlerFunc{
 		"nothing": func(http.ResponseWriter, *http.Request) {},
 		"copy": func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = w.(io.ReaderFrom).ReadFrom(strings.NewReader("hello"))
+			_, _ = io.CopyN(w, strings.NewReader("hello"), 5)
 		},
+		"flush": func(w http.ResponseWriter, _ *http.Request) { _ = http.NewResponseController(w).Flush() },
 		"early hints, as a reverse proxy relays them": func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusEarlyHints)
 			clear(w.Header())
 			w.WriteHeader(http.StatusOK)
 		},
 	} {
-		server := httptest.NewServer(memorySite(t, "rules: []").serve("rules: [{name: a, rate: 10/s}]", respond).handler)
-		response, err := http.Get(server.URL)
-		if err != nil {
-			t.Fatal(err)
+		s := memorySite(t, "rules: []").serve("rules: [{name: a, rate: 10/s, key: path}]", respond)
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/wrapped" {
+				w = unwrapOnly{w}
+			}
+			s.handler.ServeHTTP(w, r)
+		}))
+		for _, path := range []string{"/plain", "/wrapped"} {
+			response, err := http.Get(server.URL + path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := response.Header.Get("RateLimit"); got != `"a";r=9;t=1` {
+				t.Errorf("%s, %s: RateLimit: %q", name, path, got)
+			}
+			response.Body.Close()
 		}
-		if got := response.Header.Get("RateLimit"); got != `"a";r=9;t=1` {
-			t.Errorf("%s: RateLimit: %q", name, got)
-		}
-		response.Body.Close()
 		server.Close()
 	}
 }
+
+// unwrapOnly is an outer middleware's writer.
+type unwrapOnly struct{ http.ResponseWriter }
+
+func (w unwrapOnly) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func TestListedOriginsMayReadRefusals(t *testing.T) {
 	s := memorySite(t, "{cors_origins: [https://a.example], rules: [{name: a, rate: 1/min}]}")

@@ -114,7 +114,7 @@ func (r reply) want(status int, headers ...string) reply {
 	if r.Code != status {
 		r.t.Errorf("status %d, want %d: %s", r.Code, status, r.Body)
 	}
-	sent := r.Result().Header //nolint:bodyclose // a recorder's body holds nothing open
+	sent := r.Result().Header
 	for _, h := range headers {
 		name, value, _ := strings.Cut(h, ":")
 		if got := strings.Join(sent.Values(name), "\n"); got != strings.TrimSpace(value) {

@@ -17,10 +17,12 @@ import (
 // reload. It is safe for concurrent use.
 type Policy rules.Live
 
-// Error lists every mistake in a policy, in file order. Its text has a line for each.
+// Error holds every mistake in a policy in its field Problems, in file order.
+// Its text has a line for each.
 type Error = rules.Error
 
-// Problem is one mistake in a policy, with its file, line and field.
+// Problem is one mistake in a policy. Its fields are File, Line (0 for the whole
+// file), Field (a path such as "rules[2].burst") and Message.
 type Problem = rules.Problem
 
 // Load reads a policy in YAML or JSON. If the file can be read but is not

@@ -76,8 +76,8 @@ func writeXRateLimit(h http.Header, v *engine.Verdict) {
 			return
 		}
 	}
-	if r.Reason == engine.MissingKey {
-		return
+	if r.Reason == engine.MissingKey || r.Reason == engine.Canceled {
+		return // no counter was read
 	}
 	reset := v.At.Add(r.ResetAfter).Add(time.Second - 1).Unix()
 	values := []string{

@@ -35,9 +35,26 @@ func (x *watcher) begin(status int) {
 	}
 }
 
-// wrap returns a writer with exactly the optional interfaces of the original.
+// controlled gives Flush and Hijack to a writer that offers them only through
+// Unwrap, by which an [http.ResponseController] would go past the hooks.
+type controlled struct {
+	http.ResponseWriter
+	*http.ResponseController
+}
+
+func (c controlled) Flush()                      { _ = c.FlushError() }
+func (c controlled) FlushError() error           { return c.ResponseController.Flush() }
+func (c controlled) Unwrap() http.ResponseWriter { return c.ResponseWriter }
+
+// wrap returns a writer with the optional interfaces of the original.
 func (x *watcher) wrap() http.ResponseWriter {
-	return httpsnoop.Wrap(x.w, httpsnoop.Hooks{
+	w := x.w
+	if _, unwraps := w.(interface{ Unwrap() http.ResponseWriter }); unwraps {
+		if _, flushes := w.(http.Flusher); !flushes {
+			w = controlled{w, http.NewResponseController(w)}
+		}
+	}
+	return httpsnoop.Wrap(w, httpsnoop.Hooks{
 		WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
 			return func(status int) {
 				if status >= http.StatusOK || status == http.StatusSwitchingProtocols {

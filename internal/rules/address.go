@@ -12,13 +12,7 @@ const forwardedFor = "X-Forwarded-For"
 // ParseAddr reads an address with or without a port, brackets or a zone, and
 // unmaps an IPv4-mapped one. The result is invalid if text is no address.
 func ParseAddr(text string) netip.Addr {
-	text = strings.TrimSpace(text)
-	if inner, bracketed := strings.CutPrefix(text, "["); bracketed {
-		text, _, _ = strings.Cut(inner, "]")
-	} else if strings.Count(text, ":") == 1 {
-		text, _, _ = strings.Cut(text, ":")
-	}
-	addr, _ := netip.ParseAddr(text)
+	addr, _ := netip.ParseAddr(withoutPort(strings.TrimSpace(text)))
 	return addr.Unmap().WithZone("")
 }
 

@@ -137,6 +137,8 @@ func (v *view) pin(attributes []attribute, values []string) {
 	v.pinned, v.pinnedValues = attributes, values
 	for i, a := range attributes {
 		switch {
+		case a.kind == attrMethod:
+			v.Method = values[i]
 		case a.kind == attrPath:
 			v.path = normalisePath(values[i])
 		case a.kind == attrIP && values[i] != "":

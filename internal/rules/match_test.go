@@ -49,6 +49,7 @@ func TestSelectors(t *testing.T) {
 		{"match: {path: /caf%C3%A9}", []*Request{get("/CAFÉ")}, []*Request{get("/cafe")}},
 		{"match: {path: '/u/{id}/r', path.id: [A, b]}", []*Request{get("/u/a/r"), get("/u/B/r")}, []*Request{get("/u/c/r"), get("/u//r"), get("/u/a/b/r")}},
 		{"match: {method: get}", []*Request{get("/"), request("HEAD /"), request("get /")}, []*Request{request("POST /")}},
+		{"except: {method: HEAD}", []*Request{get("/")}, []*Request{request("HEAD /")}},
 		{"match: {host: [Example.com, '*.example.org', '::1']}",
 			[]*Request{get("http://EXAMPLE.com.:8080/"), get("http://a.b.example.org"), get("http://[::1]:80/")},
 			[]*Request{get("http://example.org/"), get("/")}},
@@ -185,7 +186,7 @@ func TestBothFormsReachOneCounter(t *testing.T) {
 	if _, err := s.MatchKey("a", []string{"k1"}, &Request{}); err == nil || !strings.Contains(err.Error(), "found 1") {
 		t.Errorf("too few parts: %v", err)
 	}
-	if _, err := Default().MatchKey("defualt", nil, &Request{}); err == nil || !strings.Contains(err.Error(), `did you mean "default"?`) {
+	if _, err := Default().MatchKey("defaullt", nil, &Request{}); err == nil || !strings.Contains(err.Error(), `did you mean "default"?`) {
 		t.Errorf("unknown rule: %v", err)
 	}
 }

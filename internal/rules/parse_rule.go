@@ -31,9 +31,10 @@ func parseRule(o object) *Rule {
 		Mode:  o.get("mode").mode(),
 		match: o.get("match").match(),
 	}
-	r.except = o.get("except").within(r.match)
-	r.parseKey(o)
-	r.parseCost(o.get("cost"))
+	pathNames := r.match.pathNames()
+	r.except = o.get("except").within(pathNames)
+	r.parseKey(o, pathNames)
+	r.parseCost(o.get("cost"), pathNames)
 	r.parseEnd(o)
 
 	numbers := parseShape(o, r.Name)
@@ -43,7 +44,7 @@ func parseRule(o object) *Rule {
 	}
 	for _, item := range o.get("overrides").items() {
 		if fields, ok := item.object(overrideFields); ok {
-			r.overrides = append(r.overrides, r.parseOverride(fields, numbers))
+			r.overrides = append(r.overrides, parseOverride(fields, numbers, pathNames))
 		}
 	}
 	return r
@@ -57,7 +58,7 @@ func parseName(v value) string {
 
 func (v value) mode() Mode { return Mode(max(v.choice(Modes), 0)) }
 
-func (r *Rule) parseKey(o object) {
+func (r *Rule) parseKey(o object, pathNames []string) {
 	key := o.get("key")
 	items := key.items()
 	if len(items) > maxKeyParts {
@@ -65,7 +66,7 @@ func (r *Rule) parseKey(o object) {
 		return
 	}
 	for _, item := range items {
-		if a, ok := item.attributeOf(r.match); ok {
+		if a, ok := item.attributeOf(pathNames); ok {
 			r.key = append(r.key, a)
 		}
 	}
@@ -76,12 +77,12 @@ func (r *Rule) parseKey(o object) {
 	}
 }
 
-func (r *Rule) parseCost(v value) {
+func (r *Rule) parseCost(v value, pathNames []string) {
 	r.cost.stated = v.present()
 	for _, item := range v.someItems() {
 		if text := item.node.Value; text != "" && strings.ContainsAny(text[:1], "0123456789+-.") {
 			r.cost.fixed += item.integer(0, MaxCost-r.cost.fixed, 0)
-		} else if a, ok := item.attributeOf(r.match); ok && a.kind < attrPathName {
+		} else if a, ok := item.attributeOf(pathNames); ok && a.kind < attrPathName {
 			item.reject("must be a number, or an attribute that holds one")
 		} else {
 			r.cost.attributes = append(r.cost.attributes, a)
@@ -91,11 +92,7 @@ func (r *Rule) parseCost(v value) {
 
 // parseEnd reads what the rule does once a request is over.
 func (r *Rule) parseEnd(o object) {
-	for _, item := range o.get("count_status").someItems() {
-		r.CountStatus = append(r.CountStatus, scalarAs(item, "a status from 100 to 599, or a class such as 4xx", nil, parseStatuses)...)
-		slices.Sort(r.CountStatus)
-		r.CountStatus = slices.Compact(r.CountStatus)
-	}
+	r.CountStatus = parseStatuses(o.get("count_status"))
 	for _, item := range o.get("cost_from_response").someItems() {
 		if strings.HasPrefix(strings.ToLower(item.node.Value), "header.") {
 			item.reject(`must be a header's name alone, without "header."`)
@@ -105,21 +102,35 @@ func (r *Rule) parseEnd(o object) {
 	r.BlockFor = o.get("block_for").duration(0)
 }
 
-func parseStatuses(text string) (statuses []int, ok bool) {
+func parseStatuses(v value) (statuses []int) {
+	var listed [600]bool
+	for _, item := range v.someItems() {
+		span := scalarAs(item, "a status from 100 to 599, or a class such as 4xx", [2]int{}, parseStatusSpan)
+		for status := span[0]; status < span[1]; status++ {
+			listed[status] = true
+		}
+	}
+	for status := range listed {
+		if listed[status] {
+			statuses = append(statuses, status)
+		}
+	}
+	return statuses
+}
+
+// parseStatusSpan returns the first status, and the one after the last.
+func parseStatusSpan(text string) ([2]int, bool) {
 	digits, count := strings.ToLower(text), 1
 	if class, ok := strings.CutSuffix(digits, "xx"); ok {
 		digits, count = class+"00", 100
 	}
 	first, err := strconv.Atoi(digits)
-	for i := range count {
-		statuses = append(statuses, first+i)
-	}
-	return statuses, err == nil && first >= 100 && first <= 599
+	return [2]int{first, first + count}, err == nil && first >= 100 && first <= 599
 }
 
-func (r *Rule) parseOverride(o object, rule shape) override {
+func parseOverride(o object, rule shape, pathNames []string) override {
 	ov := override{
-		match:     o.require("match", "{header.x-plan: pro}").within(r.match),
+		match:     o.require("match", "{header.x-plan: pro}").within(pathNames),
 		unlimited: o.get("unlimited").boolean(),
 	}
 	numbers := slices.IndexFunc(o.fields, func(e entry) bool {

@@ -56,43 +56,50 @@ func attributeHint(text, name string) string {
 	return "; expected one of ip, method, host, path, path.NAME, header.NAME, query.NAME, cookie.NAME, attr.NAME"
 }
 
-// attributeOf reads v as an attribute of the requests that match covers.
-func (v value) attributeOf(match selector) (attribute, bool) {
+// attributeOf reads v as an attribute of requests whose paths have these {names}.
+func (v value) attributeOf(pathNames []string) (attribute, bool) {
 	text, ok := v.scalar("an attribute, such as ip or header.x-api-key")
 	if !ok {
 		return attribute{}, false
 	}
 	a, ok := v.attribute(text)
 	if ok {
-		v.checkPathName(a, match)
+		v.checkPathName(a, pathNames)
 	}
 	return a, ok
 }
 
-// checkPathName makes sure that path.NAME has a value however match was met.
-func (v value) checkPathName(a attribute, match selector) {
-	if a.kind != attrPathName {
-		return
-	}
-	lacks := func(p *pathPattern) bool { return !slices.Contains(p.names, a.name) }
-	if len(match) == 0 || slices.ContainsFunc(match, func(c clause) bool {
-		return c.paths() == nil || slices.ContainsFunc(c.paths(), lacks)
-	}) {
+func (v value) checkPathName(a attribute, pathNames []string) {
+	if a.kind == attrPathName && !slices.Contains(pathNames, a.name) {
 		v.failf("%s needs a segment %s in every path of the rule's match", quote(a.text), quote("{"+a.name+"}"))
 	}
 }
 
+// pathNames returns the {names} that have a value however s is met.
+func (s selector) pathNames() []string {
+	if len(s) == 0 || slices.ContainsFunc(s, func(c clause) bool { return c.paths() == nil }) {
+		return nil
+	}
+	names := slices.Clone(s[0].paths()[0].names)
+	for _, c := range s {
+		for _, p := range c.paths() {
+			names = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(p.names, name) })
+		}
+	}
+	return names
+}
+
 // match reads a selector whose own paths give path.NAME its value.
 func (v value) match() selector {
-	return v.selector(func(c clause) selector { return selector{c} })
+	return v.selector(func(c clause) []string { return selector{c}.pathNames() })
 }
 
-// within reads a selector that narrows down the requests of match.
-func (v value) within(match selector) selector {
-	return v.selector(func(clause) selector { return match })
+// within reads a selector that takes path.NAME from its rule's match.
+func (v value) within(pathNames []string) selector {
+	return v.selector(func(clause) []string { return pathNames })
 }
 
-func (v value) selector(routes func(clause) selector) selector {
+func (v value) selector(pathNamesOf func(clause) []string) selector {
 	var s selector
 	for _, item := range v.someItems() {
 		entries, ok := item.entries()
@@ -110,8 +117,9 @@ func (v value) selector(routes func(clause) selector) selector {
 		sorted := slices.SortedStableFunc(slices.Values(c), func(a, b condition) int {
 			return int(a.attribute.kind) - int(b.attribute.kind)
 		})
+		pathNames := pathNamesOf(sorted)
 		for i, e := range named {
-			e.checkPathName(c[i].attribute, routes(sorted))
+			e.checkPathName(c[i].attribute, pathNames)
 		}
 		s = append(s, sorted)
 	}
@@ -144,12 +152,24 @@ func (c *condition) add(item value, text string) {
 		item.reject("must be one method, or a list such as [GET, POST]")
 	case c.attribute.kind == attrHost && strings.ContainsAny(text, "/, "):
 		item.reject("must be one host name, or a list such as [a.example, b.example]")
-	case strings.Contains(text, "*"):
-		c.globs = append(c.globs, strings.Split(c.attribute.normalise(text), "*"))
-	default:
-		if c.exact == nil {
-			c.exact = map[string]bool{}
+	case c.attribute.kind == attrMethod:
+		// GET takes in HEAD, but an exception for HEAD must not let every GET through.
+		c.accept(strings.ToUpper(text))
+		if strings.EqualFold(text, http.MethodGet) {
+			c.accept(http.MethodHead)
 		}
-		c.exact[c.attribute.normalise(text)] = true
+	default:
+		c.accept(c.attribute.normalise(text))
 	}
+}
+
+func (c *condition) accept(value string) {
+	if strings.Contains(value, "*") {
+		c.globs = append(c.globs, strings.Split(value, "*"))
+		return
+	}
+	if c.exact == nil {
+		c.exact = map[string]bool{}
+	}
+	c.exact[value] = true
 }

@@ -175,7 +175,7 @@ var mistakes = []struct {
 	{rule("rate: 1/s, on_missing_key: skip"), "rules[0].on_missing_key", "without a key", true},
 	{rule("rate: 1/s, cost: -1"), "rules[0].cost", "from 0", false},
 	{rule("rate: 1/s, cost: ip"), "rules[0].cost", "a number", true},
-	{rule("rate: 1/s, mode: shaddow"), "rules[0].mode", `did you mean "shadow"?`, false},
+	{rule("rate: 1/s, mode: shadoww"), "rules[0].mode", `did you mean "shadow"?`, false},
 	{rule("rate: 1/s, on_failure: open"), "rules[0].on_failure", "local, allow, deny", false},
 	{rule("rate: 1/s, count_status: [401, 40]"), "rules[0].count_status[1]", "100 to 599", false},
 	{rule("rate: 1/s, match: {}"), "rules[0].match", "at least one", false},
@@ -236,12 +236,12 @@ func TestAllMistakesComeAtOnce(t *testing.T) {
     algorithm: leaky_bucket
     rate: 5/s
     key: [ip, cokie.id]
-verison: 1
+versionn: 1
 `))
 	want := `p.yaml:4: rules[0].burts: unknown field; did you mean "burst"?
 p.yaml:5: rules[1].queue: is required, such as 50, or 0 to refuse instead of delaying
 p.yaml:8: rules[1].key[1]: unknown attribute "cokie.id"; did you mean "cookie.id"?
-p.yaml:9: verison: unknown field; did you mean "version"?`
+p.yaml:9: versionn: unknown field; did you mean "version"?`
 	if err == nil || err.Error() != want {
 		t.Errorf("got\n%v\nwant\n%s", err, want)
 	}

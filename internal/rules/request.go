@@ -86,12 +86,16 @@ func (a *attribute) normalise(value string) string {
 }
 
 func normaliseHost(host string) string {
+	return strings.ToLower(strings.TrimSuffix(withoutPort(host), "."))
+}
+
+func withoutPort(host string) string {
 	if inner, bracketed := strings.CutPrefix(host, "["); bracketed {
 		host, _, _ = strings.Cut(inner, "]")
 	} else if strings.Count(host, ":") == 1 {
 		host, _, _ = strings.Cut(host, ":")
 	}
-	return strings.ToLower(strings.TrimSuffix(host, "."))
+	return host
 }
 
 // view reads the attributes of one request, working each out at most once.

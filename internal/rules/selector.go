@@ -53,6 +53,8 @@ func (c *condition) holds(v *view, strictly bool) bool {
 	switch c.attribute.kind {
 	case attrIP:
 		return c.addresses.contains(v.addr)
+	case attrMethod:
+		return c.accepts(strings.ToUpper(v.Method))
 	case attrPath:
 		for _, p := range c.paths {
 			if p.matches(v.path) {
