@@ -14,6 +14,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/grpclimit"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/shed"
 )
 
@@ -120,4 +121,8 @@ func TestShedFollowsThePriority(t *testing.T) {
 		want(t, unary(t.Context(), client), codes.Unavailable, time.Second)
 		want(t, stream(t.Context(), client), codes.OK, 0)
 	})
+}
+
+func TestRecipeQuotesTheExamples(t *testing.T) {
+	testenv.Quotes(t, "docs/recipes/grpc.md", "go", "grpclimit/example_test.go")
 }

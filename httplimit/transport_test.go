@@ -15,6 +15,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/httplimit"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const vendorGap = 100 * time.Millisecond
@@ -207,4 +208,8 @@ func ExampleTransport() {
 	// 200 OK
 	// 429 Too Many Requests
 	// paused past the timeout: true
+}
+
+func TestOutboundRecipeQuotesTheExample(t *testing.T) {
+	testenv.Quotes(t, "docs/recipes/outbound.md", "go", "httplimit/transport_test.go")
 }

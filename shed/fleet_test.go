@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/redisstore"
 	"github.com/headgate/headgate/shed"
 )
 
@@ -14,6 +16,19 @@ func onEachStore(t *testing.T, test func(t *testing.T, a, b *headgate.Limiter)) 
 		limiter := headgate.New(headgate.Config{})
 		t.Cleanup(func() { limiter.Close() })
 		test(t, limiter, limiter)
+	})
+	t.Run("redis", func(t *testing.T) {
+		url := redistest.Start(t).URL()
+		node := func() *headgate.Limiter {
+			store, err := redisstore.Open(url, redisstore.Options{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			limiter := headgate.New(headgate.Config{Store: store, Timeout: time.Minute})
+			t.Cleanup(func() { limiter.Close(); store.Close() })
+			return limiter
+		}
+		test(t, node(), node())
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/shed"
 )
 
@@ -199,4 +200,9 @@ func TestThreeTimesCapacity(t *testing.T) {
 			t.Errorf("afterwards %.1f%% of %v requests were served", got, priority)
 		}
 	}
+}
+
+func TestRecipeQuotesTheExamples(t *testing.T) {
+	testenv.Quotes(t, "docs/recipes/shedding.md", "go", "shed/example_test.go")
+	testenv.Quotes(t, "docs/recipes/shedding.md", "text", "shed/simulation_test.go")
 }
