@@ -20,7 +20,7 @@ import (
 // Run(context.Context, streams) error; either argument may be left out.
 type commands struct {
 	Serve    serveCmd    `cmd:"" help:"Limit traffic as a reverse proxy, and answer other programs' questions."`
-	Validate validateCmd `cmd:"" help:"Check a policy."`
+	Validate validateCmd `cmd:"" help:"Check a policy, or a config for Envoy."`
 	Replay   replayCmd   `cmd:"" help:"Show whom a policy would have refused, from access logs."`
 	Compare  compareCmd  `cmd:"" help:"Run access logs or a scenario through all five algorithms."`
 	Advise   adviseCmd   `cmd:"" help:"Recommend an algorithm, and numbers from access logs."`

@@ -19,6 +19,7 @@ type serveCmd struct {
 
 	Traffic trafficFlags `embed:"" group:"Limited traffic:"`
 	API     apiFlags     `embed:"" group:"Decision API, forward-auth, health and metrics:"`
+	Envoy   envoyFlags   `embed:"" group:"Envoy's rate limit service:"`
 	Store   storeFlags   `embed:"" group:"Store:"`
 
 	ClientTimeout time.Duration `group:"Process:" default:"1m" help:"How long a client may stall while it sends a body or reads a response. 0 is no limit."`
@@ -34,6 +35,8 @@ type serving struct {
 	listeners *server.Group
 	// ctx ends once the listeners have drained.
 	ctx context.Context
+	// stopping ends when they begin to.
+	stopping context.Context
 }
 
 func (c *serveCmd) Validate() error {
@@ -61,8 +64,9 @@ func (c *serveCmd) Run(ctx context.Context, std streams) error {
 		Node:      server.NewNode(server.NodeConfig{Limiter: limiter, Policy: policy, Log: log, Version: thisBuild().Version}),
 		listeners: &server.Group{Log: log, ClientTimeout: c.ClientTimeout, DrainDelay: c.DrainDelay, DrainTimeout: c.DrainTimeout},
 		ctx:       lifetime,
+		stopping:  ctx,
 	}
-	for _, add := range []func(*serving) error{c.Traffic.add, c.API.add} {
+	for _, add := range []func(*serving) error{c.Traffic.add, c.API.add, c.Envoy.add} {
 		if err := add(s); err != nil {
 			return err
 		}
