@@ -138,6 +138,9 @@ func (l Limit) Algorithm() string { return l.terms().kind.String() }
 // Rate is the limit's rate; for [Concurrency], its slots and its lease.
 func (l Limit) Rate() Rate { return l.terms().rate }
 
+// FailureMode is the mode of [Limit.WithFailureMode], or 0 for the Limiter's.
+func (l Limit) FailureMode() FailureMode { return l.terms().onFailure }
+
 // Capacity is the most units that an idle key may use at once.
 func (l Limit) Capacity() int64 {
 	if l.def == nil {

@@ -79,6 +79,7 @@ func New(client redis.UniversalClient, options Options) *Store {
 	}
 	b.ctx, b.stop = context.WithCancel(context.Background())
 	b.shards.start(b)
+	b.board.backend = b
 	b.nodes.Store(1)
 	if b.err == nil {
 		b.background.Go(b.beat)
@@ -124,6 +125,7 @@ type backend struct {
 	shards   shards
 	refusals refusals
 	nodes    atomic.Int64
+	board    board
 
 	closed     atomic.Bool
 	ctx        context.Context // ends at Close

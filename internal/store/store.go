@@ -111,6 +111,8 @@ type Shared interface {
 	Nodes() int
 	// Degraded reports whether any part of the store is known to be failing.
 	Degraded() bool
+	// Board is where the fleet shares what is not a counter.
+	Board() Board
 }
 
 // Seal keeps other modules from implementing or calling a store, so that

@@ -1,0 +1,51 @@
+package store
+
+import (
+	"context"
+	"errors"
+)
+
+// A Board holds named lists of expiring records, through which the nodes of a
+// fleet share what is not a counter. No decision waits for it. Each call
+// returns within about a second.
+type Board interface {
+	// Post merges records into a list, all or none. Of two with one name the
+	// later Written stays, until the later Expires, so posting is safe to repeat
+	// and a stale copy cannot come back.
+	Post(ctx context.Context, list List, records ...Record) error
+	// Read returns the list's unexpired records, unless its revision is still the one given.
+	Read(ctx context.Context, list List, revision string) (Page, error)
+	// Closed is closed along with the store.
+	Closed() <-chan struct{}
+}
+
+// List names one list of a [Board], and bounds it.
+type List struct {
+	Name string
+	// Most is how many records it may hold. Past that a new name is refused with
+	// [ErrListFull] or, with Evict, the records that expire first make room.
+	Most  int
+	Evict bool
+}
+
+// MaxRecordBytes bounds a record's value.
+const MaxRecordBytes = 256 << 10
+
+// Record is an entry of a [List]. Its times are in Unix milliseconds, by the
+// store's clock, and its name is not empty.
+type Record struct {
+	Name, Value      string
+	Written, Expires int64
+}
+
+// Page is a [List] at one moment.
+type Page struct {
+	// Now is the store's time, in Unix milliseconds.
+	Now int64
+	// Revision is never empty, and differs after each change to the list.
+	Revision string
+	Records  []Record
+}
+
+// ErrListFull is the error of a [Board.Post] that has no room.
+var ErrListFull = errors.New("the list is full")
