@@ -6,13 +6,13 @@ package footprint
 type Size struct {
 	Key    int64 // on a key, under any algorithm but the sliding log
 	LogKey int64 // on a sliding log's key, before its entries
-	Entry  int64 // on each request that a sliding log remembers
+	Entry  int64 // on each request that a sliding log remembers, with the room it keeps spare
 }
 
 // The stores. Neither keeps a key's text, so its length does not matter.
 var (
-	Process = Size{Key: 56, LogKey: 120, Entry: 16}
-	Redis   = Size{Key: 160, LogKey: 200, Entry: 20}
+	Process = Size{Key: 58, LogKey: 120, Entry: 21}
+	Redis   = Size{Key: 200, LogKey: 230, Entry: 20}
 )
 
 // Of returns the bytes for keys that are all in use. Entries counts for the sliding log alone.

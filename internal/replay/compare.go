@@ -79,7 +79,7 @@ type contest struct {
 }
 
 // newContest gives both buckets the same room: burst, or the rate's number if that is 0.
-func newContest(rate headgate.Rate, burst int64, options Options) (*contest, error) {
+func newContest(rate headgate.Rate, burst int64) (*contest, error) {
 	if burst == 0 {
 		burst = rate.Units()
 	}
@@ -96,20 +96,20 @@ func newContest(rate headgate.Rate, burst int64, options Options) (*contest, err
 			memory: memoryMeter{algorithm: algorithm, expires: map[uint64]int64{}},
 		}
 	}
-	if options.Charts {
-		c.timelines, c.closeUp = newTimelines(algorithms), newCloseUp(rate.Period())
-	}
 	c.limiter = c.clock.NewLimiter()
 	return c, nil
 }
 
 // Compare runs the selected requests of some logs through all five algorithms.
 func Compare(ctx context.Context, logs Logs, selection Selection, rate headgate.Rate, burst int64, options Options) (*Comparison, error) {
-	c, err := newContest(rate, burst, options)
+	c, err := newContest(rate, burst)
 	if err != nil {
 		return nil, err
 	}
 	defer c.limiter.Close()
+	if options.Charts {
+		c.timelines, c.closeUp = newTimelines(algorithms, logBins), newCloseUp(rate.Period())
+	}
 	traffic, err := selection.Each(ctx, logs, func(hit Hit) error { return c.judge(ctx, hit) })
 	if err != nil {
 		return nil, err
@@ -128,11 +128,14 @@ func Compare(ctx context.Context, logs Logs, selection Selection, rate headgate.
 
 // Compare runs the scenario through all five algorithms.
 func (s *Scenario) Compare(ctx context.Context, rate headgate.Rate, burst int64, options Options) (*Comparison, error) {
-	c, err := newContest(rate, burst, options)
+	c, err := newContest(rate, burst)
 	if err != nil {
 		return nil, err
 	}
 	defer c.limiter.Close()
+	if options.Charts {
+		c.timelines = newTimelines(algorithms, scenarioBins)
+	}
 	times, err := s.times(rate)
 	if err != nil {
 		return nil, err

@@ -103,7 +103,7 @@ func Run(ctx context.Context, logs Logs, policy, old *rules.Set, options Options
 		r.tallies[rule] = &tally{series: i + 1, requests: census{}}
 	}
 	if options.Charts {
-		r.timelines = newTimelines(len(policy.Rules) + 1)
+		r.timelines = newTimelines(len(policy.Rules)+1, logBins)
 	}
 	policies := []*rules.Set{policy}
 	r.engine = r.newEngine(policy)

@@ -22,14 +22,17 @@ type Chart struct {
 	Series [][]Bin
 }
 
-// maxBins is as many bars as a page can show.
-const maxBins = 200
+// The most bars in a chart. A scenario has few, so that a trickle still shows beside a burst.
+const (
+	logBins      = 240
+	scenarioBins = 50
+)
 
 // roundSteps are the widths that a bin may have. Each is a multiple of the one
 // before, so bins merge exactly; past the last, they double.
 var roundSteps = []time.Duration{
 	time.Millisecond, 5 * time.Millisecond, 10 * time.Millisecond, 50 * time.Millisecond, 100 * time.Millisecond, 500 * time.Millisecond,
-	time.Second, 2 * time.Second, 10 * time.Second, 30 * time.Second, time.Minute, 2 * time.Minute, 10 * time.Minute, 30 * time.Minute,
+	time.Second, 5 * time.Second, 10 * time.Second, 30 * time.Second, time.Minute, 5 * time.Minute, 10 * time.Minute, 30 * time.Minute,
 	time.Hour, 2 * time.Hour, 6 * time.Hour, 12 * time.Hour, 24 * time.Hour,
 }
 
@@ -45,13 +48,13 @@ func stepAfter(step int64) int64 {
 // timelines count requests over a span that is not known beforehand, in
 // bounded memory: when the bins run out, they widen. Nil timelines count nothing.
 type timelines struct {
-	step, first int64 // first is the number of the first bin, from the epoch
-	length      int64
-	series      [][]Bin
+	step, first  int64 // first is the number of the first bin, from the epoch
+	length, most int64
+	series       [][]Bin
 }
 
-func newTimelines(series int) *timelines {
-	return &timelines{step: stepAfter(0), series: make([][]Bin, series)}
+func newTimelines(series int, most int64) *timelines {
+	return &timelines{step: stepAfter(0), most: most, series: make([][]Bin, series)}
 }
 
 // add counts at a time that is not before the first one added.
@@ -62,13 +65,13 @@ func (t *timelines) add(series int, at int64, count Bin) {
 	if t.length == 0 {
 		t.first = at / t.step
 	}
-	for at/t.step-t.first >= maxBins {
+	for at/t.step-t.first >= t.most {
 		t.widen()
 	}
 	index := at/t.step - t.first
 	t.length = max(t.length, index+1)
 	if t.series[series] == nil {
-		t.series[series] = make([]Bin, maxBins)
+		t.series[series] = make([]Bin, t.most)
 	}
 	t.series[series][index].add(count)
 }
@@ -111,10 +114,10 @@ type closeUp struct {
 
 type algorithmBins [algorithms]Bin
 
-// A close-up scores two periods, and shows them with half a period before and one after.
+// A close-up scores one period, and shows it with half a period before and one after.
 const (
 	binsPerPeriod = 30
-	binsScored    = 2 * binsPerPeriod
+	binsScored    = binsPerPeriod
 	binsBefore    = binsPerPeriod / 2
 	binsAfter     = binsPerPeriod
 )

@@ -26,16 +26,16 @@ func Advice(a *advise.Advice) string {
 
 	p := a.Proposal
 	if p != nil {
-		numbers := p.Rate
+		numbers, lowest := p.Rate, "the lowest"
 		switch a.Algorithm {
 		case "token_bucket":
-			numbers += " with a burst of " + number(p.Burst)
+			numbers, lowest = numbers+" with a burst of "+number(p.Burst), "the lowest, with at most a period's worth in the bucket,"
 		case "leaky_bucket":
-			numbers += " with a queue of " + number(p.Burst-1)
+			numbers, lowest = numbers+" with a queue of "+number(p.Burst-1), "the lowest, with at most a period's worth in the queue,"
 		}
 		item("Logs", source(&p.Input)+".")
-		item("Proposal", fmt.Sprintf("%s is the lowest that spares %g%% of clients: %s of %s would never have been refused. It refuses %s of %s.",
-			numbers, p.Share, number(p.KeysSpared), number(p.Keys), number(p.Refused), replay.Count(p.Matched, "request")))
+		item("Proposal", fmt.Sprintf("%s is %s that spares %g%% of clients: %s of %s would never have been refused. It refuses %s of %s.",
+			numbers, lowest, p.Share, number(p.KeysSpared), number(p.Keys), number(p.Refused), replay.Count(p.Matched, "request")))
 	}
 	fmt.Fprintf(&out, "\n%s", a.Policy)
 	if p != nil {

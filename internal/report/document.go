@@ -22,9 +22,9 @@ type Document struct {
 
 // A figure is one number at the top of a page.
 type figure struct {
-	Label, Value, Detail string
-	// Share, from 0 to 100, is drawn as a bar if it is above 0.
-	Share float64
+	Label, Value, Unit, Detail string
+	// Meter, if set, is the length of a bar, such as "40%".
+	Meter string
 }
 
 // maxRuleCharts keeps the page of a large policy readable.
@@ -117,12 +117,15 @@ func Compare(c *replay.Comparison) *Document {
 		d.title, d.source = s.Title+" at "+c.Rate, s.About
 		d.headline = []string{fmt.Sprintf("%s from one client, at %s.", replay.Count(c.Requests, "request"), setting)}
 	} else {
-		by := "all on one counter"
+		by := "One counter for everybody"
 		if c.Key != "" {
-			by = fmt.Sprintf("from %s by %s", replay.Count(int64(c.Keys), "client"), c.Key)
+			by = fmt.Sprintf("%s by %s", replay.Count(int64(c.Keys), "client"), c.Key)
+		}
+		if c.Matched < c.Requests {
+			by += " in the " + replay.Count(c.Matched, "request") + " selected"
 		}
 		d.source = source(&c.Input)
-		d.headline = []string{fmt.Sprintf("%s %s, at %s.", replay.Count(c.Matched, "request"), by, setting)}
+		d.headline = []string{fmt.Sprintf("%s, at %s.", by, setting)}
 	}
 
 	var lanes []lane
@@ -134,8 +137,8 @@ func Compare(c *replay.Comparison) *Document {
 		d.summary.add(a.Algorithm, number(a.Admitted), number(a.Refused), number(a.KeysRefused), number(a.Peak),
 			delay(a.MeanDelayMS), delay(a.MaxDelayMS), size(a.MemoryBytes), percent(a.Differing, c.Matched))
 		d.figures = append(d.figures, figure{
-			Label: title(a.Algorithm), Value: number(a.Refused), Share: 100 * float64(a.Refused) / float64(max(mostRefused, 1)),
-			Detail: fmt.Sprintf("refused, %s · peak %s", percent(a.Refused, c.Matched), number(a.Peak)),
+			Label: title(a.Algorithm), Value: number(a.Refused), Unit: "refused", Meter: fmt.Sprint(100*a.Refused/max(mostRefused, 1), "%"),
+			Detail: fmt.Sprintf("%s · peak %s", percent(a.Refused, c.Matched), number(a.Peak)),
 		})
 		lanes = append(lanes, lane{title(a.Algorithm), []string{number(a.Refused) + " refused", "peak " + number(a.Peak)}, i})
 	}

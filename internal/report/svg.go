@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"html"
-	"math"
 	"strings"
 	"time"
 
@@ -31,7 +30,7 @@ const (
 	axisHeight            = 30.0
 	laneGap               = 20.0
 	minBar                = 1.5 // so that a single request shows
-	minSlots, longestName = 40, 18
+	minSlots, longestName = 16, 18
 )
 
 // The colours can be told apart without seeing red or green.
@@ -162,14 +161,13 @@ func (p *plot) drawLane(l lane, base float64) {
 
 // roundUp returns a round number that is at least n and not much more.
 func roundUp(n int64) int64 {
-	unit := int64(math.Pow10(int(math.Log10(float64(max(n, 10))))))
-	if n < 3*unit {
-		unit /= 2
+	for unit := int64(1); ; unit *= 10 {
+		for _, round := range []int64{2, 3, 4, 5, 6, 8, 10, 12, 15} {
+			if round*unit >= n {
+				return round * unit
+			}
+		}
 	}
-	if n <= 10 {
-		return max(n, 1)
-	}
-	return (n + unit - 1) / unit * unit
 }
 
 // tickStep returns a round interval that marks a length at most nine times, and the layout of its labels.
