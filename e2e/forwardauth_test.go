@@ -189,6 +189,24 @@ func wantPaced(t *testing.T, arrivals []time.Time, start time.Time, gap time.Dur
 	}
 }
 
+func TestForwardAuthWithATokenAndAStoreThatIsDown(t *testing.T) {
+	for _, proxy := range frontProxies {
+		t.Run(proxy.name, func(t *testing.T) {
+			t.Parallel()
+			headgate := startNode(t, "--policy", tempFile(t, "policy.yaml", forwardAuthPolicy),
+				"--api-token", "the token", "--redis", "redis://"+testenv.FreeAddr(t))
+			url := proxy.start(t, headgate, echoApplication(t), proxy.tokenEdits...)
+
+			if got := wantStatus(t, fetch("GET", url+"/hourly/a", "", "Authorization", "Bearer the client's"), 200); strings.Contains(got.body, "the token") {
+				t.Errorf("the token reached the application: %q", got.body)
+			}
+			if got := wantStatus(t, fetch("GET", url+"/strict", ""), 503); got.header.Get("Retry-After") == "" {
+				t.Errorf("no Retry-After in %+v", got)
+			}
+		})
+	}
+}
+
 func TestNginxConfig(t *testing.T) {
 	headgate := startNode(t, "--policy", tempFile(t, "policy.yaml", forwardAuthPolicy))
 	url := frontProxies[0].start(t, headgate, echoApplication(t), "location / {", `

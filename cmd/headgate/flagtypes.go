@@ -29,12 +29,13 @@ func (a *address) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// A byteSize has a floor, so that a forgotten unit is an error.
 type byteSize int64
 
 func (b *byteSize) UnmarshalText(text []byte) error {
 	size, err := humanize.ParseBytes(string(text))
-	if err != nil || size == 0 || size > math.MaxInt64 {
-		return fmt.Errorf("want a size such as 512MiB or 2GB, found %q", text)
+	if err != nil || size < 64<<10 || size > math.MaxInt64 {
+		return fmt.Errorf("want a size such as 512MiB or 2GB, at least 64KiB; found %q", text)
 	}
 	*b = byteSize(size)
 	return nil

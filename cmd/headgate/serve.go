@@ -52,11 +52,14 @@ func (c *serveCmd) Run(ctx context.Context, std streams) error {
 	if err != nil {
 		return err
 	}
-	limiter, closeLimiter, err := c.Store.open(log)
+	limiter, store, err := c.Store.open(log)
 	if err != nil {
 		return err
 	}
-	defer closeLimiter()
+	if store != nil {
+		defer store.Close()
+	}
+	defer limiter.Close()
 
 	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
