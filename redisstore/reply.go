@@ -42,10 +42,14 @@ func (r *reply) counters(to []store.Counter, items []item) []store.Counter {
 	}
 	for i := range items {
 		if c := &to[i]; items[i].Limit.Kind.HasLedger() {
-			c.Ledger = &summary{
+			ledger := &summary{
 				units: c.Units, expires: c.Expires, oldestExpires: c.Rest,
 				roomAt: c.At + r.number(), unitsAfter: r.number(), expiresAfter: c.At + r.number(), found: r.take(1) != "\x00",
 			}
+			if items[i].Op == store.Renew && ledger.found {
+				ledger.unitsAfter -= items[i].Cost // the script has added them again
+			}
+			c.Ledger = ledger
 		}
 	}
 	return to

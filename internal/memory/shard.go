@@ -29,7 +29,7 @@ type shard struct {
 	blocks  int           // entries of blockKind
 	grown   int64         // bytes not yet added to the store's total
 	ledgers []*ledgerPage // beside the entries' pages; nil for pages with no ledger
-	_       [24]byte      // keeps each shard on cache lines of its own
+	_       [16]byte      // keeps each shard on cache lines of its own
 }
 
 // place is where a loaded counter came from.

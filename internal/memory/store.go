@@ -41,10 +41,12 @@ func (s *Store) Now() int64 { return s.clock.now() }
 
 func (s *Store) shardIndex(id store.CounterID) int { return int(id.Hi>>32) & (len(s.shards) - 1) }
 
+func (s *Store) shardOf(item *store.Item) *shard { return &s.shards[s.shardIndex(item.ID)] }
+
 // Decide is [Store.Apply] for one item that decides. It allocates nothing for a known key.
 func (s *Store) Decide(item *store.Item, result *store.Result) {
 	now := s.clock.now()
-	shard := &s.shards[s.shardIndex(item.ID)]
+	shard := s.shardOf(item)
 	var counter store.Counter
 	shard.Lock()
 	from := shard.load(item, &counter, now)
@@ -75,7 +77,7 @@ func (s *Store) Apply(group *store.Group) {
 	for i := range group.Items {
 		item := &group.Items[i]
 		counters = append(counters, store.Counter{})
-		places = append(places, s.shards[s.shardIndex(item.ID)].load(item, &counters[i], now))
+		places = append(places, s.shardOf(item).load(item, &counters[i], now))
 	}
 	group.Apply(counters)
 	s.saveGroup(group.Items, counters, places)
@@ -91,19 +93,19 @@ func (s *Store) Apply(group *store.Group) {
 
 func (s *Store) saveGroup(items []store.Item, counters []store.Counter, places []place) {
 	for i := range items {
-		item, shard := &items[i], &s.shards[s.shardIndex(items[i].ID)]
-		if item.Op == store.Block {
-			shard.saveBlock(item, &counters[i])
-		}
-		if item.Op != store.Reset && counters[i].Changed {
+		if item := &items[i]; counters[i].Changed && item.Op != store.Reset {
+			shard := s.shardOf(item)
 			shard.save(item, &counters[i], places[i])
+			if item.Op == store.Block {
+				shard.saveBlock(item, &counters[i])
+			}
 		}
 	}
 	// Forgetting moves entries, so it comes after every use of a place.
 	for i := range items {
-		if item, shard := &items[i], &s.shards[s.shardIndex(items[i].ID)]; item.Op == store.Reset {
-			shard.forget(slotOf(item, item.Limit.Kind))
-			shard.forget(slotOf(item, blockKind))
+		if item := &items[i]; counters[i].Changed && item.Op == store.Reset {
+			s.shardOf(item).forget(slotOf(item, item.Limit.Kind))
+			s.shardOf(item).forget(slotOf(item, blockKind))
 		}
 	}
 }

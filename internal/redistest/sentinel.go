@@ -49,3 +49,9 @@ func (g *Sentinel) Names(primary *Server) bool {
 	}
 	return true
 }
+
+// AwaitReplicated waits until the replica has every write made so far.
+func (g *Sentinel) AwaitReplicated() {
+	g.Primary.Do("set", "replicated", "yes")
+	testenv.Await(g.Primary.t, "replication", func() bool { return g.Replica.Says("yes", "get", "replicated") })
+}

@@ -16,6 +16,14 @@ type NewStore func(t testing.TB) headgate.Store
 // Run runs the whole suite.
 func Run(t *testing.T, newStore NewStore) {
 	t.Run("vectors", func(t *testing.T) { runVectors(t, newStore) })
+	for _, scenarios := range []map[string]scenario{faults, operations, reservations} {
+		for name, play := range scenarios {
+			t.Run(name, func(t *testing.T) { play(newStage(t, newStore)) })
+		}
+	}
+	for _, algorithm := range limits.Algorithms {
+		t.Run("properties/"+algorithm, func(t *testing.T) { checkProperties(t, newStore, algorithm) })
+	}
 }
 
 // Start is where a [Clock] starts: at the start of a UTC day, week and month.
