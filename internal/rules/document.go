@@ -1,14 +1,9 @@
 package rules
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -24,8 +19,6 @@ type document struct {
 	failures int
 }
 
-var syntaxErrorLine = regexp.MustCompile(`^line (\d+): `)
-
 // escapedSlashes undoes an escape that JSON has and the YAML parser lacks.
 var escapedSlashes = strings.NewReplacer(`\\`, `\\`, `\/`, `/`)
 
@@ -36,44 +29,18 @@ func decode(file string, data []byte) (value, error) {
 	if json.Valid(data) {
 		data = []byte(escapedSlashes.Replace(string(data)))
 	}
-	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var n yaml.Node
-		err := decoder.Decode(&n)
-		switch {
-		case errors.Is(err, io.EOF) && root == nil:
-			return value{}, fileError(file, 0, "the file is empty; a policy needs a list of rules")
-		case errors.Is(err, io.EOF):
-			if expandedSize(root, map[*yaml.Node]int{}) > 2*MaxBytes {
-				return value{}, fileError(file, 0, "aliases expand the policy past 16 MiB, or refer to themselves")
-			}
-			return value{doc: &document{file: file}}.at(root, ""), nil
-		case err != nil:
-			return value{}, syntaxError(file, err)
-		case len(n.Content) == 0 || n.Content[0].Tag == "!!null":
-		case root != nil:
-			return value{}, fileError(file, n.Line, "a second YAML document starts here; a policy is one document")
-		default:
-			root = n.Content[0]
-		}
-	}
-}
-
-func syntaxError(file string, err error) error {
-	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
-	if m := syntaxErrorLine.FindStringSubmatch(message); m != nil {
-		line, _ = strconv.Atoi(m[1])
-		message = message[len(m[0]):]
-	}
+	roots, err := documents(data)
 	switch {
-	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
-		message += " (indent with spaces, not tabs)"
-	case strings.Contains(message, "anchor"), strings.Contains(message, "alphabetic or numeric"), strings.Contains(message, "expected ','"):
-		message += " (quote a value that starts with * or holds braces)"
-	case strings.Contains(message, "UTF-8"):
-		message += " (save the file as UTF-8)"
+	case err != nil:
+		return value{}, syntaxError(file, data, err)
+	case len(roots) == 0:
+		return value{}, fileError(file, 0, "the file is empty; a policy needs a list of rules")
+	case len(roots) > 1:
+		return value{}, fileError(file, roots[1].Line, "a second YAML document starts here; a policy is one document")
+	case expandedSize(roots[0], map[*yaml.Node]int{}) > 2*MaxBytes:
+		return value{}, fileError(file, 0, "aliases expand the policy past 16 MiB, or refer to themselves")
 	}
-	return fileError(file, line, "not valid YAML or JSON: %s", message)
+	return value{doc: &document{file: file}}.at(roots[0], ""), nil
 }
 
 // expandedSize is the size of n with its aliases written out, found in linear

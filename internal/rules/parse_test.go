@@ -264,11 +264,14 @@ func TestBadFiles(t *testing.T) {
 	for _, c := range []struct{ text, says string }{
 		{"", "empty"},
 		{"# nothing yet\n---\n", "empty"},
-		{"rules: []\n---\nrules: []", "p.yaml:2: a second YAML document"},
-		{"rules:\n\t- name: a", "p.yaml:2: not valid YAML or JSON"},
+		{"rules: []\n---\nrules: []", "p.yaml:3: a second YAML document"},
+		{"rules:\n\t- name: a", "p.yaml:2: not valid YAML: found character that cannot start any token (indent with spaces"},
+		{"rules:\n  - name: a\n    key: ip\n   rate: 1/s\n    burst: 1", "p.yaml:4: not valid YAML"},
+		{"rules:\n  - name: a\n    rate:1/s\n    key: ip", "p.yaml:3: not valid YAML: could not find expected ':' (put a plain space"},
 		{"rules:\n  - match:\n      path: *.php", "quote a value"},
-		{"rules:\n  - match: {path: /a/{id}/b}", "quote a value"},
-		{"rules: [caf\xe9]", "UTF-8"},
+		{"rules:\n  - name: a\n    match: {path: /a/{id}/b}\n    key: ip", "p.yaml:3: not valid YAML: did not find expected ',' or '}' (quote a value"},
+		{"rules:\n  - name: caf\xe9\n    key: ip", "p.yaml:2: not valid text: save the file as UTF-8"},
+		{rule("rate: 1/s, match: {path: " + strings.Repeat("/a", maxPathBytes) + "}"), "at most 2048 bytes"},
 		{"- name: a", "must be a map of fields, found a list"},
 		{"rules: &r [*r]", "refer to themselves"},
 		{bomb, "aliases expand"},
@@ -284,6 +287,13 @@ func TestBadFiles(t *testing.T) {
 	}
 	if s := mustParse(t, manyRules(MaxRules, ", match: {path: /a}")); len(s.Rules) != MaxRules {
 		t.Errorf("%d rules", len(s.Rules))
+	}
+}
+
+func TestBadJSONIsReportedAtItsLine(t *testing.T) {
+	_, err := Parse("p.json", []byte("{\"rules\": [\n{\"name\": \"a\",\n\"rate\": \"1/s\"\n\"key\": \"ip\"}]}"))
+	if err == nil || !strings.HasPrefix(err.Error(), "p.json:4: not valid JSON") {
+		t.Errorf("got %v", err)
 	}
 }
 

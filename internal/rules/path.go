@@ -59,6 +59,8 @@ func compilePath(text string) (*pathPattern, error) {
 	switch {
 	case !strings.HasPrefix(text, "/") && !strings.HasPrefix(text, "*"):
 		return nil, errors.New("must start with / or *")
+	case len(text) > maxPathBytes:
+		return nil, errors.New("must be at most " + strconv.Itoa(maxPathBytes) + " bytes long")
 	case strings.ContainsAny(text, "?#"):
 		return nil, errors.New("must be a path alone (match a parameter with query.NAME)")
 	case strings.Contains(text, "/:"):
@@ -97,7 +99,10 @@ func compilePath(text string) (*pathPattern, error) {
 	return p, nil
 }
 
-const maxPathNames = 32
+const (
+	maxPathBytes = 2048
+	maxPathNames = 32
+)
 
 func splitRun(text string) []piece {
 	var run []piece
