@@ -75,12 +75,12 @@ func (c *adviseCmd) Run(ctx context.Context, std streams) error {
 		}
 	}
 	c.answers.Selection = c.selection()
-	logs, clearProgress, err := c.open(std)
+	logs, done, err := c.open(std)
 	if err != nil {
 		return err
 	}
 	advice, err := advise.Advise(ctx, c.answers, logs, c.share)
-	if clearProgress(); err != nil {
+	if done(); err != nil {
 		return err
 	}
 	if c.JSON {

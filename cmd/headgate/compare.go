@@ -62,10 +62,10 @@ func (c *compareCmd) compare(ctx context.Context, std streams, options replay.Op
 		return scenario.Compare(ctx, rate, burst, options)
 	}
 	c.defaultToPipe(std)
-	logs, clearProgress, err := c.open(std)
+	logs, done, err := c.open(std)
 	if err != nil {
 		return nil, err
 	}
-	defer clearProgress()
+	defer done()
 	return replay.Compare(ctx, logs, c.selection(), rate, burst, options)
 }

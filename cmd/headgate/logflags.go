@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -30,7 +31,7 @@ type accessLogFlags struct {
 	Timezone   string        `group:"Reading logs" placeholder:"ZONE" help:"The zone of times that state none (default UTC)."`
 }
 
-// open returns the logs to read, and a function that clears their progress from the screen.
+// open returns the logs to read, and a function to call once they are read, which clears the progress bar.
 func (f *accessLogFlags) open(std streams) (replay.Logs, func(), error) {
 	fields, err := accesslog.ParseFields(f.Field)
 	if err != nil {
@@ -47,7 +48,13 @@ func (f *accessLogFlags) open(std streams) (replay.Logs, func(), error) {
 	}
 	progress := newReadProgress(std.stderr, time.Now)
 	options.Progress = progress.update
-	return replay.Logs{Paths: f.Logs, Options: options}, progress.clear, nil
+	// Reading makes much garbage on a small heap, so the collector would run all
+	// the time. These untouched bytes space it out, at a fixed price.
+	headroom := make([]byte, 24<<20)
+	return replay.Logs{Paths: f.Logs, Options: options}, func() {
+		progress.clear()
+		runtime.KeepAlive(headroom)
+	}, nil
 }
 
 // defaultToPipe reads standard input when no log is named, unless that would wait on a keyboard.

@@ -48,12 +48,12 @@ func (c *replayCmd) Run(ctx context.Context, std streams) error {
 		}
 	}
 	c.defaultToPipe(std)
-	logs, clearProgress, err := c.open(std)
+	logs, done, err := c.open(std)
 	if err != nil {
 		return err
 	}
 	result, err := replay.Run(ctx, logs, policy, old, options)
-	if clearProgress(); err != nil {
+	if done(); err != nil {
 		return err
 	}
 	if err := c.show(std, result, report.Replay(result, name)); err != nil {

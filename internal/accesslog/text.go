@@ -249,23 +249,27 @@ func cutWord(line string) (word, rest string) {
 	return line, ""
 }
 
-// cutQuoted ends at a quote that is not escaped and is followed by a space,
-// since Envoy leaves the quotes within a field as they are.
+// cutQuoted ends at a quote that is not escaped and is followed by a space.
+// Envoy and Traefik leave the quotes within a field as they are, so it prefers
+// an end that leaves those in pairs.
 func cutQuoted(line string) (text, rest string) {
-	for from := 0; ; {
+	text = line
+	for from, paired := 0, true; ; {
 		i := strings.IndexByte(line[from:], '"')
 		if i < 0 {
-			return line, ""
+			return text, rest
 		}
 		end := from + i
-		backslashes := 0
-		for backslashes < i && line[end-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 && endsToken(line[end+1:]) {
-			return line[:end], line[end+1:]
-		}
 		from = end + 1
+		if backslashes := end - len(strings.TrimRight(line[:end], `\`)); backslashes%2 == 1 {
+			continue
+		}
+		if endsToken(line[from:]) && (paired || len(text) == len(line)) {
+			if text, rest = line[:end], line[from:]; paired {
+				return text, rest
+			}
+		}
+		paired = !paired
 	}
 }
 

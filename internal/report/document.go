@@ -46,8 +46,8 @@ func Replay(r *replay.Result, policy string) *Document {
 		d.headline = append(d.headline, fmt.Sprintf("The old policy refused %s: %s newly refused, %s newly admitted.",
 			number(c.Refused), number(c.NewlyRefused), number(c.NewlyAdmitted)))
 		d.figures = append(d.figures,
-			figure{Label: "Newly refused", Value: number(c.NewlyRefused), Detail: "the old policy admitted them"},
-			figure{Label: "Newly admitted", Value: number(c.NewlyAdmitted), Detail: "of " + number(c.Refused) + " that it refused"})
+			figure{Label: "Newly refused", Value: number(c.NewlyRefused), Detail: "admitted before"},
+			figure{Label: "Newly admitted", Value: number(c.NewlyAdmitted), Detail: "of " + number(c.Refused) + " refused before"})
 		for _, rule := range c.Rules {
 			d.details = append(d.details, clientsTable("Newly refused by "+rule.Name, rule.Clients, rule.Keys))
 		}
@@ -185,7 +185,7 @@ func comparedClientsTable(c *replay.Comparison) *table {
 
 func (d *Document) addChart(heading, caption string, data *replay.Chart, lanes []lane) {
 	if data != nil {
-		d.charts = append(d.charts, chart{heading, caption, data, lanes})
+		d.charts = append(d.charts, chart{heading, caption, data, lanes, d.command == "replay"})
 	}
 }
 

@@ -9,11 +9,13 @@ import (
 	"github.com/headgate/headgate/internal/replay"
 )
 
-// A chart draws some of a result's timelines, one under another, on one scale.
+// A chart draws some of a result's timelines, one under another.
 type chart struct {
 	heading, caption string
 	data             *replay.Chart
 	lanes            []lane
+	// ownScales is for lanes that show different requests; otherwise all share one scale.
+	ownScales bool
 }
 
 type lane struct {
@@ -66,11 +68,9 @@ func (c chart) svg() string {
 	bins := 0
 	for _, l := range c.lanes {
 		bins = max(bins, len(c.data.Series[l.series]))
-		for _, bin := range c.data.Series[l.series] {
-			p.top = max(p.top, bin.Admitted+bin.Refused)
-		}
+		p.top = max(p.top, c.scale(l))
 	}
-	p.top, p.margin = roundUp(p.top), max(bins/40, (minSlots-bins)/2, 1)
+	p.margin = max(bins/40, (minSlots-bins)/2, 1)
 	p.slots = bins + 2*p.margin
 
 	bottom := p.baseline(len(c.lanes) - 1)
@@ -81,10 +81,22 @@ func (c chart) svg() string {
 	p.drawLegend()
 	p.drawTimeAxis(bottom)
 	for i, l := range c.lanes {
+		if c.ownScales {
+			p.top = c.scale(l)
+		}
 		p.drawLane(l, p.baseline(i))
 	}
 	p.printf("</svg>")
 	return p.String()
+}
+
+// scale returns a round number that no bar of the lane exceeds.
+func (c chart) scale(l lane) int64 {
+	var most int64
+	for _, bin := range c.data.Series[l.series] {
+		most = max(most, bin.Admitted+bin.Refused)
+	}
+	return roundUp(most)
 }
 
 func (p *plot) printf(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
@@ -175,20 +187,20 @@ func tickStep(length time.Duration) (time.Duration, string) {
 	const mostTicks, day = 9, 24 * time.Hour
 	for _, scale := range []struct {
 		unit      time.Duration
-		multiples []time.Duration
+		multiples []int
 		layout    string
 	}{
-		{time.Millisecond, []time.Duration{10, 20, 50, 100, 200, 500}, "15:04:05.00"},
-		{time.Second, []time.Duration{1, 2, 5, 10, 15, 30}, time.TimeOnly},
-		{time.Minute, []time.Duration{1, 2, 5, 10, 15, 30}, "15:04"},
-		{time.Hour, []time.Duration{1, 2, 3, 6, 12}, "15:04"},
-		{day, []time.Duration{1, 2, 7, 14, 28}, "2 Jan"},
+		{time.Millisecond, []int{10, 20, 50, 100, 200, 500}, "15:04:05.00"},
+		{time.Second, []int{1, 2, 5, 10, 15, 30}, time.TimeOnly},
+		{time.Minute, []int{1, 2, 5, 10, 15, 30}, "15:04"},
+		{time.Hour, []int{1, 2, 3, 6, 12}, "15:04"},
+		{day, []int{1, 2, 7, 14, 28}, "2 Jan"},
 	} {
 		for _, multiple := range scale.multiples {
-			if every := multiple * scale.unit; length/every < mostTicks {
+			if every := time.Duration(multiple) * scale.unit; length/every < mostTicks {
 				return every, scale.layout
 			}
 		}
 	}
-	return (length/mostTicks/day + 1) * day, time.DateOnly
+	return (length / mostTicks).Truncate(day) + day, time.DateOnly
 }
