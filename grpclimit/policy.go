@@ -14,6 +14,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/policy"
 )
@@ -23,8 +24,12 @@ import (
 // with its metadata as headers. count_status sees the HTTP status that stands for
 // the handler's code, such as 401 for UNAUTHENTICATED, and cost_from_response
 // reads the headers and trailers that the handler sets.
+//
+// If limiter has a shared store, the program joins the fleet that operators see:
+// it reports its refusals, and follows their overrides, blocks and changes of
+// mode. The first call for a store waits up to a second to read those.
 func Policy(limiter *headgate.Limiter, p *policy.Policy, options ...PolicyOption) *Interceptor {
-	g := &gate{config: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p)}}
+	g := &gate{config: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p), Desk: ops.Of(limiter)}}
 	for _, option := range options {
 		option(g)
 	}

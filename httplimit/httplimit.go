@@ -15,6 +15,7 @@ import (
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/policy"
 )
@@ -38,8 +39,12 @@ func Limit(limiter *headgate.Limiter, limit headgate.Limit, options ...LimitOpti
 
 // Policy returns middleware that enforces p, as it stands at each request. The
 // handlers that one such middleware wraps share its worker shedder.
+//
+// If limiter has a shared store, the program joins the fleet that operators see:
+// it reports its refusals, and follows their overrides, blocks and changes of
+// mode. The first call for a store waits up to a second to read those.
 func Policy(limiter *headgate.Limiter, p *policy.Policy, options ...PolicyOption) func(http.Handler) http.Handler {
-	s := policySettings{engine: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p)}}
+	s := policySettings{engine: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p), Desk: ops.Of(limiter)}}
 	for _, option := range options {
 		option(&s)
 	}

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -34,6 +35,8 @@ type Config struct {
 	// Adjust may change the mode, limit or standing of each match before it is
 	// acted on. It sees rules that are off, too.
 	Adjust func(*rules.Match)
+	// Desk applies operators' live changes, and hears what was decided. It may be nil.
+	Desk *ops.Desk
 	// Utilization replaces the worker shedder's count of requests in flight.
 	Utilization func() float64
 	// NoShedding ignores the policy's shedders, as a replay must.
@@ -49,7 +52,10 @@ type Engine struct {
 }
 
 // New returns an Engine.
-func New(config Config) *Engine { return &Engine{config: config} }
+func New(config Config) *Engine {
+	config.Desk.Enforces(config.Policy, func() ops.Source { return describePolicy(config.Policy.Current()) })
+	return &Engine{config: config}
+}
 
 // Policy returns the policy in force.
 func (e *Engine) Policy() *rules.Set { return e.config.Policy.Current() }
@@ -158,6 +164,7 @@ func (v *Verdict) include(m rules.Match, intent Intent) error {
 	if adjust := v.engine.config.Adjust; adjust != nil {
 		adjust(&r.Match)
 	}
+	r.obey(v.engine.config.Desk.InForce())
 	switch {
 	case r.Mode == rules.Off, r.Rule.HoldsSlot() && intent == Once:
 	case r.Standing == rules.Counted, r.Standing == rules.Keyless:
@@ -181,6 +188,9 @@ func (e *Engine) decide(ctx context.Context, v *Verdict, fleet []headgate.Check,
 	if !v.Allowed {
 		v.leave()
 	}
+	if e.config.Desk != nil && intent != Peek {
+		v.tell(e.config.Desk)
+	}
 	if e.config.Observe != nil && intent != Peek {
 		v.Took = time.Since(v.started)
 		e.config.Observe(v)
@@ -193,7 +203,7 @@ func (e *Engine) ask(ctx context.Context, v *Verdict, fleet []headgate.Check, in
 		return err
 	}
 	dry := intent == Peek || slices.ContainsFunc(v.Rules, func(r Result) bool {
-		return r.Standing == rules.Keyless && r.Mode == rules.Enforce
+		return (r.Standing == rules.Keyless || r.barredFor > 0) && r.Mode == rules.Enforce
 	})
 	if dry {
 		fleet = nil
@@ -202,7 +212,7 @@ func (e *Engine) ask(ctx context.Context, v *Verdict, fleet []headgate.Check, in
 	checks, reserve := room[:0], intent == Reserve || len(fleet) > 0
 	for i := range v.Rules {
 		if r := &v.Rules[i]; r.Standing == rules.Counted {
-			checks = append(checks, r.Check().WithMode(checkMode(r.Mode, dry)))
+			checks = append(checks, r.Check().WithMode(checkMode(r.Mode, dry || r.barredFor > 0)))
 			reserve = reserve || (intent == Track && r.Rule.NeedsEnd())
 		}
 	}

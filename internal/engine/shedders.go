@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/shed"
 )
@@ -26,29 +27,33 @@ type Shed struct {
 	Shadow bool
 }
 
-// shedders are those of one version of the policy; either may be nil.
+// shedders are those of one version of the policy and of the live changes; either may be nil.
 type shedders struct {
-	policy *rules.Set
-	fleet  *shed.Fleet
-	worker *shed.Worker
+	policy  *rules.Set
+	changes *ops.InForce
+	fleet   *shed.Fleet
+	worker  *shed.Worker
 }
 
 // currentShedders carries the worker from one version of the policy to the
 // next, so that a reload in the middle of an overload does not let it all in.
 func (e *Engine) currentShedders() *shedders {
-	if s := e.shedders.Load(); s != nil && s.policy == e.Policy() {
+	if s := e.shedders.Load(); s != nil && s.policy == e.Policy() && s.changes == e.config.Desk.InForce() {
 		return s
 	}
 	e.reconfigure.Lock()
 	defer e.reconfigure.Unlock()
-	old, next := e.shedders.Load(), &shedders{policy: e.Policy()}
+	old, next := e.shedders.Load(), &shedders{policy: e.Policy(), changes: e.config.Desk.InForce()}
 	// The errors below cannot happen: parsing has validated the settings.
-	if settings := next.policy.Fleet; settings != nil {
-		next.fleet, _ = shed.NewFleet(e.config.Limiter, *settings)
+	if next.policy.Fleet != nil {
+		settings := *next.policy.Fleet
+		settings.Mode = shedderMode(next.changes, FleetShedder, settings.Mode)
+		next.fleet, _ = shed.NewFleet(e.config.Limiter, settings)
 	}
 	if next.policy.Worker != nil {
 		settings := *next.policy.Worker
 		settings.Utilization = e.config.Utilization
+		settings.Mode = shedderMode(next.changes, WorkerShedder, settings.Mode)
 		if old != nil && old.worker != nil {
 			next.worker = old.worker
 			_ = next.worker.Configure(settings)
@@ -85,6 +90,7 @@ func (e *Engine) screen(ctx context.Context, v *Verdict, r *rules.Request, inten
 			v.Sheds = append(v.Sheds, Shed{WorkerShedder, v.ticket.Allowed})
 		}
 		if !v.ticket.Allowed {
+			v.unjudged = v.Rules
 			v.Answer, v.Name, v.Rules = Answer{Reason: Overloaded, RetryAfter: v.ticket.RetryAfter}, WorkerShedder, nil
 		}
 	}

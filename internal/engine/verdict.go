@@ -42,6 +42,9 @@ func (a *Answer) Hopeless() bool { return a.Reason == NeverFits || a.Reason == M
 type Result struct {
 	rules.Match
 	Answer
+
+	stated    headgate.Limit // the policy's, where an operator has replaced it
+	barredFor time.Duration  // by an operator
 }
 
 // Verdict is the decision on one request. It belongs to one goroutine.
@@ -75,6 +78,7 @@ type Verdict struct {
 	started     time.Time
 	reservation *headgate.Reservation
 	ticket      *shed.Ticket
+	unjudged    []Result  // the rules of a request that was shed before they had a say
 	room        [2]Result // spares most requests an allocation
 }
 
@@ -101,6 +105,7 @@ func (v *Verdict) record(decisions []headgate.Decision) {
 		d := &decisions[0]
 		decisions = decisions[1:]
 		r.Answer = answerOf(d)
+		r.bar()
 		if v.At.IsZero() {
 			v.At = d.At
 		}

@@ -30,6 +30,7 @@ type Config struct {
 	// Warnings name what loaded but does nothing.
 	Warnings []rules.Problem
 
+	version string // a short hash of the files
 	domains map[string]*domain
 	rules   []*Rule
 }

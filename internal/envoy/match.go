@@ -29,6 +29,9 @@ type hit struct {
 	check    headgate.Check
 	refund   bool
 	decision headgate.Decision
+
+	stated    headgate.Check // where an operator's change has replaced check
+	barredFor time.Duration  // by an operator
 }
 
 // limited says whether the hit has a check.

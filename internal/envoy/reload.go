@@ -69,6 +69,7 @@ func (s *Service) load(from snapshot) error {
 	if err != nil {
 		return err
 	}
+	config.version = versionOf(from.files)
 	carryCounts(s.Config(), config)
 	s.config.Store(config)
 	for _, warning := range config.Warnings {

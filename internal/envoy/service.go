@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/ops"
 )
 
 // Options are the settings of a [Service].
@@ -26,6 +27,8 @@ type Options struct {
 	Metadata bool
 	// Log gets a line for each reload and warning. Nil discards them.
 	Log *slog.Logger
+	// Desk applies operators' live changes, and hears what was decided. It may be nil.
+	Desk *ops.Desk
 }
 
 // A Service answers Envoy's rate limit calls.
@@ -46,6 +49,7 @@ func New(limiter *headgate.Limiter, path string, options Options) (*Service, err
 	if err := s.load(s.read()); err != nil {
 		return nil, err
 	}
+	options.Desk.Enforces(s, s.describe)
 	return s, nil
 }
 
@@ -65,10 +69,12 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 	if err != nil {
 		return nil, s.invalid(err)
 	}
+	obey(s.options.Desk.InForce(), hits)
 	verdict, err := newCall(ctx, s.limiter, start).charge(hits, domain != nil && domain.freeRefusals)
 	if err != nil {
 		return nil, s.failed(ctx, err)
 	}
+	s.conclude(hits, verdict)
 	s.metrics.observe(hits, time.Since(start))
 
 	response := &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK, Statuses: statusesOf(hits)}

@@ -57,6 +57,9 @@ func splitKey(key string) []string {
 // count_status rule has counted, and none of the requests still in flight.
 func CountedKey(key string) string { return markCounted + key }
 
+// PreflightOf returns the key whose CORS preflights twin counts, if it counts any.
+func PreflightOf(twin string) (key string, ok bool) { return strings.CutPrefix(twin, markPreflight) }
+
 // Counters lists every key under which the rule keeps state for key. Resetting
 // the key means resetting them all.
 func (r *Rule) Counters(key string) []string {

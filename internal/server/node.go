@@ -9,6 +9,7 @@ import (
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -19,9 +20,8 @@ type NodeConfig struct {
 	Log     *slog.Logger
 	// Version is the program's, for the metrics.
 	Version string
-	// Observe and Adjust are as in [engine.Config], and may be nil.
-	Observe func(*engine.Verdict)
-	Adjust  func(*rules.Match)
+	// Desk is as in [engine.Config], and may be nil.
+	Desk *ops.Desk
 }
 
 // A Node is what every listener of one server shares: an engine whose verdicts
@@ -41,14 +41,11 @@ func NewNode(config NodeConfig) *Node {
 	n.Engine = engine.New(engine.Config{
 		Limiter: config.Limiter,
 		Policy:  config.Policy,
-		Adjust:  config.Adjust,
+		Desk:    config.Desk,
 		Observe: func(v *engine.Verdict) {
 			n.Metrics.observe(v)
 			if verbose {
 				n.logRefusals(v)
-			}
-			if config.Observe != nil {
-				config.Observe(v)
 			}
 		},
 	})

@@ -1,0 +1,85 @@
+package ops
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/headgate/headgate/internal/store"
+)
+
+const auditLife = 30 * 24 * time.Hour
+
+var auditList = store.List{Name: "audit", Most: 500, Evict: true}
+
+// An Action is one line of the audit: something that an operator did.
+type Action struct {
+	ID string    `json:"id"`
+	At time.Time `json:"at"`
+	// Action is reset, override, block or mode, or one of the last three after "undo ".
+	Action string `json:"action"`
+	Rule   string `json:"rule"`
+	// Key is masked.
+	Key    string    `json:"key,omitempty"`
+	Effect string    `json:"effect,omitempty"`
+	Ends   time.Time `json:"ends,omitzero"`
+	Reason string    `json:"reason"`
+	By     string    `json:"by"`
+	// From is the address of the caller.
+	From string `json:"from"`
+}
+
+// auditLog holds this node's own actions, oldest first.
+type auditLog struct {
+	mu     sync.Mutex
+	own    []Action
+	unsent []store.Record
+}
+
+// Audit records an action. The next report takes it to the store.
+func (d *Desk) Audit(a Action) {
+	a.ID, a.At = rand.Text(), d.Now()
+	log := &d.audit
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	log.own = appendBounded(log.own, a)
+	if d.board != nil {
+		log.unsent = appendBounded(log.unsent, store.Record{Name: a.ID, Value: encode(a), Written: a.At.UnixMilli(), Expires: a.At.Add(auditLife).UnixMilli()})
+	}
+}
+
+func appendBounded[T any](list []T, item T) []T {
+	return append(list[max(len(list)+1-auditList.Most, 0):], item)
+}
+
+func (d *Desk) flushAudit(ctx context.Context) {
+	log := &d.audit
+	log.mu.Lock()
+	batch := slices.Clone(log.unsent)
+	log.mu.Unlock()
+	if len(batch) == 0 || d.board.Post(ctx, auditList, batch...) != nil {
+		return
+	}
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	log.unsent = slices.DeleteFunc(log.unsent, func(r store.Record) bool { return slices.Contains(batch, r) })
+}
+
+// Actions returns the fleet's last actions, newest first. With an error, which
+// is the store's, they are this node's alone.
+func (d *Desk) Actions(ctx context.Context) ([]Action, error) {
+	stored, err := readOthers[Action](ctx, d, auditList)
+	d.audit.mu.Lock()
+	actions := slices.Clone(d.audit.own)
+	d.audit.mu.Unlock()
+	own := map[string]bool{}
+	for _, a := range actions {
+		own[a.ID] = true
+	}
+	slices.Reverse(actions)
+	actions = append(actions, slices.DeleteFunc(stored, func(a Action) bool { return own[a.ID] })...)
+	slices.SortStableFunc(actions, func(a, b Action) int { return b.At.Compare(a.At) })
+	return actions[:min(len(actions), auditList.Most)], err
+}

@@ -1,0 +1,104 @@
+package ops
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/limits"
+)
+
+const (
+	tokenBucket = "token_bucket"
+	leakyBucket = "leaky_bucket"
+	concurrency = "concurrency"
+)
+
+// Limit is a headgate.Limit as it is stored, so that a node can reach the
+// counters of a rule that only other nodes have.
+type Limit struct {
+	Name      string `json:"name"`
+	Algorithm string `json:"algorithm"`
+	Numbers
+	Calendar string `json:"calendar,omitempty"`
+	Zone     string `json:"zone,omitempty"`
+}
+
+// Numbers are the part of a limit that an override replaces.
+type Numbers struct {
+	// Units in each Period, of microseconds, are the rate; under concurrency,
+	// the slots and their lease.
+	Units    int64 `json:"units"`
+	Period   int64 `json:"period_us"`
+	Capacity int64 `json:"capacity"`
+}
+
+var calendarNames = map[headgate.CalendarUnit]string{headgate.Day: "day", headgate.Week: "week", headgate.Month: "month"}
+
+// LimitOf returns the zero Limit for the zero headgate.Limit.
+func LimitOf(limit headgate.Limit) Limit {
+	if limit.Validate() != nil {
+		return Limit{}
+	}
+	rate := limit.Rate()
+	l := Limit{Name: limit.Name(), Algorithm: limit.Algorithm(), Numbers: Numbers{rate.Units(), rate.Period().Microseconds(), limit.Capacity()}}
+	if unit, zone := rate.Calendar(); unit != 0 {
+		l.Calendar, l.Zone = calendarNames[unit], zone.String()
+	}
+	return l
+}
+
+// Build makes the limit again, without its failure mode.
+func (l Limit) Build() (headgate.Limit, error) {
+	period := time.Duration(l.Period) * time.Microsecond
+	if l.Algorithm == concurrency {
+		limit := headgate.Concurrency(l.Name, l.Units).WithLease(period)
+		return limit, limit.Validate()
+	}
+	rate := headgate.Per(l.Units, period)
+	for unit, name := range calendarNames {
+		if name == l.Calendar {
+			zone, err := time.LoadLocation(l.Zone)
+			if err != nil {
+				return headgate.Limit{}, err
+			}
+			rate = headgate.PerCalendar(l.Units, unit, zone)
+		}
+	}
+	return limits.Build(l.Algorithm, l.Name, rate, l.Capacity, max(l.Capacity-1, 0))
+}
+
+// With returns the limit with other numbers and the same counters. A rate for
+// another period, as after an edit of the rule, is converted and rounded up.
+func (l Limit) With(n Numbers) Limit {
+	if l.Algorithm != concurrency && n.Period != l.Period && n.Period > 0 {
+		n.Units = Scale(n.Units, l.Period, n.Period)
+	}
+	l.Units, l.Capacity = n.Units, n.Units
+	if n.Units > 0 && (l.Algorithm == tokenBucket || l.Algorithm == leakyBucket) {
+		l.Capacity = n.Capacity
+	}
+	return l
+}
+
+// Scale returns n times to over from, rounded up, and at most the largest number of a limit.
+func Scale(n, to, from int64) int64 {
+	return int64(min(math.Ceil(float64(n)*float64(to)/float64(from)), 1e15))
+}
+
+// String gives the numbers as a policy writes them, such as "10/s, burst 100".
+func (l Limit) String() string {
+	limit, err := l.Build()
+	switch {
+	case err != nil:
+		return ""
+	case l.Algorithm == concurrency:
+		return fmt.Sprintf("%d in flight", l.Units)
+	case l.Algorithm == tokenBucket:
+		return fmt.Sprintf("%v, burst %d", limit.Rate(), l.Capacity)
+	case l.Algorithm == leakyBucket:
+		return fmt.Sprintf("%v, queue %d", limit.Rate(), max(l.Capacity-1, 0))
+	}
+	return limit.Rate().String()
+}

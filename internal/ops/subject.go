@@ -1,0 +1,100 @@
+package ops
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/store"
+)
+
+const maxMaskedBytes = 200
+
+// Keyspace knows the keys of one rule.
+type Keyspace interface {
+	// MaskKey writes a key with nothing in it that may be a secret.
+	MaskKey(key string) string
+	// Counters lists every key under which the rule keeps state for key, itself first.
+	Counters(key string) []string
+}
+
+// Counter is a key under a rule, as a decision sees it.
+type Counter struct {
+	Rule     string
+	Keyspace Keyspace
+	Key      string
+	// Limit has the numbers that the rule gives the key, before any live change.
+	Limit headgate.Limit
+	// Special reports that those are not the rule's own, and depend on the request.
+	Special bool
+}
+
+// A Subject is a key under a rule, in a form that may be stored: it can be
+// shown and acted on, and does not give the key away.
+type Subject struct {
+	Rule   string `json:"rule"`
+	Masked string `json:"masked"`
+	// Digests stand for the keys of [Keyspace.Counters].
+	Digests []string `json:"digests"`
+	Limit   Limit    `json:"limit"`
+	Special bool     `json:"special,omitempty"`
+
+	keys []string // behind Digests; known only to the node that saw them
+}
+
+// Subject describes a counter.
+func (d *Desk) Subject(c Counter) Subject {
+	s := Subject{Rule: c.Rule, Masked: c.Keyspace.MaskKey(c.Key), Limit: LimitOf(c.Limit), Special: c.Special, keys: c.Keyspace.Counters(c.Key)}
+	if len(s.Masked) > maxMaskedBytes {
+		s.Masked = strings.ToValidUTF8(s.Masked[:maxMaskedBytes], "") + "…"
+	}
+	for _, key := range s.keys {
+		s.Digests = append(s.Digests, d.digest(key))
+	}
+	return s
+}
+
+// ID is a short name for the key under its rule, the same on every node.
+func (s Subject) ID() string {
+	sum := sha256.Sum256([]byte(s.Rule + " " + s.digest()))
+	return hex.EncodeToString(sum[:6])
+}
+
+func (s Subject) digest() string {
+	if len(s.Digests) == 0 {
+		return ""
+	}
+	return s.Digests[0]
+}
+
+// Under returns the same key under another rule.
+func (s Subject) Under(rule Rule) Subject {
+	s.Rule, s.Limit, s.Special = rule.Name, rule.Limit, false
+	return s
+}
+
+// counters returns the keys to give the limiter, and the context to give them in.
+func (s Subject) counters(ctx context.Context) (context.Context, []string) {
+	if s.keys != nil {
+		return ctx, s.keys
+	}
+	return store.WithDigestKeys(ctx), s.Digests
+}
+
+// Peek asks whether one more unit would fit under limit, and charges nothing.
+func (s Subject) Peek(ctx context.Context, limiter *headgate.Limiter, limit headgate.Limit) headgate.Decision {
+	ctx, keys := s.counters(ctx)
+	return limiter.Peek(ctx, limit, keys[0], 1)
+}
+
+// Reset forgets what the key has used under its rule, and any lockout.
+func (s Subject) Reset(ctx context.Context, limiter *headgate.Limiter) error {
+	limit, err := s.Limit.Build()
+	ctx, keys := s.counters(ctx)
+	for i := 0; i < len(keys) && err == nil; i++ {
+		err = limiter.Reset(ctx, limit, keys[i])
+	}
+	return err
+}
