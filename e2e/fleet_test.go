@@ -256,6 +256,28 @@ func TestAnyNodeSettlesRenewsAndBlocks(t *testing.T) {
 	}
 }
 
+func TestASettlementCanBeRetriedThroughAStall(t *testing.T) {
+	redis := redistest.Start(t)
+	n := startFleet(t, 1, "version: 1\nrules: [{name: tokens, key: attr.team, algorithm: sliding_log, rate: 100/hour}]",
+		"--redis", redis.URL(), "--store-timeout=2s")[0]
+	const reserve, settle = `{"rule": "tokens", "key": %q, "cost": 60, "reserve": true}`, `{"reservation": %q, "costs": {"tokens": 70}}`
+	before := n.ask(t, "check", reserve, "a")
+
+	redis.Pause()
+	if got := n.ask(t, "settle", settle, before.Reservation); before.Degraded || got.Status != 503 {
+		t.Errorf("reserved with %+v, then settled during the stall with %+v", before, got)
+	}
+	if got := n.ask(t, "check", reserve, "b"); got.Status != 200 || !got.Degraded || got.Reservation == "" {
+		t.Errorf("reserving during the stall: %+v", got)
+	}
+
+	redis.Resume()
+	eventually(t, "a retry is answered", func() bool { return n.ask(t, "settle", settle, before.Reservation).Status == 200 })
+	if got := n.ask(t, "check", `{"rule": "tokens", "key": "a", "peek": true}`); got.Degraded || got.Remaining != 30 {
+		t.Errorf("afterwards: %+v", got)
+	}
+}
+
 func TestConcurrencyNeverExceedsMaxAcrossNodes(t *testing.T) {
 	var inFlight, exceeded, full atomic.Int64
 	app := startApplication(t, func(http.ResponseWriter, *http.Request) {

@@ -227,6 +227,17 @@ func TestNginxConfig(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 	})
+	t.Run("a request that Headgate cannot read does not pass", func(t *testing.T) {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		fmt.Fprint(conn, "GET /hourly/a HTTP/1.0\r\nX-Odd: a\x01b\r\n\r\n")
+		if got, _ := io.ReadAll(conn); !strings.HasPrefix(string(got), "HTTP/1.1 500") {
+			t.Errorf("got %q", got)
+		}
+	})
 	t.Run("a stalled Headgate counts as down", func(t *testing.T) {
 		if err := headgate.cmd.Process.Signal(syscall.SIGSTOP); err != nil {
 			t.Fatal(err)

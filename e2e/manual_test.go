@@ -13,27 +13,6 @@ import (
 	"github.com/headgate/headgate/internal/testenv"
 )
 
-func repositoryFile(t *testing.T, name string) string {
-	t.Helper()
-	content, err := os.ReadFile(filepath.Join("..", name))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(content)
-}
-
-// fenced returns a page's code blocks in one language. There must be some.
-func fenced(t *testing.T, page, language string) (blocks []string) {
-	t.Helper()
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(repositoryFile(t, page), -1) {
-		blocks = append(blocks, match[1])
-	}
-	if blocks == nil {
-		t.Fatalf("%s has no %s block", page, language)
-	}
-	return blocks
-}
-
 // TestTheManualsAPISessions types each page's commands into one shell, against
 // a server on the page's policy, and expects the output that the page shows.
 func TestTheManualsAPISessions(t *testing.T) {
@@ -41,7 +20,7 @@ func TestTheManualsAPISessions(t *testing.T) {
 	jq := testenv.Program(t, "jq")
 	for _, page := range []string{"docs/api.md", "docs/recipes/reservations.md", "docs/recipes/concurrency.md"} {
 		var script, want strings.Builder
-		for line := range strings.Lines(strings.Join(fenced(t, page, "console"), "")) {
+		for line := range strings.Lines(strings.Join(testenv.Blocks(t, page, "console"), "")) {
 			if command, ok := strings.CutPrefix(line, "$ "); ok {
 				script.WriteString(command)
 			} else {
@@ -49,7 +28,7 @@ func TestTheManualsAPISessions(t *testing.T) {
 			}
 		}
 		for store, args := range map[string][]string{"memory": nil, "Redis": onRedis(redistest.Start(t).URL())} {
-			n := startFleet(t, 1, fenced(t, page, "yaml")[0], args...)[0]
+			n := startFleet(t, 1, testenv.Blocks(t, page, "yaml")[0], args...)[0]
 			shell := exec.CommandContext(t.Context(), "sh", "-ec", strings.ReplaceAll(script.String(), "127.0.0.1:8081", n.addrs["api"]))
 			shell.Env = []string{"PATH=" + filepath.Dir(jq) + string(os.PathListSeparator) + os.Getenv("PATH")}
 			if got, err := shell.CombinedOutput(); err != nil || string(got) != want.String() {
@@ -60,14 +39,8 @@ func TestTheManualsAPISessions(t *testing.T) {
 }
 
 func TestTheRecipesQuoteTheirPrograms(t *testing.T) {
-	words := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	for _, name := range []string{"reservations", "concurrency"} {
-		program := words(repositoryFile(t, "examples/"+name+"/main.go"))
-		for _, block := range fenced(t, "docs/recipes/"+name+".md", "go") {
-			if !strings.Contains(program, words(block)) {
-				t.Errorf("examples/%s does not hold:\n%s", name, block)
-			}
-		}
+		testenv.Quotes(t, "docs/recipes/"+name+".md", "go", "examples/"+name+"/main.go")
 	}
 }
 
@@ -79,16 +52,16 @@ func TestTheManualListsTheMetricsThatAreServed(t *testing.T) {
 		return slices.Sorted(slices.Values(names))
 	}
 	served := names(`# TYPE (headgate_\w+)`, fetch("GET", startNode(t).url("api", "/metrics"), "").body)
-	if listed := names("(?m)^\\| `(headgate_\\w+)`", repositoryFile(t, "docs/server.md")); len(served) == 0 || !slices.Equal(listed, served) {
+	if listed := names("(?m)^\\| `(headgate_\\w+)`", testenv.Read(t, "docs/server.md")); len(served) == 0 || !slices.Equal(listed, served) {
 		t.Errorf("listed %q\nserved %q", listed, served)
 	}
 }
 
 func TestTheManualsShortCaddyConfig(t *testing.T) {
-	shipped := repositoryFile(t, "examples/caddy/Caddyfile")
+	shipped := testenv.Read(t, "examples/caddy/Caddyfile")
 	long := shipped[strings.Index(shipped, "reverse_proxy 127.0.0.1:8081"):strings.Index(shipped, "reverse_proxy 127.0.0.1:3000")]
 	headgate := startNode(t, "--policy", tempFile(t, "policy.yaml", forwardAuthPolicy))
-	short := strings.ReplaceAll(fenced(t, "docs/proxies.md", "caddyfile")[0], "127.0.0.1:8081", headgate.addrs["api"])
+	short := strings.ReplaceAll(testenv.Blocks(t, "docs/proxies.md", "caddyfile")[0], "127.0.0.1:8081", headgate.addrs["api"])
 	url := frontProxies[2].start(t, headgate, echoApplication(t), long, short)
 
 	wantStatus(t, fetch("GET", url+"/query?k=1", ""), 200)

@@ -47,6 +47,7 @@ func (c *serveCmd) Validate() error {
 }
 
 func (c *serveCmd) Run(ctx context.Context, std streams) error {
+	defer raiseHeapFloor()()
 	log := c.logger(std)
 	policy, err := c.openPolicy()
 	if err != nil {

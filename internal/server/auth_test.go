@@ -74,9 +74,9 @@ func TestAMissingForwardedHeaderIsNamedAndChargesNothing(t *testing.T) {
 func TestForwardAuthHoldsTheAnswerUntilTheTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n, start := newTestNodeWith(t, authPolicy, headgate.Config{}), time.Now()
-		for turn := range time.Duration(3) {
-			if got := n.call("GET", "/v1/auth", "", forwarded("/paced", "192.0.2.1")...); got.status != 200 || time.Since(start) != turn*time.Second/2 {
-				t.Errorf("call %d: status %d after %v", int(turn), got.status, time.Since(start))
+		for _, turn := range []time.Duration{0, 500 * time.Millisecond, time.Second} {
+			if got := n.call("GET", "/v1/auth", "", forwarded("/paced", "192.0.2.1")...); got.status != 200 || time.Since(start) != turn {
+				t.Errorf("the turn at %v: status %d after %v", turn, got.status, time.Since(start))
 			}
 		}
 	})

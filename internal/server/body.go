@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/headgate/headgate/internal/rules"
 )
@@ -34,7 +35,7 @@ func readBody(w http.ResponseWriter, r *http.Request, into any) error {
 		return badField("body", "stalled or was cut short")
 	}
 	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
-	if !bytes.HasPrefix(data, []byte("{")) {
+	if !bytes.HasPrefix(data, []byte("{")) || !utf8.Valid(data) {
 		return badField("body", "must be a JSON object, in UTF-8")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))

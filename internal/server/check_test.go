@@ -114,6 +114,7 @@ func TestBadCallsNameTheFaultAndChargeNothing(t *testing.T) {
 		{"check", ``, "body: must be a JSON object"},
 		{"check", `null`, "body: must be a JSON object"},
 		{"check", `rule=api&key=canary-123`, "body: must be a JSON object"},
+		{"check", k + "\"path\": \"/caf\xe9\"}", "in UTF-8"},
 		{"check", k, "body: ends before"},
 		{"check", k + `}`, "not valid JSON at byte 38"},
 		{"check", k + `"cost": 1} {}`, "goes on after"},
@@ -187,10 +188,7 @@ func TestTheTokenGuardsEveryRouteUnderV1(t *testing.T) {
 	n := newTestNode(t, apiPolicy)
 	n.api = n.API("canary-123", func() bool { return true })
 	for pattern := range (&api{Node: n.Node}).routes() {
-		method, path := "GET", pattern[strings.Index(pattern, "/"):]
-		if strings.HasPrefix(pattern, "POST") {
-			method = "POST"
-		}
+		method, path := splitPattern(pattern)
 		for _, test := range []struct {
 			headers []string
 			valid   bool

@@ -108,14 +108,10 @@ func readAnswer(t *testing.T, response *http.Response) answer {
 	return answer{response.StatusCode, response.Header, string(body)}
 }
 
-// send makes a request. Headers are given as name, value, name, value...
-func send(t *testing.T, method, url, body string, headers ...string) answer {
+func send(t *testing.T, method, url, body string) answer {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
 	must(t, err)
-	for i := 0; i < len(headers); i += 2 {
-		request.Header.Add(headers[i], headers[i+1])
-	}
 	response, err := http.DefaultClient.Do(request)
 	must(t, err)
 	defer response.Body.Close()

@@ -4,12 +4,19 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/coder/websocket"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
 )
 
 func TestAHundredSimultaneousRequestsReachTheUpstreamFiveTimes(t *testing.T) {
@@ -90,6 +97,33 @@ func TestEachServerSentEventArrivesBeforeTheNextIsWritten(t *testing.T) {
 		}
 	}
 	n.wantOneStreamOpen(func() { client.Close() })
+}
+
+func TestGRPCPassesThrough(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	upstream := grpc.NewServer()
+	grpc_health_v1.RegisterHealthServer(upstream, health.NewServer())
+	go func() { _ = upstream.Serve(listener) }()
+	defer upstream.Stop()
+	proxy := newTestNode(t, "version: 1\nrules: [{name: few, rate: 3/hour}]").proxyTo("h2c://"+listener.Addr().String(), ProxyOptions{})
+	conn, err := grpc.NewClient("passthrough:///"+proxy, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(t, err)
+	defer conn.Close()
+	client := grpc_health_v1.NewHealthClient(conn)
+
+	stream, err := client.Watch(t.Context(), &grpc_health_v1.HealthCheckRequest{})
+	must(t, err)
+	_, err = stream.Recv()
+	must(t, err)
+	for _, call := range []struct {
+		service string
+		want    codes.Code
+	}{{"", codes.OK}, {"absent", codes.NotFound}, {"", codes.Unavailable}} {
+		if _, err := client.Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: call.service}); status.Code(err) != call.want {
+			t.Errorf("want %v, got %v", call.want, err)
+		}
+	}
 }
 
 func TestTheFinalCostComesFromAHeaderOrATrailer(t *testing.T) {

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -91,6 +90,14 @@ func checkAgainstOpenAPI(method, path, body string, got answer) error {
 	return err
 }
 
+// splitPattern gives GET for a route that takes any method.
+func splitPattern(pattern string) (method, path string) {
+	if method, path, ok := strings.Cut(pattern, " "); ok {
+		return method, path
+	}
+	return http.MethodGet, pattern
+}
+
 func TestOpenAPIListsEveryRoute(t *testing.T) {
 	var documented, served []string
 	paths, _ := lookUp("#/paths")
@@ -100,8 +107,8 @@ func TestOpenAPIListsEveryRoute(t *testing.T) {
 		}
 	}
 	for pattern := range (&api{Node: newTestNode(t, roomyPolicy).Node}).routes() {
-		method, path, _ := strings.Cut(strings.Replace(pattern, "/", " /", 1), " ")
-		served = append(served, cmp.Or(method, "GET")+" "+strings.TrimSpace(path))
+		method, path := splitPattern(pattern)
+		served = append(served, method+" "+path)
 	}
 	slices.Sort(documented)
 	slices.Sort(served)

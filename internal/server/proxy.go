@@ -92,6 +92,11 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeProblem(w, http.StatusNotImplemented, "CONNECT is not passed on")
 		return
 	}
+	// The upstream could find a path in these other than the one that the rules saw.
+	if r.URL.Opaque != "" || strings.Contains(r.RequestURI, "#") {
+		writeProblem(w, http.StatusBadRequest, "the request's target must be a path, with no fragment")
+		return
+	}
 	w.Header()["Content-Type"] = nil // or net/http guesses one where the upstream sent none
 	if r.ContentLength != 0 {
 		body := &upload{ReadCloser: r.Body, http1: r.ProtoMajor == 1}
@@ -105,8 +110,9 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	in, out := r.In, r.Out
 	out.URL.Scheme, out.URL.Host, out.URL.User = p.upstream.Scheme, p.upstream.Host, nil
 	out.URL.RawQuery = in.URL.RawQuery
-	// net/url would escape characters such as | that the client left bare.
-	if raw := in.URL.RawPath; raw != "" && !strings.HasPrefix(raw, "//") {
+	// net/url would escape characters such as | that the client left bare. It may
+	// still escape a backslash, which some servers would take for a slash.
+	if raw := in.URL.RawPath; raw != "" && !strings.HasPrefix(raw, "//") && !strings.Contains(raw, `\`) {
 		out.URL.Opaque = raw
 	}
 	// After an upgrade to HTTP/2 the client's requests would pass uncounted.

@@ -46,6 +46,21 @@ func TestProxyKeepsTheTarget(t *testing.T) {
 			t.Errorf("sent %q, the upstream got %q", target, got.body)
 		}
 	}
+	client.write("GET /api\\x HTTP/1.1\r\nHost: a\r\n\r\n")
+	if got := client.answer(); got.body != "/api%5Cx" {
+		t.Errorf("a backslash reached the upstream as %q", got.body)
+	}
+}
+
+func TestProxyRefusesATargetThatHidesItsPath(t *testing.T) {
+	upstream := startUpstream(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the upstream got %q", r.RequestURI) })
+	client := dial(t, startProxy(t, upstream.URL, ProxyOptions{}), "")
+	for _, target := range []string{"/login#x", "/search?key=1#x", "x:http://a/login"} {
+		client.write("GET " + target + " HTTP/1.1\r\nHost: a\r\n\r\n")
+		if got := client.answer(); got.status != http.StatusBadRequest {
+			t.Errorf("%s: got %+v", target, got)
+		}
+	}
 }
 
 func TestProxyHeaders(t *testing.T) {
