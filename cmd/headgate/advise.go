@@ -53,6 +53,9 @@ func (c *adviseCmd) Validate() (err error) {
 	if c.Burst < 0 {
 		return errors.New("--burst must be at least 1")
 	}
+	if c.Burst > 0 && a.Rate == nil && len(c.Logs) > 0 {
+		return errors.New("give --rate with --burst, or neither to have both proposed from the logs")
+	}
 	number, percent := strings.CutSuffix(c.Spare, "%")
 	c.share, err = strconv.ParseFloat(number, 64)
 	if valid := c.share > 0 && c.share <= 100 && (percent || c.share > 1); err != nil || !valid {

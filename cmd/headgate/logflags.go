@@ -27,7 +27,7 @@ type accessLogFlags struct {
 	Logs       []string      `arg:"" optional:"" name:"log" help:"Access logs, plain or gzipped, merged by time; - is standard input."`
 	Field      []string      `group:"Reading logs" placeholder:"NAME=COLUMN" help:"Where a value is, such as time=when, key=user or cost=in+out."`
 	Window     time.Duration `group:"Reading logs" default:"5m" help:"How far out of order a line may be."`
-	TimeFormat string        `group:"Reading logs" enum:"auto,day-first,month-first,seconds,milliseconds,spreadsheet" default:"auto" help:"How to read an ambiguous time: ${enum}."`
+	TimeFormat string        `group:"Reading logs" enum:"auto,day-first,month-first,seconds,milliseconds,spreadsheet" default:"auto" help:"How to read an ambiguous time: day-first, month-first, seconds, milliseconds or spreadsheet."`
 	Timezone   string        `group:"Reading logs" placeholder:"ZONE" help:"The zone of times that state none (default UTC)."`
 }
 
@@ -110,10 +110,10 @@ func (p *readProgress) update(read, total int64) {
 		if total == 0 {
 			total = -1 // a spinner
 		}
-		p.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription("Reading"),
-			progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionClearOnFinish(),
-			progressbar.OptionSetSpinnerChangeInterval(0))
+		p.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(p.out), progressbar.OptionClearOnFinish(),
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionSetSpinnerChangeInterval(0))
 	}
+	p.bar.Describe("Read " + humanize.Bytes(uint64(read)))
 	_ = p.bar.Set64(read) // fails only for a file that has grown
 	p.next = now.Add(progressBarEvery)
 }
@@ -129,7 +129,7 @@ func (p *readProgress) clear() {
 // selectionFlags say what a single limit would cover.
 type selectionFlags struct {
 	Key            []string `default:"ip" help:"What to count by: attributes such as ip or header.x-api-key, a column's name, or none."`
-	Path           []string `sep:"none" placeholder:"PATTERN" help:"Take only the requests for these paths, such as /api/*."`
+	Path           []string `sep:"none" env:"-" placeholder:"PATTERN" help:"Take only the requests for these paths, such as /api/*."`
 	TrustedProxies []string `placeholder:"CIDR" help:"Take the address from X-Forwarded-For behind these proxies."`
 }
 

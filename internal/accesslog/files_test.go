@@ -52,6 +52,7 @@ func TestSavedFilesGiveTheCleanFilesResult(t *testing.T) {
 		"joined files":      swap("1200\n", "1200\n\ufefftime,key,cost\n"),
 		"line end in cell":  swap("cost\n", "cost,note\n", "1200\n", "1200,\"two\n\"\"lines\"\"\"\n"),
 		"quote within cell": swap("cost\n", "cost,note\n", "1200\n", "1200,a 5\" disk\n"),
+		"container prefix":  "web-1  | " + swap("cost\n", "cost\nweb-1  | ", "1200\n", "1200\nweb-1  | "),
 		"code fence":        "```csv\n" + clean + "```\n",
 	} {
 		got, summary, err := readText(t, text, keyAndCost)
@@ -66,6 +67,7 @@ func TestWhatCannotBeReadNamesItsCause(t *testing.T) {
 	zipped := gzipped(strings.Repeat(combined+"\n", 50))
 	for _, c := range []struct{ text, field, want string }{
 		{"", "", "the log is empty"},
+		{strings.Repeat("y\n", maxPreambleLines) + combined, "", "in its first 100,000 lines"},
 		{"time,key\n", "", "a header and no rows"},
 		{"hello\nworld\n", "", `no readable line; line 1: no readable time: "hello"`},
 		{`[{"time":1741083630}]`, "", "a JSON array"},
@@ -90,13 +92,13 @@ func TestWhatCannotBeReadNamesItsCause(t *testing.T) {
 }
 
 func TestSkippedLinesAreCountedAndShownWithoutTheirKeys(t *testing.T) {
-	text := "time,key,cost\n2025-03-14 10:00:00,a,n/a\n\n" + strings.Repeat("never,canary-123,1\n", 7)
+	text := "time,key,cost\n2025-03-14 10:00:00,a,n/a\n\n" + strings.Repeat("never,canary-123,1,/a?token=canary\n", 6) + "8,rows,\n"
 	got, summary, err := readText(t, text, keyAndCost)
 	if err != nil || len(got) != 1 {
 		t.Fatal(got, err)
 	}
 	skipped := summary.Skipped
-	if want := (Line{"standard input", 4, "no readable time", "never,…,1"}); skipped.Count != 7 || len(skipped.First) != 5 || skipped.First[0] != want {
+	if want := (Line{"standard input", 4, "no readable time", "never,…,1,/a?…"}); skipped.Count != 7 || len(skipped.First) != 5 || skipped.First[0] != want {
 		t.Errorf("skipped: %+v", skipped)
 	}
 	if bad := summary.BadNumbers; bad.Count != 1 || bad.First[0].Number != 2 || bad.First[0].Text != "n/a" {

@@ -4,11 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 )
 
-// maxPreamble is how much of a file may go by without a request before it is refused.
-const maxPreamble = 64 << 20
+// How much of a file may go by without a request before it is refused.
+const (
+	maxPreambleBytes = 64 << 20
+	maxPreambleLines = 100_000
+)
 
 // errNothing marks a line that is neither a request nor a fault: a blank, a header, half a line.
 var errNothing = errors.New("nothing to read")
@@ -27,7 +31,8 @@ type parser struct {
 
 	held     []string // the parts of a line that a runtime split, or of a row with line ends in a cell
 	heldSize int
-	start    int // the number of the line on which the current request began
+	prefixed bool // by a container runtime; otherwise a table's rows are taken as they are
+	start    int  // the number of the line on which the current request began
 
 	format              string
 	requests            int64
@@ -49,7 +54,7 @@ func newParser(name string, text io.Reader, l *layout, store *recordStore, optio
 
 // next returns the next request, or nil at the end of a log that had some.
 func (p *parser) next() (*Record, error) {
-	for p.requests > 0 || p.lines.size <= maxPreamble {
+	for p.requests > 0 || p.lines.size <= maxPreambleBytes && p.lines.number < maxPreambleLines {
 		line, err := p.lines.next()
 		if len(p.held) == 0 {
 			p.start = p.lines.number
@@ -84,7 +89,7 @@ func (p *parser) next() (*Record, error) {
 			p.skipped.add(func() Line { return Line{p.name, p.start, err.Error(), p.excerpt(line)} })
 		}
 	}
-	return nil, p.unreadable(" in its first 64 MiB")
+	return nil, p.unreadable(" in its first 100,000 lines or 64 MiB")
 }
 
 var errOpenQuote = fatalf("a quote opens a cell here and is not closed within 1 MiB")
@@ -97,10 +102,11 @@ func (p *parser) parse(line string) (*Record, error) {
 		line = strings.TrimLeft(line, "\x00")
 	}
 	whole, joint := wrapped{text: line}, "\n"
-	if p.table != nil {
+	if p.table != nil && !p.prefixed {
 		whole.partial = p.table.endsInQuotes(line, len(p.held) > 0)
 	} else {
 		whole, joint = unwrap(line), ""
+		p.prefixed = p.prefixed || len(whole.text) != len(line)
 	}
 	if !whole.partial && len(p.held) == 0 {
 		return p.parseWhole(whole)
@@ -203,9 +209,11 @@ func (p *parser) parseHeader(line wrapped) (*Record, error) {
 	return nil, errNothing
 }
 
-// excerpt returns the start of a line without the extras in it, which may be secrets.
+var queryPattern = regexp.MustCompile(`\?[^\s"]+`)
+
+// excerpt returns the start of a line without its extras and its query, which may be secrets.
 func (p *parser) excerpt(line string) string {
-	line = shorten(line, 1000)
+	line = queryPattern.ReplaceAllString(shorten(line, 1000), "?…")
 	for _, cell := range p.row.text[p.row.values[firstExtra-1].to:] {
 		if len(cell) >= 4 {
 			line = strings.ReplaceAll(line, cell, "…")

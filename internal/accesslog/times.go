@@ -31,8 +31,11 @@ var (
 	errNoTimeOfDay = errors.New("a date with no time of day")
 )
 
-// latest is the year 2200: anything past it is a misread number.
-const latest = 7_258_118_400 * 1e6
+// Times, in microseconds since the epoch.
+const (
+	earliestDate = 100_000_000 * 1e6   // 1973; less is an offset from some start
+	latest       = 7_258_118_400 * 1e6 // 2200; more is a misread number
+)
 
 var (
 	plainDates = []string{
@@ -50,6 +53,7 @@ type timeReader struct {
 	format     TimeFormat
 	zone       *time.Location
 	resolution time.Duration // of the finest time so far; 0 before the first
+	dated      bool          // a time of this century was seen
 
 	dateText string
 	date     time.Time
@@ -64,9 +68,11 @@ func (r *timeReader) read(text string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if micros < 0 || micros > latest {
+	// Among real dates a small number is a stray, such as a count of rows, and no time in 1970.
+	if micros < 0 || micros > latest || r.dated && micros < earliestDate {
 		return 0, errNoTime
 	}
+	r.dated = r.dated || micros >= 10*earliestDate
 	if r.resolution == 0 || step < r.resolution {
 		r.resolution = step
 	}
