@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
+	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/internal/server"
 )
@@ -20,6 +22,7 @@ type serveCmd struct {
 	Traffic trafficFlags `embed:"" group:"Limited traffic:"`
 	API     apiFlags     `embed:"" group:"Decision API, forward-auth, health and metrics:"`
 	Envoy   envoyFlags   `embed:"" group:"Envoy's rate limit service:"`
+	Admin   adminFlags   `embed:"" group:"Console and admin API:"`
 	Store   storeFlags   `embed:"" group:"Store:"`
 
 	ClientTimeout time.Duration `group:"Process:" default:"1m" help:"How long a client may stall while it sends a body or reads a response. 0 is no limit."`
@@ -37,6 +40,10 @@ type serving struct {
 	ctx context.Context
 	// stopping ends when they begin to.
 	stopping context.Context
+	// desk is nil on a node that no operator can reach, and locateEnvoy on one without an Envoy config.
+	desk        *ops.Desk
+	locateEnvoy func(string) (ops.Counter, bool)
+	stderr      io.Writer
 }
 
 func (c *serveCmd) Validate() error {
@@ -64,13 +71,16 @@ func (c *serveCmd) Run(ctx context.Context, std streams) error {
 
 	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
+	desk := c.Admin.desk(lifetime, limiter)
 	s := &serving{
-		Node:      server.NewNode(server.NodeConfig{Limiter: limiter, Policy: policy, Log: log, Version: thisBuild().Version}),
+		Node:      server.NewNode(server.NodeConfig{Limiter: limiter, Policy: policy, Desk: desk, Log: log, Version: thisBuild().Version}),
 		listeners: &server.Group{Log: log, ClientTimeout: c.ClientTimeout, DrainDelay: c.DrainDelay, DrainTimeout: c.DrainTimeout},
 		ctx:       lifetime,
 		stopping:  ctx,
+		desk:      desk,
+		stderr:    std.stderr,
 	}
-	for _, add := range []func(*serving) error{c.Traffic.add, c.API.add, c.Envoy.add} {
+	for _, add := range []func(*serving) error{c.Traffic.add, c.API.add, c.Envoy.add, c.Admin.add} {
 		if err := add(s); err != nil {
 			return err
 		}

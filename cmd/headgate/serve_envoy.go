@@ -45,12 +45,13 @@ func (f *envoyFlags) add(s *serving) error {
 		return errors.New("--grpc-max-connection-age cannot be negative")
 	}
 	service, err := envoy.New(s.Engine.Limiter(), f.Config.EnvoyConfig, envoy.Options{
-		LoadOptions: f.Config.options(), Shadow: f.EnvoyShadow, Headers: f.EnvoyHeaders, Metadata: f.EnvoyMetadata, Log: s.Log,
+		LoadOptions: f.Config.options(), Shadow: f.EnvoyShadow, Headers: f.EnvoyHeaders, Metadata: f.EnvoyMetadata, Log: s.Log, Desk: s.desk,
 	})
 	if err != nil {
 		return fmt.Errorf("cannot use the Envoy config:\n%w", err)
 	}
 	s.Metrics.Registry.MustRegister(service.Metrics()...)
+	s.locateEnvoy = service.Locate
 	go service.Watch(s.ctx, s.hangups())
 
 	if f.GRPC != "" {

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"cmp"
+	"time"
 
+	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/shed"
@@ -26,12 +28,14 @@ func (r *Result) obey(changes *ops.InForce) {
 	}
 }
 
-// bar turns the limiter's answer into the refusal of an operator's block, if there is one.
-func (r *Result) bar() {
-	if r.barredFor > 0 && r.Reason != Canceled {
-		r.Allowed, r.Reason, r.Delay = false, Blocked, 0
-		r.blockFor(r.barredFor)
+// AnswerOf is the limiter's answer, unless an operator has blocked the key for a further barredFor.
+func AnswerOf(d *headgate.Decision, barredFor time.Duration) Answer {
+	a := answerOf(d)
+	if barredFor > 0 && a.Reason != Canceled {
+		a.Allowed, a.Reason, a.Delay = false, Blocked, 0
+		a.blockFor(barredFor)
 	}
+	return a
 }
 
 // Counter is the result's key under its rule, with the numbers that the policy gives it.

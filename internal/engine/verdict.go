@@ -104,8 +104,7 @@ func (v *Verdict) record(decisions []headgate.Decision) {
 		}
 		d := &decisions[0]
 		decisions = decisions[1:]
-		r.Answer = answerOf(d)
-		r.bar()
+		r.Answer = AnswerOf(d, r.barredFor)
 		if v.At.IsZero() {
 			v.At = d.At
 		}

@@ -173,6 +173,21 @@ func (d *Desk) Make(ctx context.Context, c Change, lasts time.Duration) (Change,
 	return c, reach, err
 }
 
+// HasRoom reports whether this node knows of room for all of some changes to keys.
+func (d *Desk) HasRoom(changes []Change) bool {
+	l := &d.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	d.rebuild()
+	added := 0
+	for _, c := range changes {
+		if _, replaces := l.entries[c.name()]; !replaces {
+			added++
+		}
+	}
+	return added == 0 || len(l.entries)+added <= MaxChanges
+}
+
 // Undo ends a change that is in force.
 func (d *Desk) Undo(ctx context.Context, c Change) (Reach, error) {
 	return d.write(ctx, changeList, entry{Record: store.Record{Name: c.name(), Expires: c.Ends.UnixMilli()}})

@@ -69,6 +69,12 @@ func (l Limit) Build() (headgate.Limit, error) {
 	return limits.Build(l.Algorithm, l.Name, rate, l.Capacity, max(l.Capacity-1, 0))
 }
 
+// SharesCounters reports whether two limits differ in their numbers at most.
+func (l Limit) SharesCounters(other Limit) bool {
+	other.Units, other.Capacity = l.Units, l.Capacity
+	return l == other
+}
+
 // With returns the limit with other numbers and the same counters. A rate for
 // another period, as after an edit of the rule, is converted and rounded up.
 func (l Limit) With(n Numbers) Limit {

@@ -29,6 +29,8 @@ type Counter struct {
 	Limit headgate.Limit
 	// Special reports that those are not the rule's own, and depend on the request.
 	Special bool
+	// Exempt reports that the rule leaves the key unlimited.
+	Exempt bool
 }
 
 // A Subject is a key under a rule, in a form that may be stored: it can be
@@ -41,12 +43,13 @@ type Subject struct {
 	Limit   Limit    `json:"limit"`
 	Special bool     `json:"special,omitempty"`
 
-	keys []string // behind Digests; known only to the node that saw them
+	keys   []string // behind Digests; known only to the node that saw them
+	exempt bool
 }
 
 // Subject describes a counter.
 func (d *Desk) Subject(c Counter) Subject {
-	s := Subject{Rule: c.Rule, Masked: c.Keyspace.MaskKey(c.Key), Limit: LimitOf(c.Limit), Special: c.Special, keys: c.Keyspace.Counters(c.Key)}
+	s := Subject{Rule: c.Rule, Masked: c.Keyspace.MaskKey(c.Key), Limit: LimitOf(c.Limit), Special: c.Special, exempt: c.Exempt, keys: c.Keyspace.Counters(c.Key)}
 	if len(s.Masked) > maxMaskedBytes {
 		s.Masked = strings.ToValidUTF8(s.Masked[:maxMaskedBytes], "") + "…"
 	}
@@ -62,6 +65,12 @@ func (s Subject) ID() string {
 	return hex.EncodeToString(sum[:6])
 }
 
+// Is reports whether both are one key under one rule.
+func (s Subject) Is(other Subject) bool { return s.Rule == other.Rule && s.digest() == other.digest() }
+
+// Exempt is [Counter.Exempt]. It is not stored.
+func (s Subject) Exempt() bool { return s.exempt }
+
 func (s Subject) digest() string {
 	if len(s.Digests) == 0 {
 		return ""
@@ -71,7 +80,7 @@ func (s Subject) digest() string {
 
 // Under returns the same key under another rule.
 func (s Subject) Under(rule Rule) Subject {
-	s.Rule, s.Limit, s.Special = rule.Name, rule.Limit, false
+	s.Rule, s.Limit, s.Special, s.exempt = rule.Name, rule.Limit, false, false
 	return s
 }
 

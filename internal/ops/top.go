@@ -143,7 +143,7 @@ func (d *Desk) ownTop(now time.Time, most int) topReport {
 	for _, item := range all[:min(len(all), most)] {
 		last := item.Note
 		report.Keys = append(report.Keys, TopKey{
-			Subject: d.Subject(Counter{item.Group, last.keyspace, item.Name, last.limit, last.special}),
+			Subject: d.Subject(Counter{Rule: item.Group, Keyspace: last.keyspace, Key: item.Name, Limit: last.limit, Special: last.special}),
 			Counts:  slices.Clone(item.Counts[:]), Reason: last.reason, Shadow: last.shadow, Last: time.UnixMilli(last.at).UTC(),
 		})
 	}

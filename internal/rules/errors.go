@@ -74,16 +74,17 @@ func nearest(word string, known []string) string {
 	return best
 }
 
-func didYouMean(word string, known []string) string {
+// DidYouMean is the end of a message that suggests a near spelling, or "".
+func DidYouMean(word string, known []string) string {
 	if near := nearest(word, known); near != "" {
 		return fmt.Sprintf("; did you mean %q?", near)
 	}
 	return ""
 }
 
-// hint is didYouMean, falling back on the whole list.
+// hint is DidYouMean, falling back on the whole list.
 func hint(word string, known []string) string {
-	if near := didYouMean(word, known); near != "" {
+	if near := DidYouMean(word, known); near != "" {
 		return near
 	}
 	return "; expected one of " + strings.Join(known, ", ")

@@ -3,6 +3,7 @@ package rules
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -117,6 +118,11 @@ func Mask(value string) string {
 	sum := sha256.Sum256([]byte(value))
 	return head + "…" + hex.EncodeToString(sum[:3])
 }
+
+// LooksMasked reports whether text holds something that [Mask] wrote.
+func LooksMasked(text string) bool { return maskedText.MatchString(text) }
+
+var maskedText = regexp.MustCompile(`…[0-9a-f]{6}\b`)
 
 // printable quotes text that could disturb a terminal or a log.
 func printable(text string) string {

@@ -130,7 +130,7 @@ func (s *Set) Find(name string) (*Rule, error) {
 	for i, rule := range s.Rules {
 		names[i] = rule.Name
 	}
-	return nil, &RequestError{"rule", "the policy has no rule " + quote(name) + didYouMean(name, names)}
+	return nil, &RequestError{"rule", "the policy has no rule " + quote(name) + DidYouMean(name, names)}
 }
 
 func (v *view) pin(attributes []attribute, values []string) {

@@ -130,7 +130,7 @@ func (s shape) overridden(o object) shape {
 	next.broken = s.broken || o.doc.failures > before
 	if !next.broken && !s.samePeriod(next.rate) {
 		o.get("rate").failf("must keep the rule's period, so that a key has one counter on every plan, found %s; the same rate is %s",
-			quote(o.get("rate").node.Value), equivalent(next.rate, s.rate))
+			quote(o.get("rate").node.Value), Equivalent(next.rate, s.rate))
 		next.broken = true
 	}
 	return next
@@ -142,8 +142,8 @@ func (s shape) samePeriod(other headgate.Rate) bool {
 	return s.rate.Period() == other.Period() && (unit == otherUnit || s.algorithm != fixedWindow)
 }
 
-// equivalent writes rate in the period of like.
-func equivalent(rate, like headgate.Rate) string {
+// Equivalent writes rate in the period of like.
+func Equivalent(rate, like headgate.Rate) string {
 	units := big.NewRat(int64(like.Period()), int64(rate.Period()))
 	units.Mul(units, big.NewRat(rate.Units(), 1))
 	_, period, _ := strings.Cut(like.String(), "/")

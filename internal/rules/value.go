@@ -100,15 +100,18 @@ func (v value) boolean() bool {
 
 // duration takes Go's spellings, and those of a rate's period.
 func (v value) duration(fallback time.Duration) time.Duration {
-	return scalarAs(v, "a duration from 1ms to 366d, such as 30s or 15m", fallback, func(text string) (time.Duration, bool) {
-		d, err := time.ParseDuration(strings.ToLower(text))
-		if err != nil {
-			var rate headgate.Rate
-			rate, err = headgate.ParseRate("1/" + text)
-			d = rate.Period()
-		}
-		return d, err == nil && d >= time.Millisecond && d <= 366*24*time.Hour
-	})
+	return scalarAs(v, "a duration from 1ms to 366d, such as 30s or 15m", fallback, ParseDuration)
+}
+
+// ParseDuration reads a duration from 1ms to 366d, such as 1h30m or 7d.
+func ParseDuration(text string) (time.Duration, bool) {
+	d, err := time.ParseDuration(strings.ToLower(text))
+	if err != nil {
+		var rate headgate.Rate
+		rate, err = headgate.ParseRate("1/" + text)
+		d = rate.Period()
+	}
+	return d, err == nil && d >= time.Millisecond && d <= 366*24*time.Hour
 }
 
 var wordSeparators = strings.NewReplacer("-", "_", " ", "_")

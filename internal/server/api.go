@@ -1,14 +1,11 @@
 package server
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	_ "embed" // for the OpenAPI document
 	"errors"
 	"io"
 	"log/slog"
 	"net/http"
-	"strings"
 	"sync/atomic"
 
 	"github.com/headgate/headgate"
@@ -24,17 +21,17 @@ const tokenHeader = "X-Headgate-Token"
 
 type api struct {
 	*Node
-	token     string
-	tokenHash [sha256.Size]byte
-	ready     func() bool
-	faults    *slog.Logger
-	warnedOf  atomic.Pointer[rules.Set] // the last policy checked for what forward-auth cannot do
+	token    string
+	wanted   Token
+	ready    func() bool
+	faults   *slog.Logger
+	warnedOf atomic.Pointer[rules.Set] // the last policy checked for what forward-auth cannot do
 }
 
 // API returns the handler of the --api listener: the decision API, forward-auth,
 // health checks and metrics. A token, unless empty, is required under /v1.
 func (n *Node) API(token string, ready func() bool) http.Handler {
-	a := &api{Node: n, token: token, tokenHash: sha256.Sum256([]byte(token)), ready: ready, faults: throttled(n.Log)}
+	a := &api{Node: n, token: token, wanted: NewToken(token), ready: ready, faults: Throttled(n.Log)}
 	mux := http.NewServeMux()
 	for pattern, handler := range a.routes() {
 		mux.Handle(pattern, handler)
@@ -74,11 +71,7 @@ func (a *api) guard(next http.HandlerFunc) http.Handler {
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		given := r.Header.Get(tokenHeader)
-		if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); given == "" && strings.EqualFold(scheme, "Bearer") {
-			given = strings.TrimSpace(bearer)
-		}
-		if hash := sha256.Sum256([]byte(given)); subtle.ConstantTimeCompare(hash[:], a.tokenHash[:]) == 1 {
+		if a.wanted.In(r) {
 			next(w, r)
 			return
 		}

@@ -7,13 +7,13 @@ import (
 
 type blockRequest struct {
 	Rule     string `json:"rule"`
-	Key      texts  `json:"key"`
+	Key      Texts  `json:"key"`
 	Duration *whole `json:"duration_ms"`
 }
 
 func (a *api) block(w http.ResponseWriter, r *http.Request) error {
 	var request blockRequest
-	if err := readBody(w, r, &request); err != nil {
+	if err := ReadBody(w, r, &request); err != nil {
 		return err
 	}
 	duration, err := readMillis("duration_ms", request.Duration, 0)

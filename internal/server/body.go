@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -25,9 +26,9 @@ func badField(field, format string, args ...any) error {
 	return &rules.RequestError{Field: field, Problem: fmt.Sprintf(format, args...)}
 }
 
-// readBody decodes one JSON object, whatever the Content-Type. Its errors name
+// ReadBody decodes one JSON object, whatever the Content-Type. Its errors name
 // the field and never quote a value, which may be a secret.
-func readBody(w http.ResponseWriter, r *http.Request, into any) error {
+func ReadBody(w http.ResponseWriter, r *http.Request, into any) error {
 	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return err
@@ -49,9 +50,12 @@ func readBody(w http.ResponseWriter, r *http.Request, into any) error {
 	return nil
 }
 
+// embeddedPath is the names of embedded structs, which encoding/json puts before a field's.
+var embeddedPath = regexp.MustCompile(`^([A-Z]\w*\.)+`)
+
 func explainJSON(err error, into any) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return badField(wrong.Field, "must be %s", describeType(wrong.Type))
+		return badField(embeddedPath.ReplaceAllString(wrong.Field, ""), "must be %s", describeType(wrong.Type))
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return badField("body", "is not valid JSON at byte %d", syntax.Offset)
@@ -59,8 +63,10 @@ func explainJSON(err error, into any) error {
 	// encoding/json has no type for this error.
 	if name, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
 		var known []string
-		for field := range reflect.TypeOf(into).Elem().Fields() {
-			known = append(known, field.Tag.Get("json"))
+		for _, field := range reflect.VisibleFields(reflect.TypeOf(into).Elem()) {
+			if tag, _, _ := strings.Cut(field.Tag.Get("json"), ","); tag != "" {
+				known = append(known, tag)
+			}
 		}
 		return badField("body", "has the unknown field %.130s; expected %s", name, strings.Join(known, ", "))
 	}
@@ -100,10 +106,11 @@ func (t *text) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// texts is a text or an array of them.
-type texts []string
+// Texts is a string, a number or a boolean, or an array of them.
+type Texts []string
 
-func (t *texts) UnmarshalJSON(data []byte) error {
+// UnmarshalJSON reads any of those forms.
+func (t *Texts) UnmarshalJSON(data []byte) error {
 	items := make([]text, 1)
 	var err error
 	switch data[0] {
@@ -115,9 +122,9 @@ func (t *texts) UnmarshalJSON(data []byte) error {
 		err = items[0].UnmarshalJSON(data)
 	}
 	if err != nil {
-		return &json.UnmarshalTypeError{Type: reflect.TypeFor[texts]()}
+		return &json.UnmarshalTypeError{Type: reflect.TypeFor[Texts]()}
 	}
-	*t = make(texts, len(items))
+	*t = make(Texts, len(items))
 	for i, item := range items {
 		(*t)[i] = string(item)
 	}
@@ -147,7 +154,8 @@ func readMillis(field string, millis *whole, fallback time.Duration) (time.Durat
 	return time.Duration(*millis) * time.Millisecond, nil
 }
 
-func ceilMillis(d time.Duration) int64 {
+// CeilMillis rounds up, so that a caller who waits that long is not early.
+func CeilMillis(d time.Duration) int64 {
 	millis := d.Milliseconds()
 	if d%time.Millisecond > 0 {
 		millis++

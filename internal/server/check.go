@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -13,15 +12,9 @@ import (
 
 type checkRequest struct {
 	Rule *string `json:"rule"`
-	Key  texts   `json:"key"`
+	Key  Texts   `json:"key"`
 
-	IP      string           `json:"ip"`
-	Method  string           `json:"method"`
-	Host    string           `json:"host"`
-	Path    string           `json:"path"`
-	Headers map[string]texts `json:"headers"`
-	Attrs   map[string]text  `json:"attrs"`
-	Cost    *whole           `json:"cost"`
+	Description
 
 	Peek    bool   `json:"peek"`
 	Wait    bool   `json:"wait"`
@@ -49,7 +42,7 @@ type checkResponse struct {
 
 func (a *api) check(w http.ResponseWriter, r *http.Request) error {
 	var request checkRequest
-	if err := readBody(w, r, &request); err != nil {
+	if err := ReadBody(w, r, &request); err != nil {
 		return err
 	}
 	ttl, err := readMillis("ttl_ms", request.TTL, defaultTTL)
@@ -80,7 +73,7 @@ func (a *api) decide(ctx context.Context, request *checkRequest) (*engine.Verdic
 	if err != nil {
 		return nil, err
 	}
-	described, err := request.describe()
+	described, err := request.Request()
 	switch {
 	case err != nil:
 		return nil, err
@@ -106,39 +99,13 @@ func (c *checkRequest) intent() (engine.Intent, error) {
 	return engine.Once, nil
 }
 
-func (c *checkRequest) describe() (*rules.Request, error) {
-	described := &rules.Request{Method: c.Method, Cost: (*int64)(c.Cost)}
-	if c.IP != "" {
-		if described.IP = rules.ParseAddr(c.IP); !described.IP.IsValid() {
-			return nil, badField("ip", "must be an IPv4 or IPv6 address")
-		}
-	}
-	if len(c.Headers) > 0 {
-		described.Header = make(http.Header, len(c.Headers))
-		for name, values := range c.Headers {
-			for _, value := range values {
-				described.Header.Add(name, value)
-			}
-		}
-	}
-	if len(c.Attrs) > 0 {
-		described.Attrs = make(map[string]string, len(c.Attrs))
-		for name, value := range c.Attrs {
-			described.Attrs[name] = string(value)
-		}
-	}
-	described.Host = cmp.Or(c.Host, described.Header.Get("Host"))
-	described.SetTarget(c.Path)
-	return described, nil
-}
-
 // renderVerdict leaves out of each delay what the server has already waited, so
 // that a caller can always sleep for delay_ms.
 func renderVerdict(v *engine.Verdict, waited time.Duration, reservation string) checkResponse {
 	render := func(rule string, a *engine.Answer) ruleAnswer {
 		return ruleAnswer{
 			Allowed: a.Allowed, Reason: a.Reason, Rule: rule, Remaining: a.Remaining, Degraded: a.Degraded,
-			RetryAfter: ceilMillis(a.RetryAfter), ResetAfter: ceilMillis(a.ResetAfter), Delay: ceilMillis(max(a.Delay-waited, 0)),
+			RetryAfter: CeilMillis(a.RetryAfter), ResetAfter: CeilMillis(a.ResetAfter), Delay: CeilMillis(max(a.Delay-waited, 0)),
 		}
 	}
 	response := checkResponse{render(v.Name, &v.Answer), reservation, make([]ruleAnswer, len(v.Rules))}

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -113,4 +114,25 @@ func (s engineState) Collect(out chan<- prometheus.Metric) {
 		gauge(sheddingDesc, s.engine.Shedding(priority), priority.String())
 	}
 	out <- prometheus.MustNewConstMetric(evictionsDesc, prometheus.CounterValue, float64(stats.Evictions))
+}
+
+var changesDesc = prometheus.NewDesc("headgate_live_changes", "Operators' changes in force on this node. The kind all is the switch over every rule.", []string{"kind"}, nil)
+
+// liveChanges works with a nil desk, which has none.
+type liveChanges struct{ desk *ops.Desk }
+
+func (c liveChanges) Describe(out chan<- *prometheus.Desc) { out <- changesDesc }
+
+func (c liveChanges) Collect(out chan<- prometheus.Metric) {
+	counts := map[string]float64{ops.Override: 0, ops.Block: 0, ops.Mode: 0, "all": 0}
+	for _, change := range c.desk.InForce().Changes() {
+		if change.Rule == ops.Everything {
+			counts["all"]++
+		} else if _, known := counts[change.Kind]; known {
+			counts[change.Kind]++
+		}
+	}
+	for kind, count := range counts {
+		out <- prometheus.MustNewConstMetric(changesDesc, prometheus.GaugeValue, count, kind)
+	}
 }

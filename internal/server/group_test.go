@@ -156,7 +156,7 @@ func TestIsLoopback(t *testing.T) {
 func TestAFloodOfWarningsIsOneLineASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var book logBook
-		log := throttled(book.logger())
+		log := Throttled(book.logger())
 		for range 1001 {
 			log.Warn("again")
 			time.Sleep(time.Millisecond)

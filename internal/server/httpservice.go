@@ -35,7 +35,7 @@ func (g *Group) AddHTTP(name, address string, tlsConfig *tls.Config, handler htt
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		BaseContext:       func(net.Listener) context.Context { return requests },
-		ErrorLog:          slog.NewLogLogger(throttled(g.Log.With("listener", name)).Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(Throttled(g.Log.With("listener", name)).Handler(), slog.LevelWarn),
 	}
 	s.server.Protocols.SetHTTP1(true)
 	s.server.Protocols.SetHTTP2(true)

@@ -50,6 +50,7 @@ func NewNode(config NodeConfig) *Node {
 		},
 	})
 	n.Metrics.watch(n.Engine)
+	n.Metrics.Registry.MustRegister(liveChanges{config.Desk})
 	return n
 }
 
@@ -64,7 +65,7 @@ func (n *Node) logRefusals(v *engine.Verdict) {
 
 // Limit returns a handler that passes to next the requests that the policy admits.
 func (n *Node) Limit(next http.Handler) http.Handler {
-	return &httpgate.Gate{Engine: n.Engine, Next: next, Logger: throttled(n.Log)}
+	return &httpgate.Gate{Engine: n.Engine, Next: next, Logger: Throttled(n.Log)}
 }
 
 // WatchPolicy reloads the policy when its file changes and on each signal,

@@ -122,9 +122,10 @@ func TestOpenAPIListsEveryField(t *testing.T) {
 		"Check": checkRequest{}, "Settle": settleRequest{}, "Renew": renewRequest{}, "Block": blockRequest{}, "Answer": ruleAnswer{},
 	} {
 		var fields []string
-		for field := range reflect.TypeOf(body).Fields() {
-			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			fields = append(fields, name)
+		for _, field := range reflect.VisibleFields(reflect.TypeOf(body)) {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !field.Anonymous {
+				fields = append(fields, name)
+			}
 		}
 		slices.Sort(fields)
 		properties, _ := lookUp("#/components/schemas", pointer, "properties")

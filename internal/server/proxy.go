@@ -60,7 +60,7 @@ func (n *Node) NewProxy(upstream string, options ProxyOptions) (*Proxy, error) {
 		transport.Protocols = new(http.Protocols)
 		transport.Protocols.SetUnencryptedHTTP2(true)
 	}
-	p := &Proxy{node: n, faults: throttled(n.Log), upstream: target, transport: transport}
+	p := &Proxy{node: n, faults: Throttled(n.Log), upstream: target, transport: transport}
 	p.reverse = httputil.ReverseProxy{
 		Rewrite:        p.rewrite,
 		Transport:      transport,

@@ -30,7 +30,7 @@ type settleRequest struct {
 
 func (a *api) settle(w http.ResponseWriter, r *http.Request) error {
 	var request settleRequest
-	if err := readBody(w, r, &request); err != nil {
+	if err := ReadBody(w, r, &request); err != nil {
 		return err
 	}
 	ending := engine.Ending{Status: request.Status, Costs: make(map[string]int64, len(request.Costs))}
@@ -53,7 +53,7 @@ type renewRequest struct {
 
 func (a *api) renew(w http.ResponseWriter, r *http.Request) error {
 	var request renewRequest
-	if err := readBody(w, r, &request); err != nil {
+	if err := ReadBody(w, r, &request); err != nil {
 		return err
 	}
 	ttl, err := readMillis("ttl_ms", request.TTL, defaultTTL)

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// throttled returns a logger that writes at most one line a second, for events
+// Throttled returns a logger that writes at most one line a second, for events
 // that clients can cause at will. The next line says how many were left out.
-func throttled(log *slog.Logger) *slog.Logger {
+func Throttled(log *slog.Logger) *slog.Logger {
 	return slog.New(&throttledHandler{Handler: log.Handler()})
 }
 

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/url"
+
+	"github.com/headgate/headgate/internal/admin"
+)
+
+type resetCmd struct {
+	Target    targetFlags    `embed:""`
+	AllRules  bool           `help:"Reset the key under every rule that counts by it, quotas included."`
+	Signature signatureFlags `embed:""`
+	Node      operatorFlags  `embed:"" group:"Reaching a node:"`
+}
+
+func (c *resetCmd) Run(ctx context.Context, std streams) error {
+	request := admin.ResetRequest{Target: c.Target.target(), AllRules: c.AllRules, Signature: c.Signature.signature()}
+	return ask(ctx, &c.Node, std, "reset", request, admin.WriteOutcome)
+}
+
+type overrideCmd struct {
+	Target    targetFlags    `embed:""`
+	Rate      string         `placeholder:"RATE" help:"A rate in the rule's own period, such as 500/min."`
+	Burst     *int64         `placeholder:"N" help:"A token bucket's burst. Default: it changes in step with the rate."`
+	Queue     *int64         `placeholder:"N" help:"A leaky bucket's queue."`
+	Max       *int64         `placeholder:"N" help:"A concurrency rule's slots."`
+	Unlimited bool           `help:"No limit at all."`
+	Term      termFlags      `embed:""`
+	Signature signatureFlags `embed:""`
+	Node      operatorFlags  `embed:"" group:"Reaching a node:"`
+}
+
+func (c *overrideCmd) Run(ctx context.Context, std streams) error {
+	request := admin.OverrideRequest{
+		Target: c.Target.target(), Term: c.Term.term(), Signature: c.Signature.signature(),
+		Numbers: admin.Numbers{Rate: c.Rate, Burst: c.Burst, Queue: c.Queue, Max: c.Max, Unlimited: c.Unlimited},
+	}
+	return ask(ctx, &c.Node, std, "override", request, admin.WriteOutcome)
+}
+
+type blockCmd struct {
+	Target    targetFlags    `embed:""`
+	AllRules  bool           `help:"Block the key under every rule that counts by it."`
+	Term      termFlags      `embed:""`
+	Signature signatureFlags `embed:""`
+	Node      operatorFlags  `embed:"" group:"Reaching a node:"`
+}
+
+func (c *blockCmd) Run(ctx context.Context, std streams) error {
+	request := admin.BlockRequest{Target: c.Target.target(), AllRules: c.AllRules, Term: c.Term.term(), Signature: c.Signature.signature()}
+	return ask(ctx, &c.Node, std, "block", request, admin.WriteOutcome)
+}
+
+type ruleCmd struct {
+	Name      string         `arg:"" optional:"" help:"A rule, fleet_shedder or worker_shedder. Leave it out with --all."`
+	Mode      string         `arg:"" optional:"" help:"enforce, shadow or off."`
+	All       bool           `help:"Switch every rule and shedder: rule --all off."`
+	Term      termFlags      `embed:""`
+	Signature signatureFlags `embed:""`
+	Node      operatorFlags  `embed:"" group:"Reaching a node:"`
+}
+
+func (c *ruleCmd) Run(ctx context.Context, std streams) error {
+	request := admin.RuleRequest{Rule: c.Name, Mode: c.Mode, All: c.All, Term: c.Term.term(), Signature: c.Signature.signature()}
+	switch {
+	case c.All && c.Mode != "":
+		return errors.New("--all takes a mode and no rule: rule --all off")
+	case c.All:
+		request.Rule, request.Mode = "", c.Name
+	case c.Name == "" && c.Term == termFlags{} && c.Signature.Reason == "":
+		return ask(ctx, &c.Node, std, "status", url.Values{}, admin.WriteRules)
+	}
+	return ask(ctx, &c.Node, std, "rule", request, admin.WriteOutcome)
+}
+
+type changesCmd struct {
+	Node operatorFlags `embed:"" group:"Reaching a node:"`
+}
+
+func (c *changesCmd) Run(ctx context.Context, std streams) error {
+	return ask(ctx, &c.Node, std, "changes", url.Values{}, admin.WriteChanges)
+}

@@ -1,0 +1,164 @@
+// Signing in, polling and wiring. The token stays in this tab's session storage.
+
+const refreshEvery = 2000;
+let latest, refreshTimer, refreshes = 0;
+let explained; // the request whose explanation is on the page
+
+async function api(route, body) {
+  let response;
+  try {
+    response = await fetch("v1/" + route, {
+      method: body ? "POST" : "GET", body: body && JSON.stringify(body),
+      headers: {Authorization: "Bearer " + sessionStorage.token}, signal: AbortSignal.timeout(15000),
+    });
+  } catch {
+    throw new Error("The node does not answer.");
+  }
+  const answer = await response.json().catch(() => ({}));
+  if (response.status === 401) signOut("That token was not accepted.");
+  if (!response.ok) throw Object.assign(new Error(answer.detail ?? `The node answered ${response.status}.`), {status: response.status});
+  return answer;
+}
+
+// refresh draws the latest state, and goes on doing so while the tab is in view.
+async function refresh() {
+  clearTimeout(refreshTimer);
+  const turn = ++refreshes;
+  const top = api("top?" + new URLSearchParams({limit: 50, rule: $("top-rule").value}))
+    .catch((failure) => (failure.status === 400 ? {keys: []} : Promise.reject(failure))); // the rule has gone
+  const result = await Promise.all([api("status"), top, api("changes")]).catch((failure) => failure);
+  if (turn !== refreshes) return;
+  if (result instanceof Error && !latest) return signOut(result.message);
+  $("app").classList.toggle("stale", result instanceof Error);
+  if (result instanceof Error) {
+    show($("health"), pill("bad", "Disconnected"));
+    show($("banners"), banner("bad", result.message, h("span", `This is how things stood at ${clock(latest.status.now)}. Trying again…`)));
+  } else {
+    latest = {status: result[0], top: result[1], ...result[2]};
+    draw();
+    if (explained) fetchExplanation(explained);
+  }
+  if (!document.hidden) refreshTimer = setTimeout(refresh, refreshEvery);
+}
+
+function draw() {
+  const {status, top, changes, audit} = latest;
+  $("gate").hidden = true;
+  $("app").hidden = false;
+  show($("health"), healthView(status, changes));
+  show($("banners"), bannersView(status, changes));
+  show($("totals"), totalsView(status));
+  show($("traffic"), trafficChart(status));
+  show($("top"), topView(top));
+  show($("top-rule"), ruleOptions(status));
+  show($("explain-key").elements.rule, ruleOptions(status));
+  show($("rules"), rulesView(status, $("rules-filter").value));
+  show($("changes"), changesView(changes));
+  show($("nodes"), nodesView(status));
+  show($("audit"), auditView(audit));
+}
+
+function signOut(message = "") {
+  clearTimeout(refreshTimer);
+  refreshes++;
+  latest = explained = undefined;
+  sessionStorage.removeItem("token");
+  $("dialog").close();
+  $("explain-key").reset();
+  $("explain-request").reset();
+  show($("explanation"), empty("Why is somebody refused?", "Give a key or describe a request, or pick a key from the list."));
+  $("app").hidden = true;
+  $("gate").hidden = false;
+  $("sign-in-error").textContent = message;
+  $("token").focus();
+}
+
+async function explain(request, moveFocus) {
+  await fetchExplanation(explained = request);
+  if (moveFocus) $("explanation").focus();
+}
+
+async function fetchExplanation(request) {
+  const result = await api("explain", request).catch((failure) => failure);
+  if (request !== explained) return;
+  if (result instanceof Error) explanationFailed(result);
+  else show($("explanation"), explanationView(result, request));
+}
+
+function explanationFailed(failure) {
+  if (failure.status === 400) explained = undefined;
+  show($("explanation"), h("div.empty", h("span.error", failure.message)));
+}
+
+function keyRequest({key: {value}, rule: {value: rule}}) {
+  const text = value.trim(), parts = latest.status.rules.find((one) => one.name === rule)?.key?.length ?? 1;
+  if (!text) return {rule};
+  if ([...latest.top.keys, ...latest.changes].some((listed) => listed.id === text)) return {id: text, rule};
+  return {rule, key: parts > 1 && !text.includes("…") ? text.split(/\s*,\s*/) : [text]};
+}
+
+function describedRequest(form) {
+  const pairs = (name) => {
+    const lines = form[name].value.split("\n").filter((line) => line.trim()).map((line) => line.match(/^\s*([^:=\s]+)\s*[:=]\s*(.*)$/));
+    if (lines.includes(null)) throw Object.assign(new Error(`${name}: write each on a line of its own, as NAME: VALUE`), {status: 400});
+    return lines.length ? Object.fromEntries(lines.map((match) => match.slice(1))) : undefined;
+  };
+  return {method: form.method.value.trim(), ip: form.ip.value.trim(), path: form.path.value.trim(), headers: pairs("headers"), attrs: pairs("attrs")};
+}
+
+function chooseExplainKind(kind) {
+  for (const button of $("explain-kind").children) {
+    button.setAttribute("aria-pressed", button.value === kind);
+    $("explain-" + button.value).hidden = button.value !== kind;
+  }
+}
+
+function setTheme(theme) {
+  localStorage.theme = document.documentElement.dataset.theme = theme;
+  $("theme").textContent = `Theme: ${theme}`;
+}
+
+function onSubmit(id, handle) {
+  $(id).onsubmit = (event) => {
+    event.preventDefault();
+    handle(event.target.elements);
+  };
+}
+
+onSubmit("sign-in", () => {
+  sessionStorage.token = $("token").value.trim();
+  localStorage.name = $("name").value.trim();
+  $("token").value = "";
+  refresh();
+});
+onSubmit("explain-key", (form) => explain(keyRequest(form)));
+onSubmit("explain-request", (form) => {
+  try {
+    explain(describedRequest(form));
+  } catch (failure) {
+    explanationFailed(failure);
+  }
+});
+for (const button of $("explain-kind").children) button.onclick = () => chooseExplainKind(button.value);
+$("sign-out").onclick = () => signOut();
+$("switch-all").onclick = askAllOff;
+$("theme").onclick = () => setTheme({auto: "light", light: "dark"}[localStorage.theme] ?? "auto");
+$("top-rule").onchange = refresh;
+$("rules-filter").oninput = () => show($("rules"), rulesView(latest.status, $("rules-filter").value));
+document.onvisibilitychange = () => latest && !document.hidden && refresh();
+document.onkeydown = (event) => {
+  if (event.key !== "/" || !latest || $("dialog").open || event.target.matches("input, textarea, select")) return;
+  event.preventDefault();
+  chooseExplainKind("key");
+  $("explain-key").elements.key.focus();
+};
+
+$("name").value = localStorage.name ?? "";
+setTheme(localStorage.theme ?? "auto");
+const remembered = sessionStorage.token;
+signOut();
+if (remembered) {
+  $("gate").hidden = true;
+  sessionStorage.token = remembered;
+  refresh();
+}

@@ -1,0 +1,136 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/headgate/headgate/internal/ops"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+const defaultTopKeys, maxTopKeys = 20, 200
+
+func (a *api) status(r *http.Request) (Status, error) {
+	var traffic ops.History
+	var trafficErr error
+	var reading sync.WaitGroup
+	reading.Go(func() { traffic, trafficErr = a.Desk.Traffic(r.Context()) })
+	nodes, nodesErr := a.Desk.Nodes(r.Context())
+	reading.Wait()
+
+	s := Status{
+		Scope: a.scopeOf(nodesErr, trafficErr), Now: a.Desk.Now(), Store: "healthy", Rules: []Rule{}, Traffic: ops.Series{},
+		Step: ops.TrafficStep.Milliseconds(), LastStep: time.UnixMilli(traffic.Last * ops.TrafficStep.Milliseconds()).UTC(),
+	}
+	if total := traffic.Rules[ops.Everything]; total != nil {
+		s.Traffic = total
+	}
+	if s.Scope == Local {
+		s.Store = "memory"
+	} else if s.Scope == Partial || slices.ContainsFunc(nodes, func(n ops.Node) bool { return n.Degraded }) {
+		s.Store = "degraded"
+	}
+	for _, node := range nodes {
+		s.Nodes = append(s.Nodes, Node{
+			ID: node.ID, Host: node.Host, Program: node.Program, Started: node.Started, Degraded: node.Degraded, Changes: node.Changes,
+			Policies: versions(node, ops.PolicyRule), EnvoyConfigs: versions(node, ops.EnvoyRule),
+		})
+	}
+	for _, rule := range ops.RulesOf(nodes) {
+		s.Rules = append(s.Rules, Rule{
+			Name: rule.Name, Kind: rule.Kind, Mode: a.modeOf(rule).String(), StatedMode: rule.Mode,
+			Algorithm: rule.Limit.Algorithm, Limit: rule.Limit.String(), Key: rule.Key, Traffic: traffic.Rules[rule.Name],
+		})
+	}
+	return s, nil
+}
+
+func versions(node ops.Node, kind string) []string {
+	found := []string{}
+	for _, source := range node.Sources {
+		if source.Kind == kind {
+			found = append(found, source.Version)
+		}
+	}
+	return found
+}
+
+func (a *api) modeOf(rule ops.Rule) rules.Mode {
+	return a.Desk.InForce().Mode(rule.Name, rules.Mode(max(slices.Index(rules.Modes, rule.Mode), 0)))
+}
+
+func (a *api) top(r *http.Request) (Top, error) {
+	query := r.URL.Query()
+	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(defaultTopKeys)))
+	if err != nil || limit < 1 || limit > maxTopKeys {
+		return Top{}, bad("limit", "must be from 1 to %d", maxTopKeys)
+	}
+	for name := range query {
+		if name != "limit" && name != "rule" {
+			return Top{}, bad("query", "has the unknown parameter %.130q; expected rule, limit", name)
+		}
+	}
+	f, rule := a.survey(r.Context()), query.Get("rule")
+	top := Top{Scope: f.scope, Keys: []TopKey{}}
+	for _, key := range f.top {
+		if (rule == "" || rule == key.Rule) && len(top.Keys) < limit {
+			top.Keys = append(top.Keys, TopKey{
+				ID: key.ID(), Rule: key.Rule, Key: key.Masked, Refusals: key.Refusals(), ByMinute: key.Counts,
+				Reason: key.Reason, Shadow: key.Shadow, LastAgo: max(a.Desk.Now().Sub(key.Last), 0).Milliseconds(),
+			})
+		}
+	}
+	if rule != "" && len(top.Keys) == 0 {
+		_, err = f.rule(rule)
+	}
+	return top, err
+}
+
+func (a *api) changes(r *http.Request) (Changes, error) {
+	var syncErr error
+	var reading sync.WaitGroup
+	reading.Go(func() { syncErr = a.Desk.Sync(r.Context()) })
+	actions, err := a.Desk.Actions(r.Context())
+	reading.Wait()
+	return Changes{a.scopeOf(syncErr, err), a.render(a.Desk.InForce().Changes()...), append([]ops.Action{}, actions...)}, nil
+}
+
+func (a *api) render(changes ...ops.Change) []Change {
+	rendered := make([]Change, len(changes))
+	for i, c := range changes {
+		rendered[i] = Change{
+			Kind: c.Kind, Rule: c.Rule, Effect: c.Effect(), Reason: c.Reason, By: c.By,
+			Made: c.Made, Ends: c.Ends, EndsIn: max(c.Ends.Sub(a.Desk.Now()), 0).Milliseconds(),
+		}
+		if c.Kind != ops.Mode {
+			rendered[i].Key, rendered[i].ID = c.Subject.Masked, c.Subject.ID()
+		}
+	}
+	return rendered
+}
+
+// A survey is what the fleet enforces and lists, as one call finds it.
+type survey struct {
+	*api
+	scope Scope
+	rules []ops.Rule
+	top   []ops.TopKey
+}
+
+// survey reads side by side, so that a stalled store costs one timeout.
+func (a *api) survey(ctx context.Context) *survey {
+	f := &survey{api: a}
+	var syncErr, topErr error
+	var reading sync.WaitGroup
+	reading.Go(func() { syncErr = a.Desk.Sync(ctx) })
+	reading.Go(func() { f.top, topErr = a.Desk.Top(ctx) })
+	nodes, nodesErr := a.Desk.Nodes(ctx)
+	reading.Wait()
+	f.scope, f.rules = a.scopeOf(syncErr, topErr, nodesErr), ops.RulesOf(nodes)
+	return f
+}

@@ -1,0 +1,218 @@
+package admin
+
+import (
+	"time"
+
+	"github.com/headgate/headgate/internal/ops"
+	"github.com/headgate/headgate/internal/server"
+)
+
+// Scope says which nodes an answer speaks for.
+type Scope string
+
+// The scopes.
+const (
+	// Fleet is every node on the store.
+	Fleet = Scope(ops.Fleet)
+	// Local is a node that has no shared store.
+	Local = Scope(ops.ThisNode)
+	// Partial is a reading of this node alone, as the store did not answer.
+	Partial Scope = "partial"
+	// Pending is a change that this node has, and the others will once the store answers.
+	Pending = Scope(ops.Pending)
+)
+
+// Target names a key: outright, or by the ID under which it is listed.
+type Target struct {
+	Rule string       `json:"rule,omitempty"`
+	Key  server.Texts `json:"key,omitempty"`
+	ID   string       `json:"id,omitempty"`
+}
+
+// Signature says who acts, and why.
+type Signature struct {
+	Reason string `json:"reason,omitempty"`
+	By     string `json:"by,omitempty"`
+}
+
+// Term is how long a change lasts, or that it is to end now.
+type Term struct {
+	Duration *int64 `json:"duration_ms,omitempty"`
+	Undo     bool   `json:"undo,omitempty"`
+}
+
+// ExplainRequest holds a Target or a description of a request.
+type ExplainRequest struct {
+	Target
+	server.Description
+}
+
+// ResetRequest is the body of /v1/reset.
+type ResetRequest struct {
+	Target
+	AllRules bool `json:"all_rules,omitempty"`
+	Signature
+}
+
+// BlockRequest is the body of /v1/block.
+type BlockRequest struct {
+	Target
+	AllRules bool `json:"all_rules,omitempty"`
+	Term
+	Signature
+}
+
+// OverrideRequest is the body of /v1/override.
+type OverrideRequest struct {
+	Target
+	Numbers
+	Term
+	Signature
+}
+
+// Numbers are those of an override, named as in a policy.
+type Numbers struct {
+	Rate      string `json:"rate,omitempty"`
+	Burst     *int64 `json:"burst,omitempty"`
+	Queue     *int64 `json:"queue,omitempty"`
+	Max       *int64 `json:"max,omitempty"`
+	Unlimited bool   `json:"unlimited,omitempty"`
+}
+
+// RuleRequest is the body of /v1/rule.
+type RuleRequest struct {
+	Rule string `json:"rule,omitempty"`
+	All  bool   `json:"all,omitempty"`
+	Mode string `json:"mode,omitempty"`
+	Term
+	Signature
+}
+
+// Outcome answers an action.
+type Outcome struct {
+	Scope Scope `json:"scope"`
+	// Done has a sentence for each thing that was done, and Notes for what may surprise.
+	Done  []string `json:"done"`
+	Notes []string `json:"notes"`
+	// Changes are those that were made or undone.
+	Changes []Change `json:"changes"`
+}
+
+// Change is a live change. Its key is masked.
+type Change struct {
+	Kind   string    `json:"kind"`
+	Rule   string    `json:"rule"`
+	Key    string    `json:"key,omitempty"`
+	ID     string    `json:"id,omitempty"`
+	Effect string    `json:"effect"`
+	Reason string    `json:"reason"`
+	By     string    `json:"by"`
+	Made   time.Time `json:"made"`
+	Ends   time.Time `json:"ends"`
+	EndsIn int64     `json:"ends_in_ms"`
+}
+
+// Changes answers /v1/changes.
+type Changes struct {
+	Scope   Scope        `json:"scope"`
+	Changes []Change     `json:"changes"`
+	Audit   []ops.Action `json:"audit"`
+}
+
+// Top answers /v1/top.
+type Top struct {
+	Scope Scope    `json:"scope"`
+	Keys  []TopKey `json:"keys"`
+}
+
+// TopKey is a key that was refused. Reason and Shadow are those of the last refusal.
+type TopKey struct {
+	ID       string  `json:"id"`
+	Rule     string  `json:"rule"`
+	Key      string  `json:"key"`
+	Refusals int64   `json:"refusals"`
+	ByMinute []int64 `json:"by_minute"`
+	Reason   string  `json:"reason"`
+	Shadow   bool    `json:"shadow"`
+	LastAgo  int64   `json:"last_ago_ms"`
+}
+
+// Status answers /v1/status.
+type Status struct {
+	Scope Scope     `json:"scope"`
+	Now   time.Time `json:"now"`
+	// Store is memory, healthy or degraded.
+	Store string `json:"store"`
+	// Nodes starts with the one that answers.
+	Nodes []Node `json:"nodes"`
+	Rules []Rule `json:"rules"`
+	// Traffic counts each request once. Its last step, which is not over, began at LastStep.
+	Traffic  ops.Series `json:"traffic"`
+	Step     int64      `json:"step_ms"`
+	LastStep time.Time  `json:"last_step"`
+}
+
+// Node is a server or a Go program on the store.
+type Node struct {
+	ID       string    `json:"id"`
+	Host     string    `json:"host"`
+	Program  string    `json:"program"`
+	Started  time.Time `json:"started"`
+	Degraded bool      `json:"degraded"`
+	Changes  int       `json:"changes"`
+	// Policies and EnvoyConfigs hold versions.
+	Policies     []string `json:"policies"`
+	EnvoyConfigs []string `json:"envoy_configs"`
+}
+
+// Rule is a rule or a shedder. Mode is the one in force, and StatedMode its file's.
+type Rule struct {
+	Name       string     `json:"name"`
+	Kind       string     `json:"kind"`
+	Mode       string     `json:"mode"`
+	StatedMode string     `json:"stated_mode"`
+	Algorithm  string     `json:"algorithm,omitempty"`
+	Limit      string     `json:"limit,omitempty"`
+	Key        []string   `json:"key,omitempty"`
+	Traffic    ops.Series `json:"traffic,omitempty"`
+}
+
+// Explanation answers /v1/explain.
+type Explanation struct {
+	Scope Scope `json:"scope"`
+	// Allowed reports whether every enforced rule of Rules would admit a request now.
+	Allowed bool      `json:"allowed"`
+	Summary string    `json:"summary"`
+	Rules   []Finding `json:"rules"`
+	Notes   []string  `json:"notes"`
+}
+
+// Finding is one rule's part in an Explanation.
+type Finding struct {
+	Rule    string `json:"rule"`
+	Matched bool   `json:"matched"`
+	Why     string `json:"why"`
+	Mode    string `json:"mode"`
+	// Allowed is what the rule says or, in shadow, would say; Verdict is that in words.
+	Allowed bool   `json:"allowed"`
+	Reason  string `json:"reason,omitempty"`
+	Verdict string `json:"verdict"`
+	Key     string `json:"key,omitempty"`
+	// ID is set if the key is listed, and Refusals counts those of the last 15 minutes.
+	ID       string `json:"id,omitempty"`
+	Refusals int64  `json:"refusals"`
+	// Usage is absent if the rule does not count the request.
+	Usage   *Usage   `json:"usage,omitempty"`
+	Changes []Change `json:"changes"`
+}
+
+// Usage is the state of a counter. Remaining is 0 while its key is blocked.
+type Usage struct {
+	Algorithm  string `json:"algorithm"`
+	Limit      string `json:"limit"`
+	Capacity   int64  `json:"capacity"`
+	Remaining  int64  `json:"remaining"`
+	RetryAfter int64  `json:"retry_after_ms"`
+	ResetAfter int64  `json:"reset_after_ms"`
+	Degraded   bool   `json:"degraded"`
+}

@@ -1,0 +1,50 @@
+package server
+
+import (
+	"cmp"
+	"net/http"
+	"reflect"
+
+	"github.com/headgate/headgate/internal/rules"
+)
+
+// Description is a request as a JSON body describes it. Every field is optional.
+type Description struct {
+	IP      string           `json:"ip,omitempty"`
+	Method  string           `json:"method,omitempty"`
+	Host    string           `json:"host,omitempty"`
+	Path    string           `json:"path,omitempty"`
+	Headers map[string]Texts `json:"headers,omitempty"`
+	Attrs   map[string]text  `json:"attrs,omitempty"`
+	Cost    *whole           `json:"cost,omitempty"`
+}
+
+// IsZero reports whether no field was given.
+func (d *Description) IsZero() bool { return reflect.ValueOf(*d).IsZero() }
+
+// Request returns what the rules read. The error is a *rules.RequestError.
+func (d *Description) Request() (*rules.Request, error) {
+	described := &rules.Request{Method: d.Method, Cost: (*int64)(d.Cost)}
+	if d.IP != "" {
+		if described.IP = rules.ParseAddr(d.IP); !described.IP.IsValid() {
+			return nil, badField("ip", "must be an IPv4 or IPv6 address")
+		}
+	}
+	if len(d.Headers) > 0 {
+		described.Header = make(http.Header, len(d.Headers))
+		for name, values := range d.Headers {
+			for _, value := range values {
+				described.Header.Add(name, value)
+			}
+		}
+	}
+	if len(d.Attrs) > 0 {
+		described.Attrs = make(map[string]string, len(d.Attrs))
+		for name, value := range d.Attrs {
+			described.Attrs[name] = string(value)
+		}
+	}
+	described.Host = cmp.Or(d.Host, described.Header.Get("Host"))
+	described.SetTarget(d.Path)
+	return described, nil
+}
