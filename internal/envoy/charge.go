@@ -166,7 +166,10 @@ func (c call) groupOf(hits []*hit, quota int) []headgate.Check {
 	}
 	checks := make([]headgate.Check, len(hits))
 	for i, h := range hits {
-		checks[i] = h.check.WithMaxDelay(maxDelay)
+		// Only a queue gets it, for checks that differ cannot be answered together.
+		if checks[i] = h.check; h.check.Limit().Algorithm() == leakyBucket {
+			checks[i] = h.check.WithMaxDelay(maxDelay)
+		}
 		// Checks on one counter must have one mode.
 		if !slices.ContainsFunc(enforced, h.sharesCounter) {
 			checks[i] = checks[i].WithMode(headgate.Shadow)

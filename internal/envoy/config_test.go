@@ -24,7 +24,8 @@ func TestConfigErrors(t *testing.T) {
 	}
 	for _, test := range [][2]string{
 		{"", "0.yaml: is empty"},
-		{"domain: [", "is not valid YAML"},
+		{"domain: [", "not valid YAML"},
+		{"domain: d\ndescriptors:\n\t- key: k", ":3: not valid YAML: found character that cannot start any token (indent with spaces"},
 		{"- domain: d", "0.yaml:1: must be a mapping"},
 		{"descriptors: []", "0.yaml:1: domain: is required"},
 		{"domain: d\nrefusals: no", `:2: refusals: must be free or charged, not "no"`},

@@ -67,7 +67,8 @@ func (p *parser) document(text string) *yaml.Node {
 		p.fail(nil, "", "is empty; a file needs a domain")
 		return nil
 	} else if err != nil {
-		p.fail(nil, "", "is not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+		syntax, _ := errors.AsType[*rules.Error](rules.SyntaxError(p.file, []byte(text), err))
+		p.errors = append(p.errors, syntax.Problems...)
 		return nil
 	}
 	if decoder.Decode(&second) == nil && second.Content[0].ShortTag() != "!!null" {

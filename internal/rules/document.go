@@ -32,7 +32,7 @@ func decode(file string, data []byte) (value, error) {
 	roots, err := documents(data)
 	switch {
 	case err != nil:
-		return value{}, syntaxError(file, data, err)
+		return value{}, SyntaxError(file, data, err)
 	case len(roots) == 0:
 		return value{}, fileError(file, 0, "the file is empty; a policy needs a list of rules")
 	case len(roots) > 1:

@@ -49,9 +49,10 @@ var (
 // longestSearched bounds the files in which a syntax error's line is searched for.
 const longestSearched = 256 << 10
 
-// syntaxError finds the line itself, because the YAML parser often names the
-// one where the enclosing list or map began.
-func syntaxError(file string, data []byte, err error) error {
+// SyntaxError explains the YAML parser's err as an *[Error]. It finds the line
+// itself, because the parser often names the one where the enclosing list or
+// map began.
+func SyntaxError(file string, data []byte, err error) error {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	if e, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok && filepath.Ext(file) == ".json" {
 		return fileError(file, 1+bytes.Count(data[:max(e.Offset-1, 0)], []byte("\n")), "not valid JSON: %v", e)
