@@ -3,7 +3,6 @@ package grpclimit_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"strings"
 	"time"
 
@@ -40,7 +39,7 @@ func ExampleLimit() {
 	})
 	worker, err := shed.NewWorker(shed.WorkerConfig{Capacity: 200})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	shedding := grpclimit.Shed(worker, nil)
 	options := []grpc.ServerOption{
@@ -68,7 +67,7 @@ rules:
     rate: 2/hour
 `))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	guard := grpclimit.Policy(limiter, p)
 	options := []grpc.ServerOption{grpc.UnaryInterceptor(guard.Unary), grpc.StreamInterceptor(guard.Stream)}

@@ -81,7 +81,7 @@ func TestPolicyTakesTheCostFromTheResponse(t *testing.T) {
 		"unary header":   func(ctx context.Context, _ grpc.ServerStream) error { return grpc.SetHeader(ctx, cost) },
 		"stream context": func(ctx context.Context, _ grpc.ServerStream) error { return grpc.SendHeader(ctx, cost) },
 		"stream header":  func(_ context.Context, s grpc.ServerStream) error { return s.SendHeader(cost) },
-		"stream trailer": func(_ context.Context, s grpc.ServerStream) error { s.SetTrailer(cost); return nil },
+		"stream trailer": func(_ context.Context, s grpc.ServerStream) error { s.SetTrailer(cost); return s.SendHeader(nil) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -43,7 +43,8 @@ func TestTransportPacesWorkersInSeveralProcesses(t *testing.T) {
 	start = time.Now()
 	fleet.send(12, afterIdle)
 	answered := 1
-	for ; fleet.next() != "429"; answered++ {
+	for fleet.next() != "429" {
+		answered++
 	}
 	pausedBy := time.Now()
 	fleet.send(12, duringPause)

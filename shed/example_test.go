@@ -2,7 +2,6 @@ package shed_test
 
 import (
 	"fmt"
-	"log"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -18,11 +17,11 @@ func Example() {
 
 	worker, err := shed.NewWorker(shed.WorkerConfig{Capacity: 50})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fleet, err := shed.NewFleet(limiter, shed.FleetConfig{Capacity: 500, Reserved: 0.2})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	handler := func(w http.ResponseWriter, r *http.Request) {
 		priority := shed.ForMethod(r.Method)

@@ -3,7 +3,6 @@ package shed_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -68,11 +67,11 @@ func simulate(protected bool) *simulation {
 	defer limiter.Close()
 	worker, err := shed.NewWorker(shed.WorkerConfig{Capacity: threads, Clock: clock})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fleet, err := shed.NewFleet(limiter, shed.FleetConfig{Capacity: threads, Reserved: 0.2})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	var shedders []shed.Shedder
 	if protected {
