@@ -45,9 +45,10 @@ type terms struct {
 
 type definition struct {
 	terms
-	whole store.Limit
-	err   error
-	share atomic.Pointer[nodeShare] // the last one asked for
+	whole  store.Limit
+	err    error
+	isRate bool                      // valid, and not a Concurrency limit
+	share  atomic.Pointer[nodeShare] // the last one asked for
 }
 
 type nodeShare struct {
@@ -167,7 +168,7 @@ func (t terms) limit() Limit {
 	}
 	def := &definition{terms: t, err: t.validate()}
 	if def.err == nil {
-		def.whole = store.NewLimit(t.name, t.numbers())
+		def.whole, def.isRate = store.NewLimit(t.name, t.numbers()), t.kind != algorithm.Concurrency
 	}
 	return Limit{def}
 }

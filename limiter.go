@@ -51,22 +51,19 @@ func (l *Limiter) Close() error {
 
 // Allow asks for one unit, and charges it if it fits.
 func (l *Limiter) Allow(ctx context.Context, limit Limit, key string) (d Decision) {
-	check := limit.For(key)
-	l.decideOne(ctx, &check, &d)
+	l.decideOne(ctx, limit, key, 1, Enforce, &d)
 	return d
 }
 
 // AllowN asks for cost units, and charges them if they fit.
 func (l *Limiter) AllowN(ctx context.Context, limit Limit, key string, cost int64) (d Decision) {
-	check := limit.For(key).WithCost(cost)
-	l.decideOne(ctx, &check, &d)
+	l.decideOne(ctx, limit, key, cost, Enforce, &d)
 	return d
 }
 
 // Peek answers whether cost units would fit, and charges nothing.
 func (l *Limiter) Peek(ctx context.Context, limit Limit, key string, cost int64) (d Decision) {
-	check := limit.For(key).WithCost(cost).WithMode(DryRun)
-	l.decideOne(ctx, &check, &d)
+	l.decideOne(ctx, limit, key, cost, DryRun, &d)
 	return d
 }
 
@@ -84,19 +81,30 @@ func (l *Limiter) AllowAll(ctx context.Context, checks ...Check) (overall Decisi
 	return l.decide(ctx, g, checks, each), each
 }
 
-func (l *Limiter) decideOne(ctx context.Context, check *Check, d *Decision) {
-	if l.alone && check.validate(false) == nil && ctx.Err() == nil {
-		var result store.Result
-		item := check.item()
-		l.local.Decide(&item, &result)
-		d.fill(check.limit, &result)
+// decideOne is decide for one check, which in memory needs no group. It fills
+// its structs field by field: copying them took a fifth of its time.
+func (l *Limiter) decideOne(ctx context.Context, limit Limit, key string, cost int64, mode Mode, d *Decision) {
+	if def := limit.def; l.alone && def != nil && def.isRate && uint64(cost) <= maxUnits && ctx.Err() == nil {
+		var (
+			item   store.Item
+			result store.Result
+		)
+		now := l.local.Now()
+		item.Limit, item.Op, item.Cost, item.Time = &def.whole, store.Op(mode), cost, store.NoMaxDelay
+		item.ID = def.whole.Counter(key)
+		l.local.Decide(&item, now, &result)
+		d.fill(limit, &result)
 		return
 	}
+	*d = l.decideAsGroup(ctx, limit.For(key).WithCost(cost).WithMode(mode))
+}
+
+func (l *Limiter) decideAsGroup(ctx context.Context, check Check) Decision {
 	g := newGroup()
 	defer g.free()
 	var each [1]Decision
-	l.decide(ctx, g, []Check{*check}, each[:])
-	*d = each[0]
+	l.decide(ctx, g, []Check{check}, each[:])
+	return each[0]
 }
 
 // decide fills each, and returns the overall answer.

@@ -36,7 +36,7 @@ func (l *Limiter) apply(ctx context.Context, g *group) bool {
 func (l *Limiter) prepare(ctx context.Context, g *group) {
 	options, now := store.OptionsOf(ctx), time.Now()
 	g.Deadline, g.DigestKeys = now.Add(l.config.Timeout), options.DigestKeys
-	g.GiveUp = g.Deadline
+	g.GiveUp, g.Timeout = g.Deadline, l.config.Timeout
 	if options.Patience > 0 && options.Patience < l.config.Timeout {
 		g.GiveUp = now.Add(options.Patience)
 	}

@@ -44,7 +44,8 @@ type batch struct {
 	now   int64
 
 	done     chan struct{}
-	deadline time.Time // the last of its calls'
+	timeout  time.Duration // the first call's
+	deadline time.Time     // the last of its calls'
 	// wake is closed when the batch is done or the first caller may give up, so
 	// that callers need no timer each.
 	wake   chan struct{}
@@ -64,13 +65,16 @@ type ticket struct {
 	call  int
 }
 
-func newBatch(request *store.Request, expected int) *batch {
-	b := &batch{
-		calls: make([]call, 0, expected), items: make([]item, 0, expected),
-		clock: request.Clock, done: make(chan struct{}), wake: make(chan struct{}), wakeAt: request.GiveUp, openedAt: time.Now(),
+func newBatch(request *store.Request, expected int, successes uint64) *batch {
+	return &batch{
+		calls: make([]call, 0, expected), items: make([]item, 0, expected), clock: request.Clock,
+		openedAt: request.Deadline.Add(-request.Timeout), timeout: request.Timeout, successes: successes,
 	}
-	b.timer = time.AfterFunc(b.wakeAt.Sub(b.openedAt), func() { close(b.wake) })
-	return b
+}
+
+func (b *batch) prepareForWaiting(first *store.Request) {
+	b.done, b.wake, b.wakeAt = make(chan struct{}), make(chan struct{}), first.GiveUp
+	b.timer = time.AfterFunc(time.Until(b.wakeAt), func() { close(b.wake) })
 }
 
 func (b *batch) takes(request *store.Request) bool {
@@ -83,7 +87,7 @@ func (b *batch) add(request *store.Request, digests []digest) ticket {
 		b.deadline = request.Deadline
 	}
 	// Callers read the time before they queue, so they arrive slightly out of order.
-	if request.GiveUp.Add(time.Millisecond).Before(b.wakeAt) && b.timer.Stop() {
+	if b.timer != nil && request.GiveUp.Add(time.Millisecond).Before(b.wakeAt) && b.timer.Stop() {
 		b.wakeAt = request.GiveUp
 		b.timer.Reset(time.Until(b.wakeAt))
 	}

@@ -78,12 +78,11 @@ func (s *shard) probe() {
 	}
 	// The first probe may have to connect. The second must be as quick as callers need.
 	for _, timeout := range []time.Duration{probeTimeout, cmp.Or(time.Duration(s.breaker.timeout.Load()), probeTimeout)} {
-		request := store.Request{Deadline: time.Now().Add(timeout)}
-		request.GiveUp, request.Items = request.Deadline, []store.Item{{Limit: &probeLimit, Op: store.Force, Cost: 1}}
-		b := newBatch(&request, 1)
+		request := store.Request{Timeout: timeout, Deadline: time.Now().Add(timeout)}
+		request.Items = []store.Item{{Limit: &probeLimit, Op: store.Force, Cost: 1}}
+		b := newBatch(&request, 1, 0)
 		b.add(&request, []digest{*s.sample.Load()})
-		sent, err := new(sender).send(s, b)
-		b.finish()
+		sent, err := s.send(b)
 		if !sent || err != nil || time.Now().After(request.Deadline) {
 			return
 		}

@@ -167,7 +167,7 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 func (r *traffic) send(t *testing.T, backend *backend) (requests []*store.Request) {
 	deadline := time.Now().Add(time.Minute)
 	terms := store.Request{Now: r.now, Clock: r, Deadline: deadline, GiveUp: deadline}
-	b := newBatch(&terms, 0)
+	b := newBatch(&terms, 0, 0)
 	var places []ticket
 	for range 1 + r.IntN(10) {
 		group, repeats := r.group(), max(r.IntN(10)-5, 1)
@@ -185,8 +185,7 @@ func (r *traffic) send(t *testing.T, backend *backend) (requests []*store.Reques
 		}
 	}
 	b.sentAt = time.Now()
-	_, _ = new(sender).send(backend.shards.whole, b)
-	b.finish()
+	_, _ = backend.shards.whole.send(b)
 	for i, place := range places {
 		if err := place.collect(requests[i]); err != nil {
 			t.Fatal(err)

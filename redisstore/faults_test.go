@@ -67,15 +67,18 @@ func TestAKeyThatLostItsExpiry(t *testing.T) {
 	}
 }
 
-func TestKeysOutliveTheirCountersByASecondOrTwo(t *testing.T) {
+func TestKeysOutliveTheirCountersByALittle(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	node := newNode(t, server.URL())
 	for _, algorithm := range limits.Algorithms {
 		server.Do("flushall")
-		d := node.Allow(t.Context(), storetest.Limit(algorithm, "a", 3, time.Hour), "k")
+		var d headgate.Decision
+		for range 100 { // most of which keep the expiry of the one before
+			d = node.Allow(t.Context(), storetest.Limit(algorithm, "a", 100, time.Hour), "k")
+		}
 		left := time.Duration(server.Do("pttl", counterKeys(t, server)[0]).(int64)) * time.Millisecond
-		if end := d.At.Add(d.ResetAfter); time.Now().Add(left).Before(end.Add(990*time.Millisecond)) || left > d.ResetAfter+2*time.Second {
+		if end := d.At.Add(d.ResetAfter); time.Now().Add(left).Before(end.Add(990*time.Millisecond)) || left > (d.ResetAfter+3*time.Second)*9/8 {
 			t.Errorf("%s: the key has %v left, and the counter %v", algorithm, left, d.ResetAfter)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-const numberBytes = 8
+const numberBytes, ttlBytes = 8, 4
 
 var errReply = errors.New("redisstore: the script's reply is malformed; something else may be writing under this prefix")
 
@@ -34,23 +34,18 @@ func (r *reply) number() int64 {
 
 // counters appends the counters of a call as it found them, not yet advanced.
 func (r *reply) counters(to []store.Counter, items []item) []store.Counter {
-	for range items {
+	for i := range items {
 		var c store.Counter
 		c.At, c.Units, c.Rest = r.number(), r.number(), r.number()
 		c.Expires, c.BlockedUntil = c.At+r.number(), r.number()
-		to = append(to, c)
-	}
-	for i := range items {
-		if c := &to[i]; items[i].Limit.Kind.HasLedger() {
-			ledger := &summary{
+		r.take(ttlBytes)
+		if items[i].Limit.Kind.HasLedger() {
+			c.Ledger = &summary{
 				units: c.Units, expires: c.Expires, oldestExpires: c.Rest,
 				roomAt: c.At + r.number(), unitsAfter: r.number(), expiresAfter: c.At + r.number(), found: r.take(1) != "\x00",
 			}
-			if items[i].Op == store.Renew && ledger.found {
-				ledger.unitsAfter -= items[i].Cost // the script has added them again
-			}
-			c.Ledger = ledger
 		}
+		to = append(to, c)
 	}
 	return to
 }

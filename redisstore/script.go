@@ -5,6 +5,7 @@ import (
 	"embed"
 	"encoding/binary"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,22 +19,21 @@ import (
 var luaFiles embed.FS
 
 var (
-	decideSource = joinLua("numbers", "bucket", "fixed_window", "sliding_counter", "sliding_log", "concurrency", "decide")
+	decideSource = assemble("decide.lua")
 	// Boxed once, as they are in every command.
 	decideByHash   = [2]any{"evalsha", redis.NewScript(decideSource).Hash()}
 	decideBySource = [2]any{"eval", decideSource}
 )
 
-func joinLua(names ...string) string {
-	var source strings.Builder
-	for _, name := range names {
-		text, err := luaFiles.ReadFile("lua/" + name + ".lua")
-		if err != nil {
-			panic(err) // it is embedded
-		}
-		source.Write(text)
+var pasteLine = regexp.MustCompile(`--paste \S+`)
+
+// assemble reads a Lua file, with the files that it names pasted in.
+func assemble(name string) string {
+	text, err := luaFiles.ReadFile("lua/" + name)
+	if err != nil {
+		panic(err) // it is embedded
 	}
-	return source.String()
+	return pasteLine.ReplaceAllStringFunc(string(text), func(line string) string { return assemble(strings.Fields(line)[1]) })
 }
 
 // The flags of a group, as decide.lua reads them.
@@ -140,14 +140,13 @@ func (e *encoder) checkNumber(one *store.Item, near int64) int {
 		period = 0
 	}
 	e.plan = appendNumbers(append(e.plan, byte(limit.Kind), byte(one.Op)), limit.Rate, period, limit.Capacity, one.Cost, one.Time)
-	if limit.Kind == algorithm.Concurrency {
-		e.plan = appendNumbers(append(e.plan, one.Lease.ID[:]...), one.Lease.Life)
-	}
 	if limit.Calendar != nil {
 		start, end := limit.Window(near)
 		before, _ := limit.Window(start - 1)
 		_, after := limit.Window(end)
 		e.plan = appendNumbers(e.plan, before, start, end, after)
+	} else {
+		e.plan = appendNumbers(append(e.plan, one.Lease.ID[:]...), one.Lease.Life, 0)
 	}
 	return len(e.checks)
 }

@@ -29,6 +29,12 @@ type sender struct {
 
 var senders = sync.Pool{New: func() any { return new(sender) }}
 
+func (s *shard) send(b *batch) (sent bool, err error) {
+	w := senders.Get().(*sender)
+	defer senders.Put(w)
+	return w.send(s, b)
+}
+
 // send sets each call's results or error. It returns an error only if the
 // server failed every script, and sent is false if there was nothing to send.
 func (w *sender) send(s *shard, b *batch) (sent bool, err error) {

@@ -20,6 +20,8 @@ const (
 	maxLanes = 2
 	// maxQueued is the items that may wait for a lane.
 	maxQueued = 16384
+	// maxDeafness is how long a caller may take to notice that it was canceled.
+	maxDeafness = 100 * time.Millisecond
 )
 
 var errTimeout = fmt.Errorf("redisstore: no reply in time: %w", os.ErrDeadlineExceeded)
@@ -27,12 +29,13 @@ var errTimeout = fmt.Errorf("redisstore: no reply in time: %w", os.ErrDeadlineEx
 // shard is the way to one server: a queue of batches, the lanes that send them
 // and a breaker. A lane is a goroutine that lives while there is work.
 type shard struct {
-	backend *backend
-	client  redis.UniversalClient
-	name    string
-	sample  atomic.Pointer[digest] // of a key that the server holds
-	retired atomic.Bool            // it no longer does
-	breaker breaker
+	backend        *backend
+	client         redis.UniversalClient
+	name           string
+	sample         atomic.Pointer[digest] // of a key that the server holds
+	retired        atomic.Bool            // it no longer does
+	breaker        breaker
+	heedsDeadlines bool // the client returns when a context's deadline passes
 
 	mu       sync.Mutex
 	queue    []*batch
@@ -45,9 +48,12 @@ func (s *shard) apply(ctx context.Context, request *store.Request, digests []dig
 	if err := s.breaker.refusal(); err != nil {
 		return err
 	}
-	place, err := s.enqueue(request, digests)
+	place, own, err := s.enqueue(request, digests, s.maySendItself(ctx, request))
 	if err != nil {
 		return err
+	}
+	if own {
+		return s.sendItself(ctx, request, place)
 	}
 	b, canceled := place.batch, ctx.Done()
 	if canceled == nil {
@@ -64,6 +70,29 @@ func (s *shard) apply(ctx context.Context, request *store.Request, digests []dig
 		return s.linger(ctx, request, place)
 	}
 	return place.collect(request)
+}
+
+// maySendItself reports whether a caller can be the lane for its own call, which
+// spares two thread wake-ups. It then returns only with the reply or the timeout.
+func (s *shard) maySendItself(ctx context.Context, request *store.Request) bool {
+	if !s.heedsDeadlines || !request.GiveUp.Equal(request.Deadline) {
+		return false
+	}
+	deadline, has := ctx.Deadline()
+	return ctx.Done() == nil || (request.Timeout <= maxDeafness && (!has || deadline.After(request.Deadline)))
+}
+
+func (s *shard) sendItself(ctx context.Context, request *store.Request, place ticket) error {
+	s.carry(place.batch)
+	s.mu.Lock()
+	s.lanes--
+	s.startLane()
+	s.mu.Unlock()
+	err := place.collect(request)
+	if err != nil && ctx.Err() != nil {
+		return store.ErrCanceled
+	}
+	return err
 }
 
 // linger waits out the rest of a caller's time, for a batch that is late.
@@ -84,20 +113,27 @@ func (s *shard) linger(ctx context.Context, request *store.Request, place ticket
 	return s.timedOut(place.batch, request)
 }
 
-func (s *shard) enqueue(request *store.Request, digests []digest) (ticket, error) {
+// enqueue gives a request its place. With own, the server was idle and the caller
+// holds a lane, to send a batch of its own.
+func (s *shard) enqueue(request *store.Request, digests []digest, willing bool) (place ticket, own bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.queued >= maxQueued {
-		return ticket{}, store.ErrOverloaded
+		return ticket{}, false, store.ErrOverloaded
+	}
+	if willing && s.lanes == 0 {
+		b := newBatch(request, len(request.Items), s.breaker.successes.Load())
+		s.lanes, b.sentAt = 1, b.openedAt
+		return b.add(request, digests), true, nil
 	}
 	if n := len(s.queue); n == 0 || !s.queue[n-1].takes(request) {
-		opened := newBatch(request, s.lastSize+s.lastSize/4+1)
-		opened.successes = s.breaker.successes.Load()
-		s.queue = append(s.queue, opened)
+		b := newBatch(request, s.lastSize+s.lastSize/4+1, s.breaker.successes.Load())
+		b.prepareForWaiting(request)
+		s.queue = append(s.queue, b)
 		s.startLane()
 	}
 	s.queued += len(request.Items)
-	return s.queue[len(s.queue)-1].add(request, digests), nil
+	return s.queue[len(s.queue)-1].add(request, digests), false, nil
 }
 
 // leave keeps a call from being sent, if it is not too late.
@@ -140,21 +176,25 @@ func (s *shard) startLane() {
 }
 
 func (s *shard) runLane() {
-	sender := senders.Get().(*sender)
-	defer senders.Put(sender)
 	for b := s.next(); b != nil; b = s.next() {
-		sent, err := false, s.breaker.refusal()
-		if err != nil {
-			b.fail(err)
-		} else {
-			sent, err = sender.send(s, b)
-		}
-		replaced := s.returned(b, sent, err)
+		replaced := s.carry(b)
 		b.finish()
 		if replaced {
 			return
 		}
 	}
+}
+
+// carry sends a batch, and reports whether its lane was replaced meanwhile.
+func (s *shard) carry(b *batch) (replaced bool) {
+	s.breaker.timeout.Store(int64(b.timeout))
+	sent, err := false, s.breaker.refusal()
+	if err != nil {
+		b.fail(err)
+	} else {
+		sent, err = s.send(b)
+	}
+	return s.returned(b, sent, err)
 }
 
 // next gives a lane its batch, or ends the lane.
@@ -169,7 +209,6 @@ func (s *shard) next() *batch {
 	s.queue = slices.Delete(s.queue, 0, 1)
 	s.queued -= b.load
 	s.lastSize, b.sentAt = len(b.items), time.Now()
-	s.breaker.timeout.Store(int64(b.deadline.Sub(b.openedAt)))
 	return b
 }
 

@@ -39,6 +39,10 @@ func (all *shards) start(b *backend) {
 func (all *shards) newShard(client redis.UniversalClient, name string, sample digest) *shard {
 	s := &shard{backend: all.backend, client: client, name: name}
 	s.sample.Store(&sample)
+	if server, ok := client.(*redis.Client); ok {
+		o := server.Options()
+		s.heedsDeadlines = o.ContextTimeoutEnabled && o.ReadTimeout >= 0 && o.WriteTimeout >= 0
+	}
 	return s
 }
 

@@ -12,11 +12,12 @@ func (l *Limit) level(c *Counter, floor int64) wide {
 func (l *Limit) drainBucket(c *Counter, now int64) {
 	// A node's share changes Period with the size of the fleet.
 	c.Rest = min(c.Rest, l.Period-1)
-	if now > c.At {
-		drained := multiply(now-c.At, l.Rate)
+	if drained := multiply(now-c.At, l.Rate); drained.hi == 0 && drained.lo <= uint64(c.Rest) {
+		c.Rest -= int64(drained.lo) // spares a division
+	} else {
 		c.Units, c.Rest = l.level(c, 0).minus(drained).divide(l.Period)
-		c.At = now
 	}
+	c.At = now
 	c.Used = c.Units + min(c.Rest, 1)
 }
 

@@ -47,9 +47,9 @@ func (s *shard) load(item *store.Item, c *store.Counter, now int64) (from place)
 	kind := item.Limit.Kind
 	e, index := s.find(slotOf(item, kind))
 	if from.entry = e; e != nil {
-		c.State = e.State
+		c.Set(&e.State)
 	} else {
-		c.State = algorithm.Fresh(now)
+		c.At, c.Expires = now, now
 	}
 	if kind.HasLedger() {
 		c.Ledger, from.ledgerBytes = s.loadLedger(e, index, kind)
@@ -86,7 +86,8 @@ func (s *shard) save(item *store.Item, c *store.Counter, from place) {
 			*s.ledgerAt(index) = c.Ledger.(ledger)
 		}
 	}
-	e.State, e.fullness = c.State, fullnessOf(c.Used, item.Limit.Capacity)
+	e.Set(&c.State)
+	e.fullness = fullnessOf(c.Used, item.Limit.Capacity)
 	if c.Ledger != nil {
 		s.grown += c.Ledger.(ledger).Bytes() - from.ledgerBytes
 	}

@@ -4,6 +4,7 @@ package memory
 
 import (
 	"math/bits"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -12,9 +13,10 @@ import (
 )
 
 const (
-	maxShards     = 256
-	bytesPerShard = 256 << 10 // a smaller cap gets fewer shards
-	shardSlack    = 6 << 10   // a shard's pages that are allocated but not full
+	minShards, maxShards = 32, 1024
+	shardsPerCPU         = 8         // more would contend less, and stay less in cache
+	bytesPerShard        = 256 << 10 // a smaller cap gets fewer shards
+	shardSlack           = 6 << 10   // a shard's pages that are allocated but not full
 )
 
 // Store holds counters in memory. It runs no goroutine while it is empty.
@@ -29,7 +31,7 @@ type Store struct {
 
 // New makes a store that holds at most maxBytes. A nil now means the system's clock.
 func New(maxBytes int64, now func() time.Time) *Store {
-	wanted := min(max(maxBytes/bytesPerShard, 1), maxShards)
+	wanted := min(max(int64(runtime.GOMAXPROCS(0))*shardsPerCPU, minShards), maxShards, max(maxBytes/bytesPerShard, 1))
 	shards := int64(1) << (bits.Len64(uint64(wanted)) - 1)
 	s := &Store{shards: make([]shard, shards), budget: max(maxBytes-shards*shardSlack, maxBytes/2)}
 	s.clock.start(now)
@@ -44,8 +46,7 @@ func (s *Store) shardIndex(id store.CounterID) int { return int(id.Hi>>32) & (le
 func (s *Store) shardOf(item *store.Item) *shard { return &s.shards[s.shardIndex(item.ID)] }
 
 // Decide is [Store.Apply] for one item that decides. It allocates nothing for a known key.
-func (s *Store) Decide(item *store.Item, result *store.Result) {
-	now := s.clock.now()
+func (s *Store) Decide(item *store.Item, now int64, result *store.Result) {
 	shard := s.shardOf(item)
 	var counter store.Counter
 	shard.Lock()
@@ -54,7 +55,9 @@ func (s *Store) Decide(item *store.Item, result *store.Result) {
 	if counter.Changed {
 		shard.save(item, &counter, from)
 	}
-	if s.unlock(shard) {
+	if shard.grown == 0 {
+		shard.Unlock()
+	} else if s.unlock(shard) {
 		s.afterGrowth(now)
 	}
 }

@@ -84,7 +84,8 @@ type Request struct {
 	Clock any
 	// Partial says that the group has other parts, whose answers also count.
 	Partial bool
-	// Deadline is when the store counts as having failed.
+	// Deadline is when the store counts as having failed, Timeout after the call began.
+	Timeout  time.Duration
 	Deadline time.Time
 	// GiveUp is when the caller stops waiting: at Deadline or before it.
 	GiveUp time.Time

@@ -1,48 +1,31 @@
 -- Token and leaky buckets hold units + rest/period, which drain by rate/period
 -- each microsecond.
-local function bucket()
-  local function drainTime(c, check)
-    local rate = check.rate
-    if c.used == 0 then
-      return 0
-    elseif rate == 0 then
-      return MAX_WAIT
-    end
-    local time, left = multiplyDivide(c.units, check.period, rate)
-    time = time + floor((left + c.rest + rate - 1) / rate)
-    return time < MAX_WAIT and time or MAX_WAIT
+
+advance = function(at, units, rest, life, since, rate, period)
+  if life == 0 then
+    return 0, 0, 0, 0
   end
+  local drained, fraction = multiplyDivide(at - since, rate, period)
+  units, rest = units - drained, rest - fraction
+  if rest < 0 then
+    units, rest = units - 1, rest + period
+  end
+  if units < 0 then
+    return 0, 0, life, 0
+  end
+  return units, rest, life, rest > 0 and units + 1 or units
+end
 
-  return {
-    drainTime = drainTime,
-
-    advance = function(c, check, since)
-      if c.life == 0 then
-        return
-      end
-      local units, rest = multiplyDivide(c.at - since, check.rate, check.period)
-      units, rest = c.units - units, c.rest - rest
-      if rest < 0 then
-        units, rest = units - 1, rest + check.period
-      end
-      if units < 0 then
-        units, rest = 0, 0
-      end
-      c.units, c.rest, c.used = units, rest, rest > 0 and units + 1 or units
-    end,
-
-    charge = function(c, check)
-      c.life = drainTime(c, check)
-    end,
-
-    refund = function(c, check)
-      if check.cost > c.units then
-        c.units, c.rest, c.used = 0, 0, 0
-      else
-        c.units, c.used = c.units - check.cost, c.used - check.cost
-      end
-      c.life = drainTime(c, check)
-      return true
-    end,
-  }
+change = function(_, units, rest, _, by, rate, period)
+  local MAX_WAIT = 200 * 366 * 24 * 3600 * 1e6
+  units = units + by
+  if units < 0 or units + rest == 0 then
+    return 0, 0, 0
+  elseif rate == 0 then
+    return units, rest, MAX_WAIT
+  end
+  local life, left = multiplyDivide(units, period, rate)
+  left = left + rest + rate - 1
+  life = life + (left - left % rate) / rate
+  return units, rest, life < MAX_WAIT and life or MAX_WAIT
 end

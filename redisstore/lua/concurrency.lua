@@ -1,70 +1,60 @@
 -- A concurrency limit is a sorted set of leases, each scored by its expiry and
 -- named by its ID and its units. The state is the member with the score -1.
-local function concurrency()
-  local SLOT_RETRY = 1e6
+-- A check's extra holds its lease's ID and life.
 
-  local function member(check, units)
-    return check.lease .. encode('<d', units)
-  end
+local function empty(key, replaces)
+  -- changes has the leases changed by this script: the expiry, or false once ended.
+  return {key = key, changes = {}, replaces = replaces}
+end
 
-  local function release(c, units)
-    c.units = c.units - units
-    c.used = c.units
-    if c.units == 0 then
-      c.life = 0
+ledger = {
+  empty = empty,
+
+  open = function(key)
+    local members = call('ZRANGEBYSCORE', key, '-1', string.format('%d', now))
+    if not members[1] then
+      return empty(key), now, 0, 0, 0, 0, 0
     end
+    local at, units, _, life, blocked = decode(STATE, members[1])
+    for i = 2, #members do
+      units = units - decode('<d', members[i], 17)
+    end
+    if now > at then
+      at, life = now, life - (now - at)
+    end
+    return empty(key), at, units, 0, units > 0 and life or 0, blocked, 0 -- a write may empty the set, which drops its TTL
+  end,
+
+  wait = function()
+    return 1e6 -- a hint: nobody knows when a holder will finish
+  end,
+
+  write = function(slots, state)
+    call('ZREMRANGEBYSCORE', slots.key, '-1', string.format('%d', (decode('<d', state))))
+    call('ZADD', slots.key, '-1', state)
+    for name, expires in pairs(slots.changes) do
+      if expires then
+        call('ZADD', slots.key, string.format('%d', expires), name)
+      else
+        call('ZREM', slots.key, name)
+      end
+    end
+  end,
+}
+
+change = function(at, units, _, life, by, _, _, _, slots, extra)
+  local id, leaseLife = decode('<c16d', extra)
+  local name = id .. encode('<d', math.abs(by))
+  if by > 0 then
+    slots.changes[name] = at + leaseLife
+    return units + by, 0, math.max(life, leaseLife)
   end
-
-  return {
-    read = function(c)
-      local members = call('ZRANGEBYSCORE', c.key, '-1', digits(c.at))
-      if members[1] then
-        c.at, c.units, c.rest, c.life, c.blocked = decode(STATE, members[1])
-        for i = 2, #members do
-          release(c, decode('<d', members[i], 17))
-        end
-      end
-    end,
-
-    advance = function(c)
-      c.used = c.units
-      c.leases = {} -- those changed in this call: the expiry, or false once ended
-    end,
-
-    wait = function()
-      return SLOT_RETRY
-    end,
-
-    charge = function(c, check, units)
-      c.leases[member(check, units)] = c.at + check.life
-      c.life = math.max(c.life, check.life)
-    end,
-
-    refund = function(c, check)
-      local name = member(check, check.cost)
-      local expires = c.leases[name]
-      if expires == nil and not c.stale then
-        expires = tonumber(call('ZSCORE', c.key, name))
-      end
-      if not expires or expires <= c.at then
-        return false
-      end
-      c.leases[name] = false
-      release(c, check.cost)
-      return true
-    end,
-
-    write = function(c, ttl)
-      call('ZREMRANGEBYSCORE', c.key, '-1', digits(c.at))
-      call('ZADD', c.key, '-1', encode(STATE, c.at, c.units, 0, c.life, c.blocked))
-      for name, expires in pairs(c.leases) do
-        if expires then
-          call('ZADD', c.key, digits(expires), name)
-        else
-          call('ZREM', c.key, name)
-        end
-      end
-      call('EXPIRE', c.key, ttl)
-    end,
-  }
+  local expires = slots.changes[name]
+  if expires == nil and not slots.replaces then
+    expires = tonumber(call('ZSCORE', slots.key, name))
+  end
+  if expires and expires > at then
+    slots.changes[name] = false
+    return units + by, 0, units + by > 0 and life or 0
+  end
 end

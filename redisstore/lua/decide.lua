@@ -7,187 +7,204 @@
 --
 -- The reply is the time, then each item's counter as the item found it. From
 -- that the caller works out every figure, with the memory store's own code.
+--
+-- A table or a function costs as much to make as a decision does. So a counter
+-- stays packed, one loop works on it in local variables, and each algorithm is
+-- pasted in where it is first needed. Numbers go to commands as text, since
+-- Redis would write some with an exponent.
 
-local LEAKY_BUCKET, FIXED_WINDOW, CONCURRENCY = 2, 3, 6
-local ENFORCE, DRY_RUN, FORCE, REFUND, RENEW, RESET = 0, 2, 3, 4, 5, 6
+local call, encode, decode, byte = redis.call, struct.pack, struct.unpack, string.byte
+
+--paste numbers.lua
+
+local STATE = '<dddddI4' -- at, units, rest, life, blocked, and the TTL that the key was last given
+local CHECK, CHECK_BYTES = '<BBdddddc32', 74
+local LEAKY_BUCKET, FIXED_WINDOW, SLIDING_LOG, SLIDING_COUNTER = 2, 3, 4, 5
+local ENFORCE, DRY_RUN, FORCE, REFUND, RENEW, RESET, BLOCK = 0, 2, 3, 4, 5, 6, 7
 local REFUSED, GUARDED = 1, 2
+local MAX_UNITS = 4e15
+local SAME_TTL, FORGOTTEN = 0, -1
 
 local plan, steps = ARGV[1], ARGV[2]
-local now, position = decode('<d', plan)
+local now = decode('<d', plan)
 local spareSeconds = 3600 -- a caller's clock may stand still while the server's runs
 if now < 0 then
   local time = call('TIME')
-  now, spareSeconds = time[1] * 1e6 + time[2], 2
+  now, spareSeconds = time[1] * 1e6 + time[2], 3
 end
-local reply, replied = {encode('<d', now)}, 1
+local thisSecond = now - now % 1e6
 
-local checks = {}
-do
-  local makers, algorithms = {bucket, bucket, fixedWindow, slidingLog, slidingCounter, concurrency}, {}
-  while position <= #plan do
-    local kind, op, rate, period, capacity, cost, time
-    kind, op, rate, period, capacity, cost, time, position = decode('<BBddddd', plan, position)
-    algorithms[kind] = algorithms[kind] or makers[kind]()
-    local check = {
-      algorithm = algorithms[kind], op = op, rate = rate, period = period, capacity = capacity, cost = cost, time = time,
-      hurried = kind == LEAKY_BUCKET and time < MAX_WAIT,
-    }
-    if kind == CONCURRENCY then
-      check.lease, check.life, position = decode('<c16d', plan, position)
-    elseif kind == FIXED_WINDOW and period == 0 then
-      check.edges = {decode('<dddd', plan, position)}
-      position = check.edges[5]
-      if now < check.edges[1] or now >= check.edges[4] then
-        return reply[1] -- the caller sends the calendar of this time instead
-      end
-    end
-    checks[#checks + 1] = check
-  end
-end
+local states = call('MGET', unpack(KEYS))
+local ttls = {} -- of the counters to write
+local books     -- what a ledger holds beside its state, for each such counter
+local fresh
+local reply, replied = {encode('<d', now), false}, 1
 
-local FRESH = encode(STATE, now, 0, 0, 0, 0)
-local values, counters = call('MGET', unpack(KEYS)), {}
+-- The check in hand, and its algorithm:
+--   advance(at, units, rest, life, since, rate, period, extra)
+--     catches up from the last write, and returns units, rest, life and the units in use;
+--   change(at, units, rest, life, by, rate, period, chargedAt, book, extra)
+--     charges or refunds, and returns units, rest and life, or nothing if it found no such charge;
+--   ledger, in place of advance, for an algorithm that lists its charges.
+local current, kind, op, rate, period, capacity, cost, time, extra
+local advance, change, ledger
+local algorithms = #plan > 8 + CHECK_BYTES and {}
 
--- Gives the counter as of now, and adds it to the reply.
-local function open(index, check)
-  local c, algorithm = counters[index], check.algorithm
-  local value = values[index] or FRESH
-  -- Until it is written, a bucket drains at the rate of whoever asks.
-  if not c or (not c.dirty and c.check ~= check and algorithm.drainTime) then
-    local at, units, rest, life, blocked = decode(STATE, value)
-    c = {at = at, units = units, rest = rest, life = life, blocked = blocked, used = 0, dirty = false, check = check}
-    counters[index] = c
-    if algorithm.read then
-      c.key = KEYS[index]
-      algorithm.read(c)
-      at, life = c.at, c.life
-    end
-    -- If the clock stepped back, the counter stays at its last write.
-    if now > at then
-      life = life - (now - at)
-      c.at, c.life = now, life
-    end
-    if life <= 0 then
-      c.units, c.rest, c.life = 0, 0, 0
-    end
-    algorithm.advance(c, check, at)
-  end
-  if c.dirty or algorithm.read then
-    value = encode(STATE, c.at, c.units, c.rest, c.life, c.blocked)
-  end
-  replied = replied + 1
-  reply[replied] = value
-  return c
-end
-
-local function fits(c, check)
-  return c.used + check.cost <= check.capacity and c.blocked <= c.at
-    and not (check.hurried and math.min(check.algorithm.drainTime(c, check), c.life) > check.time)
-end
-
-local function charge(c, check, units)
-  if units > MAX_UNITS - c.units then
-    units = MAX_UNITS - c.units
-  end
-  if units > 0 then
-    c.units, c.used, c.dirty = c.units + units, c.used + units, true
-    check.algorithm.charge(c, check, units)
-  end
-end
-
--- Returns whether a refund or a renewal found its charge.
-local function correct(c, check)
-  local op = check.op
-  if op == REFUND or op == RENEW then
-    local found = check.cost > 0 and c.used > 0 and check.algorithm.refund(c, check)
-    c.dirty = c.dirty or found
-    if found and op == RENEW then
-      charge(c, check, check.cost)
-    end
-    return found
-  elseif op == RESET then
-    c.at, c.units, c.rest, c.life, c.blocked, c.used = now, 0, 0, 0, 0, 0
-    c.dirty, c.stale = true, true
-    check.algorithm.advance(c, check, now)
-  else
-    c.blocked, c.dirty = math.max(c.blocked, c.at + check.time), true
-  end
-end
-
--- Adds what the caller cannot work out without the list of charges.
-local function describeLedger(c, check, found)
-  local room = check.capacity - check.cost
-  local wait = check.op <= FORCE and room >= 0 and c.used > room and check.algorithm.wait(c, room) or 0
-  replied = replied + 1
-  reply[replied] = encode('<dddB', wait, c.units, c.life, found and 1 or 0)
-end
-
-local function applyGroup(first, size, flags)
-  local group, admitted, skipping = {}, flags % 2 ~= REFUSED, false
-  for i = 1, size do
-    local index, number = string.byte(steps, first + 4 * i - 4, first + 4 * i - 3)
-    local check = checks[number]
-    local c = open(index, check)
-    group[i] = {c, check, check.op <= FORCE and fits(c, check)}
-    admitted = admitted and (check.op ~= ENFORCE or group[i][3])
-  end
-  for i = 1, size do
-    local c, check, fitting = unpack(group[i])
-    local op, found = check.op, false
-    if not skipping and op > FORCE then
-      found = correct(c, check)
-    elseif not skipping and (op == FORCE or (op ~= DRY_RUN and fitting and admitted)) then
-      charge(c, check, check.cost)
-    end
-    skipping = skipping or (i == 1 and flags >= GUARDED and not found)
-    if check.algorithm.read then
-      describeLedger(c, check, found)
-    end
-  end
-end
-
-local byte, step, lastStep = string.byte, 1, #steps
+-- A group is gone through twice: to try its checks, and then to apply them.
+local step, lastStep, groupStart, groupEnd = 1, #steps, 0, 0
+local trying, admitted, skipping
 while step < lastStep do
   local index, number, size, count = byte(steps, step, step + 3)
+  local flags = 0
   if size > 0 then
-    applyGroup(step, size, count)
-    step = step + 4 * size
-  else
-    local check = checks[number]
-    local c = open(index, check)
-    if fits(c, check) then
-      if count > 1 then
-        count = math.min(count, floor((check.capacity - c.used) / check.cost))
+    flags, count = count, 1
+  end
+  if step > groupEnd then
+    groupStart, groupEnd = step, size > 1 and step + 4 * size - 4 or step
+    trying, admitted, skipping = size > 1, flags % 2 ~= REFUSED, false
+  end
+
+  if number ~= current then
+    current, kind, op, rate, period, capacity, cost, time, extra = number, decode(CHECK, plan, 9 + (number - 1) * CHECK_BYTES)
+    if period == 0 and (now < decode('<d', extra) or now >= decode('<d', extra, 25)) then
+      return reply[1] -- the caller sends the calendar of this time instead
+    end
+    local known = algorithms and algorithms[kind]
+    if known then
+      advance, change, ledger = known[1], known[2], known[3]
+    else
+      ledger = nil
+      if kind <= LEAKY_BUCKET then
+        --paste bucket.lua
+      elseif kind == FIXED_WINDOW then
+        --paste fixed_window.lua
+      elseif kind == SLIDING_COUNTER then
+        --paste sliding_counter.lua
+      elseif kind == SLIDING_LOG then
+        --paste sliding_log.lua
+      else
+        --paste concurrency.lua
       end
-      charge(c, check, count * check.cost)
+      if algorithms then
+        algorithms[kind] = {advance, change, ledger}
+      end
     end
-    if check.algorithm.read then
-      describeLedger(c, check)
+  end
+
+  local state, book = states[index], books and books[index]
+  local at, units, rest, life, blocked, ttl, used
+  if ledger and not book then
+    book, at, units, rest, life, blocked, ttl = ledger.open(KEYS[index])
+    state, book.ledger, books = encode(STATE, at, units, rest, life, blocked, ttl), ledger, books or {}
+    states[index], books[index] = state, book
+  else
+    if not state then
+      fresh = fresh or encode(STATE, now, 0, 0, 0, 0, 0)
+      state = fresh
     end
-    step = step + 4
+    at, units, rest, life, blocked, ttl = decode(STATE, state)
+    if at < thisSecond or at > now then
+      ttl = 0
+    end
+  end
+  if ledger then
+    used = units
+  else
+    local since = at
+    if now > at then -- else the clock stepped back, and the counter stays at its last write
+      at, life = now, life - (now - at)
+    end
+    if life <= 0 then
+      units, rest, life = 0, 0, 0
+    end
+    units, rest, life, used = advance(at, units, rest, life, since, rate, period, extra)
+  end
+
+  local fits = used + cost <= capacity and blocked <= at
+  if fits and kind == LEAKY_BUCKET and life > time then
+    local _, _, delay = change(at, units, rest, life, 0, rate, period)
+    fits = delay <= time
+  end
+
+  if trying then
+    admitted = admitted and (fits or op ~= ENFORCE)
+  else
+    local charge, found = 0, false
+    local op = skipping and DRY_RUN or op
+    if op == FORCE or (op < DRY_RUN and fits and admitted) then
+      charge = count * cost
+      if count > 1 and used + charge > capacity then
+        charge = capacity - used - (capacity - used) % cost
+      end
+    elseif (op == REFUND or op == RENEW) and cost > 0 and used > 0 then
+      local left, leftRest, leftLife = change(at, units, rest, life, -cost, rate, period, time, book, extra)
+      if left then
+        units, rest, life, found, charge = left, leftRest, leftLife, true, op == RENEW and cost or 0
+      end
+    elseif op == BLOCK then
+      blocked, found = math.max(blocked, at + time), true
+    elseif op == RESET then
+      states[index], ttls[index] = encode(STATE, now, 0, 0, 0, 0, 0), FORGOTTEN
+      if ledger then
+        books[index] = ledger.empty(KEYS[index], true)
+        books[index].ledger = ledger
+      end
+    end
+    if charge > MAX_UNITS - units then
+      charge = MAX_UNITS - units
+    end
+    if charge > 0 then
+      units, rest, life = change(at, units, rest, life, charge, rate, period, 0, book, extra)
+    end
+    if charge > 0 or found then
+      -- Setting an expiry costs as much as the write. One that was set within
+      -- this second is kept, if it is long enough.
+      local needed = (at - now + (blocked - at > life and blocked - at or life)) / 1e6 + spareSeconds
+      if needed >= ttl + 1 then
+        ttl = needed * 1.125
+        ttl = ttl - ttl % 1
+        ttls[index] = ttl
+      elseif not ttls[index] then
+        ttls[index] = SAME_TTL
+      end
+      states[index] = encode(STATE, at, units, rest, life, blocked, ttl < 2^32 and ttl or 0)
+    end
+    skipping = skipping or (step == groupStart and flags >= GUARDED and not found)
+
+    if ledger then -- add what the caller cannot work out without the list of charges
+      local room = capacity - cost
+      local wait = op <= FORCE and room >= 0 and units > room and ledger.wait(book, at, units, rest, room) or 0
+      state = state .. encode('<dddB', wait, units - charge, life, found and 1 or 0)
+    end
+    replied = replied + 1
+    reply[replied] = state
+  end
+
+  step = step + 4
+  if trying and step > groupEnd then
+    step, trying = groupStart, false
   end
 end
 
-local ttls = {}
-for index = 1, #counters do
-  local c = counters[index]
-  if c.dirty then
-    local life = c.blocked - c.at > c.life and c.blocked - c.at or c.life
-    local seconds = floor((c.at - now + life) / 1e6) + spareSeconds
-    local ttl = ttls[seconds]
-    if not ttl then
-      ttl = digits(seconds)
-      ttls[seconds] = ttl
+local lastTTL, text
+for index = 1, #KEYS do
+  local ttl, book = ttls[index], books and books[index]
+  if ttl == FORGOTTEN or (ttl and book and book.replaces) then
+    call('UNLINK', KEYS[index])
+  end
+  if ttl and ttl ~= FORGOTTEN then
+    if ttl ~= SAME_TTL and ttl ~= lastTTL then
+      lastTTL, text = ttl, string.format('%d', ttl)
     end
-    local write = c.check.algorithm.write
-    if c.stale then
-      call('UNLINK', KEYS[index])
-    end
-    local keep = not c.stale or c.units > 0 or c.blocked > 0
-    if keep and write then
-      write(c, ttl)
-    elseif keep then
-      call('SET', KEYS[index], encode(STATE, c.at, c.units, c.rest, c.life, c.blocked), 'EX', ttl)
+    if book then
+      book.ledger.write(book, states[index])
+      if ttl ~= SAME_TTL then
+        call('EXPIRE', KEYS[index], text)
+      end
+    elseif ttl == SAME_TTL then
+      call('SETRANGE', KEYS[index], '0', states[index])
+    else
+      call('SETEX', KEYS[index], text, states[index])
     end
   end
 end

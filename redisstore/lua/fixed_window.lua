@@ -1,33 +1,21 @@
 -- A fixed window counts units from the instant rest, for life more microseconds.
-local function fixedWindow()
-  return {
-    advance = function(c, check)
-      c.used = c.units
-      if c.life > 0 then
-        return
-      end
-      local edges = check.edges
-      if edges then
-        local i = 1
-        while c.at >= edges[i + 1] do
-          i = i + 1
-        end
-        c.rest, c.life = edges[i], edges[i + 1] - c.at
-      else
-        local gone = c.at % check.period
-        c.rest, c.life = c.at - gone, check.period - gone
-      end
-    end,
+-- A period of 0 is a calendar's, and extra holds the edges of three windows.
 
-    charge = function() end,
+advance = function(at, units, rest, life, _, _, period, extra)
+  if life > 0 then
+    return units, rest, life, units
+  elseif period > 0 then
+    return 0, at - at % period, period - at % period, 0
+  end
+  local start, finish, position = struct.unpack('<dd', extra)
+  while at >= finish do
+    start, finish, position = finish, struct.unpack('<d', extra, position)
+  end
+  return 0, start, finish - at, 0
+end
 
-    refund = function(c, check)
-      if check.time < c.rest or check.time >= c.at + c.life then
-        return false
-      end
-      c.units = math.max(c.units - check.cost, 0)
-      c.used = c.units
-      return true
-    end,
-  }
+change = function(at, units, rest, life, by, _, _, chargedAt)
+  if by > 0 or (chargedAt >= rest and chargedAt < at + life) then
+    return units + by > 0 and units + by or 0, rest, life
+  end
 end

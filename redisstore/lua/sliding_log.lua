@@ -1,160 +1,169 @@
 -- A sliding log is a hash of numbered pages of entries, in time order. An entry
 -- holds its expiry and the total of the units before it, so that every question
--- is a binary search. The header keeps the oldest expiry (rest) and the page
+-- is a binary search. The state keeps the oldest expiry (rest), and the page
 -- being filled has a field of its own, so most calls read no other page.
-local function slidingLog()
-  local HEADER = '<I7I7I7I7I7I7I7I7I7' -- the state, then total, first, next, kept
-  local ENTRY, ENTRY_BYTES = '<dd', 16
-  local PAGE = 4 -- entries; 64 bytes is the most that Redis keeps in a compact hash
-  local WRAP = 2^52 -- totals wrap, as only their differences matter
-  local MAX_DROPPED = 64 -- pages for each write, beyond those that it seals
 
-  local function page(c, number)
-    local text = c.log.pages[number]
-    if not text then
-      text = call('HGET', c.key, digits(number))
-      c.log.pages[number] = text
-    end
-    return text
+-- The header is the state, the total, the next entry's index, the entries that
+-- count, and the pages before those that are still stored.
+local HEADER, INDEXES = '<dddddI4I7I6I4I3', '<I7I6I4I3'
+local ENTRY, ENTRY_BYTES = '<dd', 16
+local PAGE = 4 -- entries; 64 bytes is the most that Redis keeps in a compact hash
+local WRAP = 2^52 -- totals wrap, as only their differences matter
+local MAX_DROPPED = 64 -- pages for each write, beyond as many as it seals
+local floor, min, format = math.floor, math.min, string.format
+
+-- A log table holds the pages that were read under their numbers.
+local function page(log, number)
+  local text = log[number]
+  if not text then
+    text = call('HGET', log.key, format('%d', number))
+    log[number] = text
   end
+  return text
+end
 
-  local function entry(c, i)
-    return decode(ENTRY, page(c, floor(i / PAGE)), i % PAGE * ENTRY_BYTES + 1)
+local function entry(log, i)
+  return decode(ENTRY, page(log, (i - i % PAGE) / PAGE), i % PAGE * ENTRY_BYTES + 1)
+end
+
+local function unitsFrom(log, i)
+  if i == log.next then
+    return 0
   end
+  local _, before = entry(log, i)
+  return (log.total - before) % WRAP
+end
 
-  local function unitsFrom(c, i)
-    if i == c.log.next then
-      return 0
-    end
-    local _, before = entry(c, i)
-    return (c.log.total - before) % WRAP
+-- The first index from low on at which holds(log, i, bound) does, or log.next.
+local function search(log, low, holds, bound)
+  local high, step = log.next, 1
+  while low + step <= high and not holds(log, low + step - 1, bound) do
+    low, step = low + step, step * 2
   end
-
-  -- The first index from low on at which holds(c, i, bound) does, or log.next.
-  local function search(c, low, holds, bound)
-    local high, step = c.log.next, 1
-    while low + step <= high and not holds(c, low + step - 1, bound) do
-      low, step = low + step, step * 2
-    end
-    high = math.min(high, low + step - 1)
-    while low < high do
-      local middle = floor((low + high) / 2)
-      if holds(c, middle, bound) then
-        high = middle
-      else
-        low = middle + 1
-      end
-    end
-    return low
-  end
-
-  local function outlasts(c, i, time)
-    return entry(c, i) > time
-  end
-
-  local function leavesRoom(c, i, room)
-    return unitsFrom(c, i + 1) <= room
-  end
-
-  local function push(c, expires, before)
-    local log = c.log
-    local number = floor(log.next / PAGE)
-    log.pages[number] = log.pages[number] .. encode(ENTRY, expires, before)
-    log.next = log.next + 1
-    if log.next % PAGE == 0 then
-      log.pages[number + 1] = ''
+  high = min(high, low + step - 1)
+  while low < high do
+    local middle = floor((low + high) / 2)
+    if holds(log, middle, bound) then
+      high = middle
+    else
+      low = middle + 1
     end
   end
+  return low
+end
 
-  local function measure(c)
-    c.units = unitsFrom(c, c.log.first)
-    c.used = c.units
-    c.rest = c.units > 0 and entry(c, c.log.first) or 0
+local function outlasts(log, i, time)
+  return entry(log, i) > time
+end
+
+local function leavesRoom(log, i, room)
+  return unitsFrom(log, i + 1) <= room
+end
+
+local function push(log, expires, before)
+  local next = log.next
+  local number = (next - next % PAGE) / PAGE
+  log[number], log.next = log[number] .. encode(ENTRY, expires, before), next + 1
+  if next % PAGE == PAGE - 1 then
+    log[number + 1] = ''
+  end
+end
+
+-- Its work grows with the entries added since the charge.
+local function refund(log, at, units, expires)
+  local i = search(log, log.first, outlasts, expires - 1)
+  if i == log.next or entry(log, i) ~= expires then
+    return
+  end
+  local held = unitsFrom(log, i) - unitsFrom(log, i + 1)
+  local removed = min(units, held)
+  local expiries, totals = {}, {}
+  for later = i + 1, log.next - 1 do
+    expiries[later - i], totals[later - i] = entry(log, later)
   end
 
-  return {
-    read = function(c)
-      local fields = call('HMGET', c.key, 'h', 't')
-      if fields[1] then
-        local total, first, next, kept
-        c.at, c.units, c.rest, c.life, c.blocked, total, first, next, kept = decode(HEADER, fields[1])
-        local tail = floor(next / PAGE)
-        c.log = {total = total, first = first, next = next, kept = kept, unsaved = tail, pages = {[tail] = fields[2]}}
-      end
-    end,
+  local number, _, before = floor(i / PAGE), entry(log, i)
+  log[number] = string.sub(page(log, number), 1, i % PAGE * ENTRY_BYTES)
+  log.next, log.unsaved = i, min(log.unsaved, number)
+  if removed < held then
+    push(log, expires, before)
+  end
+  for k = 1, #expiries do
+    push(log, expiries[k], (totals[k] - removed) % WRAP)
+  end
+  log.total = (log.total - removed) % WRAP
+  if log.first == log.next then
+    return 0, 0, 0
+  end
+  return unitsFrom(log, log.first), (entry(log, log.first)), entry(log, log.next - 1) - at
+end
 
-    advance = function(c)
-      if c.life == 0 then
-        c.stale = c.stale or (c.log and c.log.next >= PAGE)
-        c.log = {total = 0, first = 0, next = 0, kept = 0, unsaved = 0, pages = {[0] = ''}}
-      elseif c.rest <= c.at then
-        c.log.first = search(c, c.log.first + 1, outlasts, c.at)
-        measure(c)
-      else
-        c.used = c.units
-      end
-    end,
+local function empty(key, replaces)
+  return {key = key, total = 0, first = 0, next = 0, kept = 0, unsaved = 0, [0] = '', replaces = replaces}
+end
 
-    wait = function(c, room)
-      if c.units - room == 1 then
-        return c.rest - c.at
-      end
-      return entry(c, search(c, c.log.first, leavesRoom, room)) - c.at
-    end,
+ledger = {
+  empty = empty,
 
-    charge = function(c, check, units)
-      local log = c.log
-      if c.life ~= check.period then -- else this instant has its entry
-        push(c, c.at + check.period, log.total)
-      end
-      if c.life == 0 then
-        c.rest = c.at + check.period
-      end
-      log.total, c.life = (log.total + units) % WRAP, check.period
-    end,
+  open = function(key)
+    local fields = call('HMGET', key, 'h', 't')
+    if not fields[1] then
+      return empty(key), now, 0, 0, 0, 0, 0
+    end
+    local at, units, rest, life, blocked, ttl, total, next, live, dead = decode(HEADER, fields[1])
+    if at < thisSecond or at > now then
+      ttl = 0
+    end
+    if now > at then
+      at, life = now, life - (now - at)
+    end
+    if life <= 0 then
+      return empty(key, next >= PAGE), at, 0, 0, 0, blocked, next >= PAGE and 0 or ttl
+    end
+    local first, tail = next - live, (next - next % PAGE) / PAGE
+    local kept = (first - first % PAGE) / PAGE - dead
+    local log = {key = key, total = total, first = first, next = next, kept = kept, unsaved = tail, [tail] = fields[2]}
+    if rest <= at then
+      first = search(log, first + 1, outlasts, at)
+      local expires, before = entry(log, first)
+      log.first, units, rest = first, (total - before) % WRAP, expires
+    end
+    return log, at, units, rest, life, blocked, ttl
+  end,
 
-    -- Its work grows with the entries added since the charge.
-    refund = function(c, check)
-      local log, expires = c.log, check.time + check.period
-      local i = search(c, log.first, outlasts, expires - 1)
-      if i == log.next or entry(c, i) ~= expires then
-        return false
-      end
-      local held = unitsFrom(c, i) - unitsFrom(c, i + 1)
-      local removed = math.min(check.cost, held)
-      local expiries, totals = {}, {}
-      for later = i + 1, log.next - 1 do
-        expiries[later - i], totals[later - i] = entry(c, later)
-      end
+  wait = function(log, at, units, rest, room)
+    if units - room == 1 then
+      return rest - at
+    end
+    return entry(log, search(log, log.first, leavesRoom, room)) - at
+  end,
 
-      local number, _, before = floor(i / PAGE), entry(c, i)
-      log.pages[number] = string.sub(page(c, number), 1, i % PAGE * ENTRY_BYTES)
-      log.next, log.unsaved = i, math.min(log.unsaved, number)
-      if removed < held then
-        push(c, expires, before)
-      end
-      for k = 1, #expiries do
-        push(c, expiries[k], (totals[k] - removed) % WRAP)
-      end
-      log.total = (log.total - removed) % WRAP
-      measure(c)
-      c.life = c.units > 0 and entry(c, log.next - 1) - c.at or 0
-      return true
-    end,
+  write = function(log, state)
+    local key, tail = log.key, (log.next - log.next % PAGE) / PAGE
+    local head = (log.first - log.first % PAGE) / PAGE
+    local kept = min(head, log.kept + MAX_DROPPED + tail - log.unsaved)
+    local header = state .. encode(INDEXES, log.total, log.next, log.next - log.first, head - kept)
+    if log.unsaved < tail then
+      call('HSET', key, 'h', header, 't', log[tail], format('%d', tail - 1), log[tail - 1])
+    else
+      call('HSET', key, 'h', header, 't', log[tail])
+    end
+    for number = log.unsaved, tail - 2 do
+      call('HSET', key, format('%d', number), log[number])
+    end
+    for number = log.kept, kept - 1 do
+      call('HDEL', key, format('%d', number))
+    end
+  end,
+}
 
-    write = function(c, ttl)
-      local log = c.log
-      local tail = floor(log.next / PAGE)
-      local kept = math.min(floor(log.first / PAGE), log.kept + MAX_DROPPED + tail - log.unsaved)
-      call('HSET', c.key, 't', log.pages[tail], 'h',
-        encode(HEADER, c.at, c.units, c.rest, c.life, c.blocked, log.total, log.first, log.next, kept))
-      for number = log.unsaved, tail - 1 do
-        call('HSET', c.key, digits(number), log.pages[number])
-      end
-      for number = log.kept, kept - 1 do
-        call('HDEL', c.key, digits(number))
-      end
-      call('EXPIRE', c.key, ttl)
-    end,
-  }
+change = function(at, units, rest, life, by, _, period, chargedAt, log)
+  if by < 0 then
+    return refund(log, at, -by, chargedAt + period)
+  end
+  if life ~= period then -- else this instant has its entry
+    push(log, at + period, log.total)
+  end
+  log.total = (log.total + by) % WRAP
+  return units + by, units > 0 and rest or at + period, period
 end
