@@ -1,0 +1,44 @@
+# Each target installs the programs that it needs, with scripts/install-tools.sh.
+
+INSTALL  := scripts/install-tools.sh
+MODULES  := . e2e bench
+LINT     := 2.12.2
+SERVERS  := redis-server=6.2.6 redis-server=8.8.0 valkey-server=9.1.0
+FUZZTIME := 2m
+SOAKTIME := 10m
+# The race detector needs a C compiler.
+RACE     := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+.PHONY: test e2e test-servers lint fuzz soak bench
+
+# Everything that needs only Go and redis-server.
+test:
+	@$(INSTALL) redis-server
+	go test $(RACE) -timeout 20m ./...
+
+# The binary among real proxies and a browser, and a short soak.
+e2e:
+	@$(INSTALL) redis-server nginx chromium curl jq traefik caddy
+	cd e2e && go test $(RACE) -count=1 -p 1 -timeout 30m ./...
+
+# The Redis store on the other servers that the manual names.
+test-servers:
+	@$(INSTALL) $(SERVERS)
+	for server in $(subst =,-,$(SERVERS)); do HEADGATE_TEST_REDIS=$$server go test -count=1 ./redisstore || exit; done
+
+lint:
+	@$(INSTALL) golangci-lint=$(LINT)
+	for module in $(MODULES); do (cd $$module && go vet ./... && "$(CURDIR)/.tools/bin/golangci-lint-$(LINT)" run --timeout 20m) || exit; done
+
+fuzz:
+	@grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z]+' . | while IFS=': ' read -r file _ name; do \
+		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x || exit; done
+
+soak:
+	@$(INSTALL) redis-server
+	cd e2e && go test ./soak -v -count=1 -timeout 0 -duration=$(SOAKTIME)
+
+# Every row of docs/performance.md. BENCH takes the flags of bench/cmd/ratios.
+bench:
+	@$(INSTALL) redis-server nginx wrk
+	cd bench && go run ./cmd/ratios $(BENCH)
