@@ -222,3 +222,31 @@ func TestPriorityNames(t *testing.T) {
 		}
 	}
 }
+
+// Were the requests that it would shed counted, Shadow would see no relief and
+// climb to the top.
+func TestShadowPredictsEnforce(t *testing.T) {
+	settle := func(mode shed.Mode) (low, normal float64) {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorker(t, shed.WorkerConfig{Capacity: 20, Mode: mode})
+			for range 600 {
+				var tickets []*shed.Ticket
+				for i := range 48 {
+					tickets = append(tickets, w.Admit(t.Context(), priorities[i%2]))
+				}
+				time.Sleep(time.Second)
+				for _, ticket := range tickets {
+					ticket.Done()
+				}
+			}
+			low, normal = w.Shedding(shed.Low), w.Shedding(shed.Normal)
+		})
+		return low, normal
+	}
+	for _, mode := range []shed.Mode{shed.Enforce, shed.Shadow} {
+		// 14 to 16 of the 24 normal requests fit the band.
+		if low, normal := settle(mode); low != 1 || normal < 0.3 || normal > 0.45 {
+			t.Errorf("%v settles at shedding %.2f of low and %.2f of normal", mode, low, normal)
+		}
+	}
+}
