@@ -51,19 +51,19 @@ func (l *Limiter) Close() error {
 
 // Allow asks for one unit, and charges it if it fits.
 func (l *Limiter) Allow(ctx context.Context, limit Limit, key string) (d Decision) {
-	l.decideOne(ctx, limit, key, 1, Enforce, &d)
+	l.decideOne(ctx, &Check{limit, key, 1, store.NoMaxDelay, Enforce}, &d)
 	return d
 }
 
 // AllowN asks for cost units, and charges them if they fit.
 func (l *Limiter) AllowN(ctx context.Context, limit Limit, key string, cost int64) (d Decision) {
-	l.decideOne(ctx, limit, key, cost, Enforce, &d)
+	l.decideOne(ctx, &Check{limit, key, cost, store.NoMaxDelay, Enforce}, &d)
 	return d
 }
 
 // Peek answers whether cost units would fit, and charges nothing.
 func (l *Limiter) Peek(ctx context.Context, limit Limit, key string, cost int64) (d Decision) {
-	l.decideOne(ctx, limit, key, cost, DryRun, &d)
+	l.decideOne(ctx, &Check{limit, key, cost, store.NoMaxDelay, DryRun}, &d)
 	return d
 }
 
@@ -75,28 +75,32 @@ func (l *Limiter) Peek(ctx context.Context, limit Limit, key string, cost int64)
 // Checks on one counter act as one, with their costs added and under the
 // tightest of their limits. They must have the same mode.
 func (l *Limiter) AllowAll(ctx context.Context, checks ...Check) (overall Decision, each []Decision) {
+	each = make([]Decision, len(checks))
+	if len(checks) == 1 && checks[0].mode == Enforce {
+		l.decideOne(ctx, &checks[0], &each[0])
+		return each[0], each
+	}
 	g := newGroup()
 	defer g.free()
-	each = make([]Decision, len(checks))
 	return l.decide(ctx, g, checks, each), each
 }
 
 // decideOne is decide for one check, which in memory needs no group. It fills
 // its structs field by field: copying them took a fifth of its time.
-func (l *Limiter) decideOne(ctx context.Context, limit Limit, key string, cost int64, mode Mode, d *Decision) {
-	if def := limit.def; l.alone && def != nil && def.isRate && uint64(cost) <= maxUnits && ctx.Err() == nil {
+func (l *Limiter) decideOne(ctx context.Context, c *Check, d *Decision) {
+	if def := c.limit.def; l.alone && def != nil && def.isRate && uint64(c.cost) <= maxUnits && ctx.Err() == nil {
 		var (
 			item   store.Item
 			result store.Result
 		)
 		now := l.local.Now()
-		item.Limit, item.Op, item.Cost, item.Time = &def.whole, store.Op(mode), cost, store.NoMaxDelay
-		item.ID = def.whole.Counter(key)
+		item.Limit, item.Op, item.Cost, item.Time = &def.whole, store.Op(c.mode), c.cost, c.time
+		item.ID = def.whole.Counter(c.key)
 		l.local.Decide(&item, now, &result)
-		d.fill(limit, &result)
+		d.fill(c.limit, &result)
 		return
 	}
-	*d = l.decideAsGroup(ctx, limit.For(key).WithCost(cost).WithMode(mode))
+	*d = l.decideAsGroup(ctx, *c)
 }
 
 func (l *Limiter) decideAsGroup(ctx context.Context, check Check) Decision {

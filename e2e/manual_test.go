@@ -67,3 +67,37 @@ func TestTheManualsShortCaddyConfig(t *testing.T) {
 	wantStatus(t, fetch("GET", url+"/query?k=1", ""), 200)
 	wantStatus(t, fetch("GET", url+"/query?k=1&peek=true", ""), 429)
 }
+
+func TestTheReadmesLoopSees200TurnInto429(t *testing.T) {
+	testenv.Program(t, "curl")
+	loop := strings.ReplaceAll(testenv.Blocks(t, "README.md", "sh")[1], "127.0.0.1:8080", startNode(t).addrs["listen"])
+	output, err := exec.CommandContext(t.Context(), "sh", "-ec", loop).CombinedOutput()
+	if err != nil || !strings.HasPrefix(string(output), strings.Repeat("200 ", 10)) || !strings.Contains(string(output), "429") {
+		t.Errorf("%v: %s", err, output)
+	}
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	var pages []string
+	for _, pattern := range []string{"../*.md", "../docs/*.md", "../docs/*/*.md"} {
+		found, _ := filepath.Glob(pattern)
+		pages = append(pages, found...)
+	}
+	link, notInAnchor := regexp.MustCompile(`\]\(([^:)#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`[^\w\n#-]`)
+	for _, page := range pages {
+		for _, match := range link.FindAllStringSubmatch(testenv.Read(t, filepath.Join("e2e", page)), -1) {
+			target := page
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(page), match[1])
+			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", page, err)
+			} else if match[2] != "" {
+				headings := strings.ReplaceAll(strings.ToLower(testenv.Read(t, filepath.Join("e2e", target))), " ", "-")
+				if !strings.Contains(notInAnchor.ReplaceAllString(headings, ""), "#-"+match[2]+"\n") {
+					t.Errorf("%s: %s has no heading #%s", page, target, match[2])
+				}
+			}
+		}
+	}
+}

@@ -77,7 +77,7 @@ func TestKeysOutliveTheirCountersByALittle(t *testing.T) {
 		for range 100 { // most of which keep the expiry of the one before
 			d = node.Allow(t.Context(), storetest.Limit(algorithm, "a", 100, time.Hour), "k")
 		}
-		left := time.Duration(server.Do("pttl", counterKeys(t, server)[0]).(int64)) * time.Millisecond
+		left := server.Client.PTTL(t.Context(), counterKeys(t, server)[0]).Val()
 		if end := d.At.Add(d.ResetAfter); time.Now().Add(left).Before(end.Add(990*time.Millisecond)) || left > (d.ResetAfter+3*time.Second)*9/8 {
 			t.Errorf("%s: the key has %v left, and the counter %v", algorithm, left, d.ResetAfter)
 		}

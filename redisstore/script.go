@@ -97,11 +97,9 @@ func (e *encoder) encode(names *names, b *batch, s *script, near int64) {
 
 	s.cmd, s.args = nil, make([]any, 3, 5+len(s.calls))
 	for _, c := range s.calls {
-		size, extra := byte(c.size), byte(0)
+		size, extra := byte(c.size), flagIf(c.refused, flagRefused)|flagIf(c.guarded, flagGuarded)
 		if b.isSimple(c) {
 			size, extra = 0, byte(c.count-c.left)
-		} else {
-			extra = flagIf(c.refused, flagRefused) | flagIf(c.guarded, flagGuarded)
 		}
 		items := b.itemsOf(c)
 		for i := range items {

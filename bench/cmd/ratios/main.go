@@ -1,0 +1,109 @@
+// Command ratios runs the benchmarks in rounds, so that Headgate and its peers
+// meet the same drift in the machine's speed, and prints the ratios of their
+// medians beside the targets. Run it in the folder bench.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// suite is benchmarks that run for the same time.
+type suite struct {
+	name, pattern, time string
+	once                bool // it repeats by itself, or does not vary
+}
+
+var suites = []suite{
+	{"memory", "Memory", "200ms", false},
+	{"heap", "Heap", "1x", true},
+	{"redis", "Redis|Cluster|Flood", "1s", false},
+	{"sizes", "RedisMemory", "1x", true},
+	{"envoy", "Envoy", "1x", true},
+	{"proxy", "Proxy", "1x", false},
+	{"policy", "PolicyMatch|PolicyMiddleware", "300ms", false},
+	{"replay", "Replay|ReplayMemory", "1x", true},
+}
+
+// samples holds each figure's values, under its benchmark's name and its unit.
+type samples map[string][]float64
+
+func main() {
+	rounds := flag.Int("rounds", 5, "how often to run each benchmark")
+	only := flag.String("only", "", "run only the suites that match: memory, heap, redis, sizes, envoy, proxy, policy, replay")
+	flag.Parse()
+	if err := run(*rounds, *only); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(rounds int, only string) error {
+	wanted, err := regexp.Compile(only)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	binary := filepath.Join(dir, "bench.test")
+	if output, err := exec.Command("go", "test", "-c", "-o", binary, ".").CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, output)
+	}
+	all := samples{}
+	for _, s := range suites {
+		for round := 0; wanted.MatchString(s.name) && round < rounds && (round == 0 || !s.once); round++ {
+			log.Printf("%s, round %d", s.name, round+1)
+			output, err := exec.Command(binary, "-test.run=^$", "-test.bench=^Benchmark("+s.pattern+")$", "-test.benchtime="+s.time).CombinedOutput()
+			if err != nil {
+				return fmt.Errorf("%w\n%s", err, output)
+			}
+			all.read(string(output))
+		}
+	}
+	all.printMedians()
+	all.printRows()
+	return nil
+}
+
+var resultLine = regexp.MustCompile(`(?m)^Benchmark(\S+?)(?:-\d+)?\s+\d+\s+(.+)$`)
+
+func (s samples) read(output string) {
+	for _, line := range resultLine.FindAllStringSubmatch(output, -1) {
+		for figure := range slices.Chunk(strings.Fields(line[2]), 2) {
+			if value, err := strconv.ParseFloat(figure[0], 64); err == nil && len(figure) == 2 {
+				name := line[1] + " " + figure[1]
+				s[name] = append(s[name], value)
+			}
+		}
+	}
+}
+
+// least is the lowest median of the figures that match a pattern.
+func (s samples) least(pattern string) (value float64, found bool) {
+	matches := regexp.MustCompile("^(?:" + pattern + ")$")
+	for name, values := range s {
+		if matches.MatchString(name) && (!found || median(values) < value) {
+			value, found = median(values), true
+		}
+	}
+	return value, found
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func (s samples) printMedians() {
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		fmt.Printf("%-80s %12.2f   (%.4g to %.4g)\n", name, median(s[name]), slices.Min(s[name]), slices.Max(s[name]))
+	}
+}

@@ -1,0 +1,82 @@
+package main
+
+import "fmt"
+
+// row compares two figures, each a pattern whose lowest median is taken. With
+// no peer, the figure itself meets the target.
+type row struct {
+	title      string
+	ours, peer string
+	// atLeast is for peer / ours; otherwise atMost is for ours / peer.
+	atLeast, atMost float64
+}
+
+const inProcessPeers = "(go-limiter|x-time-rate|throttled|ulule|httprate)"
+
+func inProcess(keys, algorithm, callers string, atLeast float64) row {
+	figure := func(who string) string { return "Memory/keys=" + keys + "/" + who + "/" + callers + " ns/op" }
+	return row{fmt.Sprintf("In process, %s keys, %s, %s (ns)", keys, callers, algorithm), figure(algorithm), figure(inProcessPeers), atLeast, 0}
+}
+
+func onRedis(title, load, algorithm, unit string, atLeast float64) row {
+	return row{title, load + "/" + algorithm + " " + unit, load + "/redis_rate " + unit, atLeast, 0}
+}
+
+func rows() (all []row) {
+	for _, callers := range []string{"serial", "parallel"} {
+		all = append(all, inProcess("1", "token_bucket", callers, 1))
+		for _, keys := range []string{"10000", "1000000"} {
+			all = append(all, inProcess(keys, "token_bucket", callers, 1.5))
+			for _, algorithm := range []string{"leaky_bucket", "fixed_window", "sliding_counter"} {
+				all = append(all, inProcess(keys, algorithm, callers, 1))
+			}
+		}
+	}
+	all = append(all,
+		row{title: "Allocations on a known key", ours: "Memory/keys=10000/token_bucket/serial allocs/op"},
+		row{title: "Heap for each of 1,000,000 keys (B)", ours: "Heap/keys=1000000/token_bucket B/key", atMost: 64},
+		row{title: "Heap for 5,000,000 keys (MiB)", ours: "Heap/keys=5000000/token_bucket MiB", atMost: 256},
+		onRedis("Redis, 1 caller (ns)", "Redis/callers=1/keys=10000", "token_bucket", "ns/op", 0.9),
+	)
+	for _, callers := range []string{"64", "256"} {
+		title, load := "Redis, "+callers+" callers", "Redis/callers="+callers+"/keys=10000"
+		all = append(all,
+			onRedis(title+" (ns)", load, "token_bucket", "ns/op", 4),
+			onRedis(title+", Redis's CPU (ns)", load, "token_bucket", "redis-ns/op", 4),
+			onRedis(title+", p99 (µs)", load, "token_bucket", "p99-us", 1),
+			onRedis(title+", sliding_log (ns)", load, "sliding_log", "ns/op", 2),
+		)
+	}
+	return append(all,
+		onRedis("Cluster, 64 callers (ns)", "Cluster/callers=64/keys=10000", "token_bucket", "ns/op", 2),
+		onRedis("Redis, 256 callers, one key (ns)", "Redis/callers=256/keys=1", "token_bucket", "ns/op", 20),
+		row{title: "Scripts for 1,000 calls on a refused key", ours: "Flood scripts/1000", atMost: 1},
+		row{title: "Envoy's service and Redis, CPU over an idle gRPC server's", ours: "Envoy times-idle", atMost: 1.7},
+		row{"Proxy, against a stock one with kept connections (ns)", "Proxy/headgate ns/op", "Proxy/stock.* ns/op", 1, 0},
+		row{"Matching 1,000 rules, against 10 (ns)", "PolicyMatch/rules=1000 ns/op", "PolicyMatch/rules=10 ns/op", 0, 3},
+		row{title: "Replay's time over awk's", ours: "Replay times-awk", atMost: 5},
+		row{"Replay's memory at 10,000,000 lines, against 1,000,000 (MiB)", "ReplayMemory/lines=10000000 peak-MiB", "ReplayMemory/lines=1000000 peak-MiB", 0, 1.1},
+	)
+}
+
+func (s samples) printRows() {
+	fmt.Println("\n| Work | Headgate | Best peer | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+	for _, r := range rows() {
+		ours, measured := s.least(r.ours)
+		if !measured {
+			continue
+		}
+		value, peerText, ratioText := ours, "", ""
+		if peer, compared := s.least(r.peer); compared {
+			if value = ours / peer; r.atLeast > 0 {
+				value = peer / ours
+			}
+			peerText, ratioText = fmt.Sprintf("%.0f", peer), fmt.Sprintf("%.2f", value)
+		}
+		target, met := fmt.Sprint("≤ ", r.atMost), value <= r.atMost
+		if r.atLeast > 0 {
+			target, met = fmt.Sprint("≥ ", r.atLeast), value >= r.atLeast
+		}
+		fmt.Printf("| %s | %.5g | %s | %s | %s | %s |\n", r.title, ours, peerText, ratioText, target, map[bool]string{true: "yes", false: "**no**"}[met])
+	}
+}
