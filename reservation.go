@@ -76,7 +76,7 @@ func (l *Limiter) freeStraySlots(ctx context.Context, g *group, admitted bool) {
 	}
 	if l.shared == nil {
 		l.refundAll(ctx, held)
-	} else if stray := append(held, doubtful...); len(stray) > 0 {
+	} else if stray := slices.Concat(held, doubtful); len(stray) > 0 {
 		go l.refundAll(ctx, stray)
 	}
 }
