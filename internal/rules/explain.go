@@ -60,7 +60,7 @@ func (c *condition) describe(v *view, holds bool) string {
 			verb = " matches "
 		}
 		for _, p := range c.paths {
-			if !holds || p.matches(v.path) {
+			if !holds || p.matches(v.path) || slices.ContainsFunc(v.otherPaths, p.matches) {
 				listed = append(listed, p.String())
 			}
 		}

@@ -86,6 +86,9 @@ func (s *Set) Match(r *Request, into []Match) []Match {
 	v := s.view(r)
 	var room [32]int
 	candidates := s.index.collect(v.path, room[:0])
+	for _, path := range v.otherPaths {
+		candidates = s.index.collect(path, candidates)
+	}
 	slices.Sort(candidates)
 	for _, i := range slices.Compact(candidates) {
 		if rule := s.Rules[i]; rule.match.covers(&v) && !rule.except.singlesOut(&v) {
@@ -140,7 +143,7 @@ func (v *view) pin(attributes []attribute, values []string) {
 		case a.kind == attrMethod:
 			v.Method = values[i]
 		case a.kind == attrPath:
-			v.path = normalisePath(values[i])
+			v.path, v.otherPaths = readingsOf(values[i])
 		case a.kind == attrIP && values[i] != "":
 			v.addr, v.Client = ParseAddr(values[i]), values[i]
 			if network, ok := parsePrefix(values[i]); ok {

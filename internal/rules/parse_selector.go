@@ -143,9 +143,13 @@ func (v value) condition(a attribute) condition {
 func (c *condition) add(item value, text string) {
 	switch {
 	case c.attribute.kind == attrPath:
-		if p, err := compilePath(text); err != nil {
-			item.reject(err.Error())
-		} else {
+		// An exception that spells out %2F must hold for both readings of it.
+		for _, spelling := range slices.Compact([]string{text, slashesKept.Replace(text)}) {
+			p, err := compilePath(spelling)
+			if err != nil {
+				item.reject(err.Error())
+				return
+			}
 			c.paths = append(c.paths, p)
 		}
 	case c.attribute.kind == attrMethod && (!isToken(text) || strings.Contains(text, "|")):

@@ -8,37 +8,6 @@ import (
 	"strings"
 )
 
-// normalisePath makes the spellings of one path equal. An absent path stays empty.
-func normalisePath(p string) string {
-	if p == "" {
-		return ""
-	}
-	if p[0] != '/' {
-		p = "/" + p
-	}
-	return path.Clean(strings.ToLower(percentDecode(p)))
-}
-
-// percentDecode leaves a malformed escape as it is and still decodes the rest,
-// where url.PathUnescape would give up on the whole.
-func percentDecode(s string) string {
-	if !strings.Contains(s, "%") {
-		return s
-	}
-	decoded := make([]byte, 0, len(s))
-	for i := 0; i < len(s); i++ {
-		c := s[i]
-		if c == '%' && i+2 < len(s) {
-			if n, err := strconv.ParseUint(s[i+1:i+3], 16, 8); err == nil {
-				c = byte(n)
-				i += 2
-			}
-		}
-		decoded = append(decoded, c)
-	}
-	return string(decoded)
-}
-
 // pathPattern matches normalised paths. * is any run of characters, and {name}
 // is one whole segment.
 type pathPattern struct {

@@ -70,9 +70,9 @@ type attribute struct {
 func (a *attribute) normalise(value string) string {
 	switch a.kind {
 	case attrPath:
-		return normalisePath(value)
+		value, _ = readingsOf(value)
 	case attrPathName:
-		return strings.ToLower(percentDecode(value))
+		return normaliseSegment(value)
 	case attrHost:
 		return normaliseHost(value)
 	case attrMethod:
@@ -104,16 +104,30 @@ type view struct {
 	ipv6Prefix int
 	addr       netip.Addr
 	addrKey    string
+	// path and otherPaths are the readings of the request's path: see [readingsOf].
 	path       string
-	// route is the pattern that matched the rule in hand; path.NAME comes from it.
-	route *pathPattern
+	otherPaths []string
+	// route is the pattern that matched the rule in hand, and routed the reading
+	// that it matched; path.NAME comes from them.
+	route  *pathPattern
+	routed string
 	// pinned and pinnedValues are the parts of a key that the caller gave outright.
 	pinned       []attribute
 	pinnedValues []string
 }
 
 func (s *Set) view(r *Request) view {
-	return view{Request: r, ipv6Prefix: s.ipv6Prefix, addr: r.IP.Unmap().WithZone(""), path: normalisePath(r.Path)}
+	v := view{Request: r, ipv6Prefix: s.ipv6Prefix, addr: r.IP.Unmap().WithZone("")}
+	v.path, v.otherPaths = readingsOf(r.Path)
+	return v
+}
+
+// reading returns one of the path's readings, which number 1 + len(v.otherPaths).
+func (v *view) reading(i int) string {
+	if i == 0 {
+		return v.path
+	}
+	return v.otherPaths[i-1]
 }
 
 // values appends the attribute's normalised values to into: one, which is empty
@@ -134,7 +148,7 @@ func (v *view) values(a *attribute, into []string) []string {
 	case attrPath:
 		return append(into, v.path)
 	case attrPathName:
-		return append(into, v.route.capture(v.path, a.name))
+		return append(into, v.route.capture(v.routed, a.name))
 	case attrCaller:
 		return append(into, v.Attrs[a.name])
 	case attrHeader:
@@ -144,9 +158,7 @@ func (v *view) values(a *attribute, into []string) []string {
 	case attrQuery:
 		into = queryValues(v.Query, a.name, into)
 	case attrCookie:
-		for _, c := range (&http.Request{Header: v.Header}).CookiesNamed(a.name) {
-			into = append(into, c.Value)
-		}
+		into = cookieValues(v.Header["Cookie"], a.name, into)
 	}
 	if len(into) == 0 {
 		return append(into, "")
@@ -191,6 +203,19 @@ func queryValues(query, name string, into []string) []string {
 	for pair := range strings.SplitSeq(query, "&") {
 		if key, value, _ := strings.Cut(pair, "="); decode(key) == name {
 			into = append(into, decode(value))
+		}
+	}
+	return into
+}
+
+// cookieValues does not use net/http, for the same reason: it drops a value with
+// a quote or a byte above ASCII, and every cookie of a request that has thousands.
+func cookieValues(lines []string, name string, into []string) []string {
+	for _, line := range lines {
+		for pair := range strings.SplitSeq(line, ";") {
+			if key, value, _ := strings.Cut(pair, "="); strings.TrimSpace(key) == name {
+				into = append(into, strings.Trim(strings.TrimSpace(value), `"`))
+			}
 		}
 	}
 	return into

@@ -1,6 +1,9 @@
 package rules
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // selector is a match or an except: it holds when any of its clauses does.
 type selector []clause
@@ -56,20 +59,28 @@ func (c *condition) holds(v *view, strictly bool) bool {
 	case attrMethod:
 		return c.accepts(strings.ToUpper(v.Method))
 	case attrPath:
-		for _, p := range c.paths {
-			if p.matches(v.path) {
-				if !strictly {
-					v.route = p
-				}
-				return true
-			}
-		}
-		return false
+		return c.holdsForPath(v, strictly)
 	}
 	var room [2]string
 	for _, value := range v.values(&c.attribute, room[:0]) {
 		if c.accepts(value) != strictly {
 			return !strictly
+		}
+	}
+	return strictly
+}
+
+// holdsForPath treats a path's readings like the values of a repeated attribute.
+func (c *condition) holdsForPath(v *view, strictly bool) bool {
+	for i := range 1 + len(v.otherPaths) {
+		path := v.reading(i)
+		at := slices.IndexFunc(c.paths, func(p *pathPattern) bool { return p.matches(path) })
+		switch {
+		case at < 0 && strictly:
+			return false
+		case at >= 0 && !strictly:
+			v.route, v.routed = c.paths[at], path
+			return true
 		}
 	}
 	return strictly
