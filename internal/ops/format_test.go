@@ -1,0 +1,93 @@
+package ops
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testenv"
+)
+
+// samples are the stored values that the manual shows for a list. They must
+// stay readable for good: add to them, and never change them.
+func samples(t *testing.T, list string) []string {
+	found := regexp.MustCompile("(?s)### " + list + "\n.*?```json\n(.*?)\n```").FindStringSubmatch(testenv.Read(t, "docs/redis-format-operations.md"))
+	if found == nil {
+		t.Fatalf("the manual has no sample of %s", list)
+	}
+	return strings.Split(found[1], "\n")
+}
+
+func rewritten[T any](t *testing.T, list string) {
+	for _, sample := range samples(t, list) {
+		var value T
+		if err := json.Unmarshal([]byte(sample), &value); err != nil || encode(value) != sample {
+			t.Errorf("%s: %v\nread  %s\nwrote %s", list, err, sample, encode(value))
+		}
+	}
+}
+
+func TestValuesAreWrittenAsTheManualShows(t *testing.T) {
+	rewritten[Change](t, "changes")
+	rewritten[Action](t, "audit")
+	rewritten[Node](t, "nodes")
+	rewritten[History](t, "traffic")
+	rewritten[topReport](t, "top")
+}
+
+func TestStoredSamplesOpenWithTheListedCommands(t *testing.T) {
+	t.Parallel()
+	commands := regexp.MustCompile(`(?m)^\+eval .*`).FindString(testenv.Read(t, "docs/redis-format-operations.md"))
+	server := redistest.Start(t, "user lists on >secret ~headgate:* "+commands)
+	now := time.Now()
+	dated := strings.NewReplacer("2026-03-03T09", "2126-03-03T09", "354471120", fmt.Sprint(now.Unix()/5), "29539260", fmt.Sprint(now.Unix()/60))
+	put := func(list, name, value string) {
+		server.Do("hset", "headgate:1:{list:"+list+"}", "", "a revision", name, "1772355600000 4928202000000 "+dated.Replace(value))
+		server.Do("zadd", "headgate:1:{list:"+list+"}:expiry", 4928202000000, name)
+	}
+	const digest = "arnx6499M4j0-dWG9m6Z_Q"
+	for i, name := range []string{"override api " + digest, "block monthly " + digest, "mode *"} {
+		put("changes", name, samples(t, "changes")[i])
+	}
+	put("changes", "mode undone", "")
+	put("changes", "mode later", `{"kind":"mode","rule":"later","mode":"off","ends":"2126-01-01T00:00:00Z","added":1}`)
+	put("changes", "throttle api", `{"kind":"throttle","rule":"api"}`)
+	for _, list := range []string{"audit", "nodes", "traffic", "top"} {
+		put(list, "n1", samples(t, list)[0])
+	}
+
+	d, _ := onRedis(t, "redis://lists:secret@"+server.Addr)
+	mustSync(t, d)
+	var effects []string
+	for _, c := range d.InForce().Changes() {
+		effects = append(effects, c.Rule+": "+c.Effect())
+	}
+	if want := []string{"monthly: blocked", "*: shadow", "api: 50/s, burst 500", "later: off"}; !slices.Equal(effects, want) {
+		t.Errorf("in force: %q, want %q", effects, want)
+	}
+	if got := d.InForce().OnKey("api", "k1", apiLimit).Limit.Capacity(); got != 500 {
+		t.Errorf("k1 has a burst of %d", got)
+	}
+	testenv.Await(t, "the reports to be read", func() bool {
+		actions, _ := d.Actions(t.Context())
+		nodes, _ := d.Nodes(t.Context())
+		traffic, _ := d.Traffic(t.Context())
+		keys, _ := d.Top(t.Context())
+		return len(actions) == 1 && len(RulesOf(nodes)) == 1 && slices.Contains(traffic.Rules["api"]["refused"], 7) &&
+			len(keys) == 1 && keys[0].Refusals() == 9 && keys[0].Is(d.Subject(counter("api", "k1")))
+	})
+
+	// An expired record and a full list take a post through every command.
+	server.Do("zadd", "headgate:1:{list:audit}:expiry", 1, "expired")
+	for range auditList.Most {
+		d.Audit(Action{Action: "reset"})
+	}
+	testenv.Await(t, "the audit to be stored, and bounded", func() bool {
+		return server.Do("hlen", "headgate:1:{list:audit}") == int64(auditList.Most+1) && server.Do("pttl", "headgate:1:{list:audit}:expiry").(int64) > 0
+	})
+}
