@@ -7,6 +7,8 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/headgate/headgate/internal/algorithm"
@@ -36,6 +38,8 @@ func ticketOf(payload []byte) *algorithm.LeaseID {
 type tokenPayload struct {
 	Nonce   string        `json:"n"`
 	Charges []tokenCharge `json:"c"`
+	// Local says that the store failed to take the ticket, so its maker holds it.
+	Local bool `json:"l,omitempty"`
 }
 
 type tokenCharge struct {
@@ -61,6 +65,10 @@ type tokenCharge struct {
 //
 // The token holds the reservation's keys, so it is as secret as they are. What
 // was charged to this node's share during an outage can be settled only here.
+//
+// If the store fails now, the error matches [ErrStoreDown]. Unless an enforced
+// limit is [FailClosed] there is a token all the same, which works on this node
+// alone, and whose slots keep their own lease until it is first renewed.
 func (r *Reservation) Handoff(ctx context.Context, ttl time.Duration) (token string, err error) {
 	if r == nil {
 		return "", ErrSettled
@@ -77,17 +85,42 @@ func (r *Reservation) Handoff(ctx context.Context, ttl time.Duration) (token str
 	for i := range r.charges {
 		content.Charges = append(content.Charges, encodeCharge(&r.charges[i]))
 	}
+	token, err = r.issue(ctx, content, ttl)
+	if errors.Is(err, ErrStoreDown) && !slices.ContainsFunc(r.charges, r.limiter.failsClosed) {
+		content.Local = true
+		token, _ = r.issue(ctx, content, ttl) // memory does not fail
+	}
+	return token, err
+}
+
+func (l *Limiter) failsClosed(c charge) bool {
+	return c.home == inShared && c.item.Op == store.Enforce && cmp.Or(c.def.onFailure, l.config.OnFailure) == FailClosed
+}
+
+// issue records a ticket for the content, and returns its token. The caller holds mu.
+func (r *Reservation) issue(ctx context.Context, content tokenPayload, ttl time.Duration) (string, error) {
 	payload, err := json.Marshal(content)
 	if err != nil {
 		return "", err
 	}
-	r.ticket = ticketOf(payload)
-	if err := r.extend(ctx, store.Force, ttl); err != nil {
+	r.ticket, r.ticketIsLocal = ticketOf(payload), content.Local
+	if content.Local {
+		r.updateLocalTicket(store.Force, ttl.Microseconds())
+	} else if err := r.extend(ctx, store.Force, ttl); err != nil {
 		r.ticket = nil
 		return "", err
 	}
 	r.stopRenewal()
 	return base64.RawURLEncoding.EncodeToString(payload), nil
+}
+
+// updateLocalTicket reports whether there was a ticket to apply op to.
+func (r *Reservation) updateLocalTicket(op store.Op, life int64) bool {
+	g := newGroup()
+	defer g.free()
+	g.add(ticketItem("", op, algorithm.Lease{ID: *r.ticket, Life: life}), tickets.def)
+	r.limiter.applyLocal(g)
+	return g.Results[0].Changed
 }
 
 // Renew makes a reservation that was handed off last for ttl from now. It
@@ -128,7 +161,7 @@ func (l *Limiter) Resume(token string) (*Reservation, error) {
 	if err != nil || json.Unmarshal(payload, &content) != nil || content.Nonce == "" || len(content.Charges) > maxChecks {
 		return nil, errToken
 	}
-	r := &Reservation{limiter: l, ticket: ticketOf(payload)}
+	r := &Reservation{limiter: l, ticket: ticketOf(payload), ticketIsLocal: content.Local}
 	for _, encoded := range content.Charges {
 		c, ok := encoded.decode()
 		if !ok || (c.home == inShared && l.shared == nil) {

@@ -27,7 +27,8 @@ type Reservation struct {
 	settled bool
 	renewal *time.Timer
 	// ticket is set once the store, not this value, knows whether it is settled.
-	ticket *algorithm.LeaseID
+	ticket        *algorithm.LeaseID
+	ticketIsLocal bool
 }
 
 // Reserve is [Limiter.AllowAll] for costs that are estimates, and for
@@ -149,8 +150,11 @@ func (r *Reservation) finalCosts(actual []Check) (map[store.CounterID]int64, err
 
 // update sends the item that change makes of each charge to the store that
 // holds it. With a ticket, each part first applies ticketOp to its own copy of
-// the ticket, and does nothing if that copy is gone.
+// the ticket, and does nothing if that copy is gone. A local ticket guards them all.
 func (r *Reservation) update(ctx context.Context, ticketOp store.Op, life int64, change func(*charge) (store.Item, bool)) error {
+	if r.ticketIsLocal && !r.updateLocalTicket(ticketOp, life) {
+		return ErrSettled
+	}
 	charges := r.charged()
 	parts := r.limiter.partsOf(charges)
 	errs := make([]error, len(parts))
@@ -158,7 +162,7 @@ func (r *Reservation) update(ctx context.Context, ticketOp store.Op, life int64,
 		first := &charges[parts[p][0]]
 		g := newGroup()
 		defer g.free()
-		if r.ticket != nil {
+		if r.ticket != nil && !r.ticketIsLocal {
 			g.add(ticketItem(first.item.Key, ticketOp, algorithm.Lease{ID: *r.ticket, Life: life}), tickets.def)
 			g.Guarded = ticketOp != store.Force
 		}

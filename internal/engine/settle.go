@@ -46,15 +46,34 @@ const nothingReserved = "none"
 
 // Handoff turns an admitted verdict, decided with Reserve, into a token that
 // any node on the store can [Engine.Settle] or [Engine.Renew] until ttl has passed.
-func (v *Verdict) Handoff(ctx context.Context, ttl time.Duration) (token string, err error) {
-	if len(v.reservation.Checks()) == 0 {
-		return nothingReserved, nil
+// If the store fails meanwhile the verdict follows the failure mode, so look at
+// Allowed again: a refusal has no token.
+func (v *Verdict) Handoff(ctx context.Context, ttl time.Duration) (token string) {
+	reservation := v.reservation
+	if v.reservation = nil; len(reservation.Checks()) == 0 {
+		return nothingReserved
 	}
-	if token, err = v.reservation.Handoff(ctx, ttl); err != nil {
-		_ = v.Finish(ctx, Ending{}) // nobody else can free the slots now
+	token, err := reservation.Handoff(ctx, ttl)
+	if err != nil {
+		v.Degraded, v.Err = true, err
 	}
-	v.reservation = nil
-	return token, err
+	if token == "" {
+		v.Answer, v.Deciding = Answer{Reason: StoreDown, RetryAfter: time.Second, Degraded: true}, nil
+		go takeBack(ctx, reservation) // the answer must not wait for the store again
+	}
+	return token
+}
+
+// takeBack frees a reservation's slots and refunds it, if the store lets it. A
+// turn in a leaky bucket stays forfeit.
+func takeBack(ctx context.Context, reservation *headgate.Reservation) {
+	var free []headgate.Check
+	for _, check := range reservation.Checks() {
+		if !rules.Paces(check.Limit()) {
+			free = append(free, check.WithCost(0))
+		}
+	}
+	_ = reservation.Settle(ctx, free...)
 }
 
 // Settle ends a reservation, once across the fleet: after that, and after its

@@ -32,7 +32,7 @@ func onEachStore(t *testing.T, text string, test func(t *testing.T, a, b *Engine
 
 func reserve(t *testing.T, e *Engine, want string) string {
 	t.Helper()
-	return must(expect(t, e, Reserve, want).Handoff(t.Context(), time.Minute))
+	return expect(t, e, Reserve, want).Handoff(t.Context(), time.Minute)
 }
 
 func TestAnyNodeSettlesOnce(t *testing.T) {

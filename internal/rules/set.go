@@ -125,7 +125,10 @@ const (
 func (r *Rule) HoldsSlot() bool { return r.Limit.Algorithm() == concurrency }
 
 // Paces reports whether the rule is a leaky bucket, whose charges are final.
-func (r *Rule) Paces() bool { return r.Limit.Algorithm() == leakyBucket }
+func (r *Rule) Paces() bool { return Paces(r.Limit) }
+
+// Paces reports whether limit is a leaky bucket.
+func Paces(limit headgate.Limit) bool { return limit.Algorithm() == leakyBucket }
 
 // NeedsEnd reports whether the rule must hear how a request ended to work fully.
 func (r *Rule) NeedsEnd() bool {

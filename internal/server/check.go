@@ -61,7 +61,7 @@ func (a *api) check(w http.ResponseWriter, r *http.Request) error {
 	}
 	var reservation string
 	if request.Reserve && v.Allowed {
-		reservation = handOff(ctx, v, ttl)
+		reservation = v.Handoff(ctx, ttl)
 	}
 	httpgate.SetHeaders(w.Header(), v)
 	writeJSON(w, v.Status(), renderVerdict(v, waited, reservation))

@@ -12,16 +12,6 @@ import (
 
 const defaultTTL = time.Minute
 
-// handOff returns the token of an admitted verdict. If the store fails before
-// it has recorded one, nobody could settle, so the verdict becomes a refusal.
-func handOff(ctx context.Context, v *engine.Verdict, ttl time.Duration) string {
-	token, err := v.Handoff(ctx, ttl)
-	if err != nil {
-		v.Answer = engine.Answer{Reason: engine.StoreDown, RetryAfter: time.Second, Degraded: true}
-	}
-	return token
-}
-
 type settleRequest struct {
 	Reservation string           `json:"reservation"`
 	Costs       map[string]whole `json:"costs"`
