@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"strings"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
@@ -65,7 +66,26 @@ func (n *Node) logRefusals(v *engine.Verdict) {
 
 // Limit returns a handler that passes to next the requests that the policy admits.
 func (n *Node) Limit(next http.Handler) http.Handler {
-	return &httpgate.Gate{Engine: n.Engine, Next: next, Logger: Throttled(n.Log)}
+	gate := &httpgate.Gate{Engine: n.Engine, Next: next, Logger: Throttled(n.Log)}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		n.dropNominated(r.Header)
+		gate.ServeHTTP(w, r)
+	})
+}
+
+// dropNominated removes the headers that Connection names, which the upstream
+// will not get: a client could otherwise show the rules a fresh key each time,
+// and the upstream none. Those that are meant for this hop stay.
+func (n *Node) dropNominated(h http.Header) {
+	for _, line := range h["Connection"] {
+		for name := range strings.SplitSeq(line, ",") {
+			switch name = http.CanonicalHeaderKey(strings.TrimSpace(name)); name {
+			case "Connection", "Upgrade", "Te", n.policy.Current().ClientIPHeader():
+			default:
+				delete(h, name)
+			}
+		}
+	}
 }
 
 // WatchPolicy reloads the policy when its file changes and on each signal,

@@ -63,6 +63,17 @@ func TestProxyRefusesATargetThatHidesItsPath(t *testing.T) {
 	}
 }
 
+func TestRulesDoNotSeeAHeaderThatTheUpstreamWillNot(t *testing.T) {
+	upstream := startUpstream(t, func(http.ResponseWriter, *http.Request) {})
+	client := dial(t, newTestNode(t, "rules: [{name: a, key: header.x-key, rate: 1/hour}]").proxyTo(upstream.URL, ProxyOptions{}), "")
+	for i, want := range []int{200, 429} {
+		client.write("GET / HTTP/1.1\r\nHost: a\r\nConnection: keep-alive, x-key\r\nX-Key: " + "ab"[i:] + "\r\n\r\n")
+		if got := client.answer(); got.status != want {
+			t.Errorf("request %d: got %+v", i, got)
+		}
+	}
+}
+
 func TestProxyHeaders(t *testing.T) {
 	seen := make(chan http.Header, 1)
 	upstream := startUpstream(t, func(w http.ResponseWriter, r *http.Request) {
