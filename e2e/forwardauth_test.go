@@ -26,6 +26,7 @@ rules:
   - {name: writes, match: {method: POST, host: 127.0.0.1, path: /write}, key: header.x-api-key, rate: 1/hour}
   - {name: query, match: {path: /query}, key: query.k, rate: 1/hour, on_missing_key: refuse}
   - {name: paced, match: {path: /paced}, algorithm: leaky_bucket, rate: 10/s, queue: 10, max_delay: 2s}
+  - {name: slow, match: {path: /slow}, algorithm: leaky_bucket, rate: 1/3s, queue: 1}
   - {name: strict, match: {path: /strict}, rate: 100/s, on_failure: deny}
 `
 
@@ -237,6 +238,23 @@ func TestNginxConfig(t *testing.T) {
 		if got, _ := io.ReadAll(conn); !strings.HasPrefix(string(got), "HTTP/1.1 500") {
 			t.Errorf("got %q", got)
 		}
+	})
+	t.Run("a wait longer than the timeout is served in full", func(t *testing.T) {
+		start := time.Now()
+		wantStatus(t, fetch("GET", url+"/slow", ""), 200)
+		got := wantStatus(t, fetch("POST", url+"/slow", "order", "X-Headgate-No-Wait", "1"), 200)
+		if took := time.Since(start); took < 3*time.Second || got.body != "POST /slow order" || got.header.Get("X-RateLimit-Limit") != "2" {
+			t.Errorf("after %v: %+v", took, got)
+		}
+	})
+	t.Run("a full queue refuses", func(t *testing.T) {
+		if got := tally(3, 3, func(int) reply { return fetch("GET", url+"/slow", "") }); got[429] == 0 || got[200]+got[429] != 3 {
+			t.Errorf("statuses %v", got)
+		}
+	})
+	t.Run("the locations that ask are closed to clients", func(t *testing.T) {
+		wantStatus(t, fetch("GET", url+"/_headgate/ask", ""), 404)
+		wantStatus(t, fetch("GET", url+"/_headgate/wait", ""), 404)
 	})
 	t.Run("a stalled Headgate counts as down", func(t *testing.T) {
 		if err := headgate.cmd.Process.Signal(syscall.SIGSTOP); err != nil {

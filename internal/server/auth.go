@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,6 +16,11 @@ import (
 // forwardedHeaders describe the original request. Without one of them some
 // rules would silently never match.
 var forwardedHeaders = [...]string{"X-Forwarded-Method", "X-Forwarded-Host", "X-Forwarded-Uri", "X-Forwarded-For"}
+
+// noWaitHeader marks a call that has a short timeout. If a leaky bucket might
+// hold it, it gets 409 and nothing is charged, and the proxy asks again with a
+// long one. A proxy that knows nothing of this takes a 409 for a refusal.
+const noWaitHeader = "X-Headgate-No-Wait"
 
 // A refuser writes a refusal as one kind of proxy needs it.
 type refuser func(http.ResponseWriter, httpgate.Problem)
@@ -44,6 +50,11 @@ func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser
 		return
 	}
 	a.warnOfUnseenEnds(set)
+
+	if r.Header[noWaitHeader] != nil && slices.ContainsFunc(set.Match(described, nil), func(m rules.Match) bool { return m.Rule.Paces() }) {
+		w.WriteHeader(http.StatusConflict)
+		return
+	}
 
 	v, err := a.Engine.DecideUnder(r.Context(), set, described, engine.Once)
 	if _, clientsFault := errors.AsType[*rules.RequestError](err); clientsFault {

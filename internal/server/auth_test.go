@@ -82,6 +82,19 @@ func TestForwardAuthHoldsTheAnswerUntilTheTurn(t *testing.T) {
 	})
 }
 
+func TestACallThatCannotWaitIsSentBackUncharged(t *testing.T) {
+	n := newTestNode(t, authPolicy)
+	for _, route := range []string{"/v1/auth", "/v1/auth/nginx"} {
+		if got := n.call("GET", route, "", forwarded("/paced", "192.0.2.1", noWaitHeader, "1")...); got.status != 409 {
+			t.Errorf("%s: got %+v", route, got)
+		}
+	}
+	n.wantMetrics("headgate_keys 0")
+	if got := n.call("GET", "/v1/auth/nginx", "", forwarded("/once", "192.0.2.1", noWaitHeader, "1")...); got.status != 200 {
+		t.Errorf("under no leaky bucket: got %+v", got)
+	}
+}
+
 func TestForwardAuthWarnsOnceOfRulesThatItCannotApply(t *testing.T) {
 	n := newTestNode(t, authPolicy)
 	for range 3 {

@@ -126,8 +126,10 @@ paths:
         - $ref: "#/components/parameters/Host"
         - $ref: "#/components/parameters/Uri"
         - $ref: "#/components/parameters/For"
+        - $ref: "#/components/parameters/NoWait"
       responses:
         "200": {$ref: "#/components/responses/AuthAdmitted"}
+        "409": {$ref: "#/components/responses/MayWait"}
         "429": {$ref: "#/components/responses/AuthRefused"}
         "503": {$ref: "#/components/responses/AuthRefused"}
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -144,8 +146,10 @@ paths:
         - $ref: "#/components/parameters/Host"
         - $ref: "#/components/parameters/Uri"
         - $ref: "#/components/parameters/For"
+        - $ref: "#/components/parameters/NoWait"
       responses:
         "200": {$ref: "#/components/responses/AuthAdmitted"}
+        "409": {$ref: "#/components/responses/MayWait"}
         "403":
           description: Refused. The headers of /v1/auth are sent too.
           headers:
@@ -201,6 +205,11 @@ components:
     header: {type: apiKey, in: header, name: X-Headgate-Token, description: "The same token, for forward-auth, where Authorization is the client's."}
 
   parameters:
+    NoWait:
+      name: X-Headgate-No-Wait
+      in: header
+      description: With any value, a request that a leaky bucket covers gets 409 at once.
+      schema: {type: string}
     Method: {name: X-Forwarded-Method, in: header, required: true, schema: {type: string}}
     Host: {name: X-Forwarded-Host, in: header, required: true, schema: {type: string}}
     Uri: {name: X-Forwarded-Uri, in: header, required: true, schema: {type: string}, description: The path and query as sent.}
@@ -212,6 +221,8 @@ components:
     RetryAfter: {schema: {type: integer, minimum: 1}, description: "Seconds, rounded up. Absent if no wait will help."}
 
   responses:
+    MayWait:
+      description: The answer may be held. Nothing was charged; ask again without X-Headgate-No-Wait.
     Admitted:
       description: Admitted. Wait for delay_ms before doing the work.
       headers:
