@@ -51,14 +51,26 @@ func (l *Limiter) Close() error {
 
 // Allow asks for one unit, and charges it if it fits.
 func (l *Limiter) Allow(ctx context.Context, limit Limit, key string) (d Decision) {
-	l.decideOne(ctx, &Check{limit, key, 1, store.NoMaxDelay, Enforce}, &d)
+	l.allow(ctx, limit, key, 1, &d)
 	return d
 }
 
 // AllowN asks for cost units, and charges them if they fit.
 func (l *Limiter) AllowN(ctx context.Context, limit Limit, key string, cost int64) (d Decision) {
-	l.decideOne(ctx, &Check{limit, key, cost, store.NoMaxDelay, Enforce}, &d)
+	l.allow(ctx, limit, key, cost, &d)
 	return d
+}
+
+func (l *Limiter) allow(ctx context.Context, limit Limit, key string, cost int64, d *Decision) {
+	if def := limit.def; l.alone && def != nil && def.isRate && !def.kind.HasLedger() && uint64(cost-1) < maxUnits && ctx.Err() == nil {
+		now := l.local.Now()
+		if used, at, expires, delay := l.local.Admit(&def.whole, def.whole.Counter(key), cost, now); used > 0 {
+			d.Allowed, d.Limit, d.Remaining = true, limit, def.whole.Capacity-used
+			d.ResetAfter, d.Delay, d.At = micros(expires-at), micros(delay), time.UnixMicro(at)
+			return
+		}
+	}
+	l.decideOne(ctx, &Check{limit, key, cost, store.NoMaxDelay, Enforce}, d)
 }
 
 // Peek answers whether cost units would fit, and charges nothing.

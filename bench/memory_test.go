@@ -134,6 +134,20 @@ func (s keySet) size() int       { return len(s) / keyLength }
 func (s keySet) at(i int) string { return string(s[i*keyLength:][:keyLength]) }
 func (s keySet) random() string  { return s.at(rand.IntN(s.size())) }
 
+// picker gives random keys to one goroutine, for less than math/rand would add
+// to each decision.
+type picker struct {
+	keys        keySet
+	size, state uint64
+}
+
+func (s keySet) picker() picker { return picker{s, uint64(s.size()), rand.Uint64()} }
+
+func (p *picker) next() string {
+	p.state = p.state*6364136223846793005 + 1442695040888963407
+	return p.keys.at(int(p.state >> 32 * p.size >> 32))
+}
+
 // BenchmarkMemory decides random keys that were each seen before.
 func BenchmarkMemory(b *testing.B) {
 	for _, size := range []int{1, 10_000, 1_000_000} {
@@ -146,16 +160,18 @@ func BenchmarkMemory(b *testing.B) {
 				}
 				b.Run("serial", func(b *testing.B) {
 					b.ReportAllocs()
+					picker := keys.picker()
 					for range b.N {
-						if !allow(keys.random()) {
+						if !allow(picker.next()) {
 							b.Fatal("refused")
 						}
 					}
 				})
 				b.Run("parallel", func(b *testing.B) {
 					b.RunParallel(func(pb *testing.PB) {
+						picker := keys.picker()
 						for pb.Next() {
-							if !allow(keys.random()) {
+							if !allow(picker.next()) {
 								b.Error("refused")
 								return
 							}

@@ -45,6 +45,21 @@ func (s *Store) shardIndex(id store.CounterID) int { return int(id.Hi>>32) & (le
 
 func (s *Store) shardOf(item *store.Item) *shard { return &s.shards[s.shardIndex(item.ID)] }
 
+// Admit is the common case of [Store.Decide], at half its cost: a cost above 0
+// that fits a known counter with no ledger, under Enforce and any delay. If used
+// is 0 it did nothing.
+func (s *Store) Admit(limit *store.Limit, id store.CounterID, cost, now int64) (used, at, expires, delay int64) {
+	shard := &s.shards[s.shardIndex(id)]
+	shard.Lock()
+	if e, _ := shard.find(slotID{id.Lo, uint16(id.Hi), limit.Kind}); e != nil && shard.blocks == 0 {
+		if used, delay = limit.Admit(&e.State, now, cost); used > 0 {
+			at, expires, e.fullness = e.At, e.Expires, fullnessOf(used, limit.Capacity)
+		}
+	}
+	shard.Unlock()
+	return used, at, expires, delay
+}
+
 // Decide is [Store.Apply] for one item that decides. It allocates nothing for a known key.
 func (s *Store) Decide(item *store.Item, now int64, result *store.Result) {
 	shard := s.shardOf(item)

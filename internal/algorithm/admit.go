@@ -1,0 +1,35 @@
+package algorithm
+
+// Admit is the common case in one step: for a cost above 0 that fits a counter
+// with no ledger, it does to s what [Limit.Advance] and [Limit.Charge] would,
+// and returns the units in use and a leaky bucket's delay. Otherwise it leaves
+// s alone, and returns a used of 0.
+func (l *Limit) Admit(s *State, now, cost int64) (used, delay int64) {
+	now = max(now, s.At)
+	units, rest, expires := s.Units, s.Rest, s.Expires
+	if now >= expires {
+		units, rest, expires = 0, 0, now
+	}
+	switch l.Kind {
+	case FixedWindow:
+		if now >= expires {
+			rest, expires = l.Window(now)
+		}
+		used = units
+	case SlidingCounter:
+		left := l.windowLeft(now)
+		units, rest = l.slide(units, rest, now+left-s.At)
+		used, expires = l.weigh(units, rest, left), now+left+l.Period
+	default:
+		units, rest = l.drain(units, rest, now-s.At)
+		if l.Kind.Queues() {
+			delay = min(l.emptiesIn(units, rest), expires-now)
+		}
+		used, expires = units+min(rest, 1), now+l.emptiesIn(units+cost, rest)
+	}
+	if used+cost > l.Capacity {
+		return 0, 0
+	}
+	s.At, s.Expires, s.Units, s.Rest = now, expires, units+cost, rest
+	return used + cost, delay
+}
