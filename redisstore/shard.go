@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,8 @@ const (
 	maxLanes = 2
 	// maxQueued is the items that may wait for a lane.
 	maxQueued = 16384
+	// maxGathering is how long a lane goes on yielding to callers that are ready to run.
+	maxGathering = 500 * time.Microsecond
 	// maxDeafness is how long a caller may take to notice that it was canceled.
 	maxDeafness = 100 * time.Millisecond
 )
@@ -197,10 +200,24 @@ func (s *shard) carry(b *batch) (replaced bool) {
 	return s.returned(b, sent, err)
 }
 
+// gather yields the processor for as long as that makes the next batch grow. It
+// waits for nobody: only callers that were about to queue can join. A script and
+// its two system calls cost as much as several checks, so this pays.
+func (s *shard) gather() {
+	start := time.Now()
+	for seen := 0; len(s.queue) == 1 && s.queued > seen && time.Since(start) < maxGathering; {
+		seen = s.queued
+		s.mu.Unlock()
+		runtime.Gosched()
+		s.mu.Lock()
+	}
+}
+
 // next gives a lane its batch, or ends the lane.
 func (s *shard) next() *batch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.gather()
 	if len(s.queue) == 0 {
 		s.lanes--
 		return nil
