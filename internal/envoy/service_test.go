@@ -3,8 +3,11 @@ package envoy_test
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -18,7 +21,10 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
@@ -103,6 +109,30 @@ func TestHealthAndReflection(t *testing.T) {
 	}
 	if code, answer := post(t, serveHTTP(t, f.Service)+"/healthcheck", nil); code != http.StatusOK || string(answer) != "OK" {
 		t.Errorf("/healthcheck answers %d %q", code, answer)
+	}
+}
+
+func TestGRPCOverTLS(t *testing.T) {
+	lender := httptest.NewTLSServer(nil) // of a certificate for 127.0.0.1
+	lender.Close()
+	roots := x509.NewCertPool()
+	roots.AddCert(lender.Certificate())
+
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	server := envoy.NewGRPCServer(start(t, nil, configDir(t, chargedConfig), envoy.Options{}).Service, &tls.Config{Certificates: lender.TLS.Certificates}, 0)
+	go func() { _ = server.Serve(listener) }()
+	defer func() { must(t, server.Stop(t.Context())) }()
+	for want, security := range map[codes.Code]credentials.TransportCredentials{
+		codes.OK:          credentials.NewClientTLSFromCert(roots, ""),
+		codes.Unavailable: insecure.NewCredentials(),
+	} {
+		conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(security))
+		must(t, err)
+		if _, err := rls.NewRateLimitServiceClient(conn).ShouldRateLimit(t.Context(), request("d", "user")); status.Code(err) != want {
+			t.Errorf("%s: got %v, want %v", security.Info().SecurityProtocol, err, want)
+		}
+		conn.Close()
 	}
 }
 
