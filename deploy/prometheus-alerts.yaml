@@ -32,7 +32,7 @@ groups:
         expr: |
           job_rule_outcome:headgate_decisions:rate5m{outcome="refused"} > 1
           and job_rule_outcome:headgate_decisions:rate5m{outcome="refused"}
-            > ignoring (outcome) 0.1 * sum without (outcome) (job_rule_outcome:headgate_decisions:rate5m)
+            > ignoring (outcome) group_left () 0.1 * sum without (outcome) (job_rule_outcome:headgate_decisions:rate5m)
           unless job_rule_outcome:headgate_decisions:rate5m{outcome="refused"}
             <= 3 * avg_over_time(job_rule_outcome:headgate_decisions:rate5m{outcome="refused"}[1h] offset 15m)
         for: 5m

@@ -38,6 +38,7 @@ var (
 type board struct {
 	backend *backend
 	calls   atomic.Int32
+	warned  atomic.Bool
 }
 
 func (b *backend) Board() store.Board { return &b.board }
@@ -110,10 +111,23 @@ func (b *board) run(ctx context.Context, script *redis.Script, list store.List, 
 	}()
 	select {
 	case reply := <-replies:
+		b.warnIfForbidden(reply.Err())
 		return reply, reply.Err()
 	case <-ctx.Done():
 		return nil, errTimeout
 	case <-b.Closed():
 		return nil, errClosed
+	}
+}
+
+// warnIfForbidden reports, once, the one failure of the board that counters do not share.
+func (b *board) warnIfForbidden(err error) {
+	if err == nil {
+		return
+	}
+	// Within a script the error has no code, and its wording depends on the version.
+	forbidden := strings.Contains(err.Error(), "can't run this command") || strings.Contains(err.Error(), "no permissions")
+	if forbidden && !b.warned.Swap(true) {
+		b.backend.logger.Warn("this node cannot follow operators' changes or report to them: its Redis user lacks a command", "error", err)
 	}
 }

@@ -116,3 +116,20 @@ func TestBoardGivesUpOnAClientWithoutDeadlines(t *testing.T) {
 	server.Resume()
 	u.want(list)
 }
+
+func TestBoardSaysOnceThatACommandIsForbidden(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "user narrow on >secret ~* +@all -hgetall")
+	var log strings.Builder
+	s := open(t, "redis://narrow:secret@"+server.Addr, redisstore.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	for range 2 {
+		testenv.Await(t, "a refusal", func() bool {
+			_, err := s.Shared(store.Seal{}).Board().Read(t.Context(), store.List{Name: "changes"}, "")
+			_, refused := errors.AsType[redis.Error](err)
+			return refused
+		})
+	}
+	if s.Close(); strings.Count(log.String(), "lacks a command") != 1 {
+		t.Errorf("logged %q", &log)
+	}
+}

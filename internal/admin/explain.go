@@ -21,11 +21,11 @@ func (a *api) explain(c call, request *ExplainRequest) (Explanation, error) {
 	e := Explanation{Scope: f.scope, Rules: []Finding{}, Notes: []string{}}
 	var err error
 	switch byKey := request.Rule != "" || request.ID != "" || len(request.Key) > 0; {
-	case byKey && !request.Description.IsZero():
+	case byKey && !request.DescribesNothing():
 		err = bad("key", "give a key or describe a request, not both")
 	case byKey:
 		err = f.explainKey(c, request.Target, &e)
-	case request.Description.IsZero():
+	case request.DescribesNothing():
 		err = bad("key", "is required, or else an id, or a request's ip, method, host, path, headers or attrs")
 	default:
 		err = f.explainRequest(c, request.Description, &e)

@@ -162,7 +162,11 @@ func (s *Service) describe() ops.Source {
 	config := s.Config()
 	source := ops.Source{Kind: ops.EnvoyRule, Version: config.version}
 	add := func(r *Rule) {
-		source.Rules = append(source.Rules, ops.Rule{Name: r.Name, Kind: ops.EnvoyRule, Mode: r.mode().String(), Limit: ops.LimitOf(r.Limit)})
+		mode := r.mode()
+		if s.options.Shadow {
+			mode = rules.Shadow
+		}
+		source.Rules = append(source.Rules, ops.Rule{Name: r.Name, Kind: ops.EnvoyRule, Mode: mode.String(), Limit: ops.LimitOf(r.Limit)})
 	}
 	for _, rule := range config.rules {
 		if !rule.Unlimited {

@@ -12,7 +12,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -32,12 +31,11 @@ const (
 // A Desk serves one node. It is safe for concurrent use. The methods that a
 // decision calls work on a nil Desk, and then do nothing.
 type Desk struct {
-	board  store.Board // nil in memory
+	shared store.Shared // nil in memory, as board is
+	board  store.Board
 	digest func(key string) string
-	// degraded reports whether the store is failing.
-	degraded func() bool
-	self     Node
-	clock    storeClock
+	self   Node
+	clock  storeClock
 
 	inForce atomic.Pointer[InForce] // nil while there is no change
 	ledger  ledger
@@ -65,7 +63,8 @@ func Of(limiter *headgate.Limiter) *Desk {
 }
 
 func join(shared store.Shared) *Desk {
-	d := newDesk(shared.Board(), shared.Digest, shared.Degraded)
+	d := newDesk(shared.Digest)
+	d.shared, d.board = shared, shared.Board()
 	ctx, stop := context.WithCancel(context.Background())
 	_ = d.Sync(ctx) // if it fails, the polling catches up
 	go every(ctx, pollEvery, func() { _ = d.Sync(ctx) })
@@ -82,7 +81,7 @@ func join(shared store.Shared) *Desk {
 
 // Local returns a Desk for a node that has no shared store. It works until ctx ends.
 func Local(ctx context.Context) *Desk {
-	d := newDesk(nil, localDigest, func() bool { return false })
+	d := newDesk(localDigest)
 	go every(ctx, pollEvery, d.sample)
 	context.AfterFunc(ctx, d.ledger.stop)
 	return d
@@ -93,8 +92,8 @@ func localDigest(key string) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:16])
 }
 
-func newDesk(board store.Board, digest func(string) string, degraded func() bool) *Desk {
-	d := &Desk{board: board, digest: digest, degraded: degraded}
+func newDesk(digest func(string) string) *Desk {
+	d := &Desk{digest: digest}
 	d.clock.set(time.Now().UnixMilli())
 	host, _ := os.Hostname() // a node without a name still has its ID
 	program, _ := os.Executable()
@@ -135,46 +134,4 @@ func (c *storeClock) set(now int64) { c.last.Store(&clockReading{now, time.Now()
 func (c *storeClock) now() int64 {
 	last := c.last.Load()
 	return last.store + time.Since(last.local).Milliseconds()
-}
-
-// report tells the fleet what this node runs and has seen. What fails is sent
-// the next time.
-func (d *Desk) report(ctx context.Context) {
-	d.lastWritten = max(d.lastWritten+1, d.clock.now())
-	post := func(list store.List, life time.Duration, value any) bool {
-		record := store.Record{Name: d.self.ID, Value: encode(value), Written: d.lastWritten, Expires: d.lastWritten + life.Milliseconds()}
-		return d.board.Post(ctx, list, record) == nil
-	}
-	if !post(nodeList, nodeLife, d.describe(maxReportedRules)) {
-		return
-	}
-	if history := d.traffic.history(d.Now(), maxReportedSeries); len(history.Rules) > 0 {
-		post(trafficList, TrafficSteps*TrafficStep, history)
-	}
-	if top := d.ownTop(d.Now(), maxReportedKeys); len(top.Keys) > 0 {
-		post(topList, topLife, top)
-	}
-	d.flushAudit(ctx)
-}
-
-// readOthers decodes the records that other nodes have posted to a list. It
-// passes over one that it cannot read.
-func readOthers[T any](ctx context.Context, d *Desk, list store.List) ([]T, error) {
-	if d.board == nil {
-		return nil, nil
-	}
-	page, err := d.board.Read(ctx, list, "")
-	var values []T
-	for _, record := range page.Records {
-		var value T
-		if record.Name != d.self.ID && json.Unmarshal([]byte(record.Value), &value) == nil {
-			values = append(values, value)
-		}
-	}
-	return values, err
-}
-
-func encode(value any) string {
-	text, _ := json.Marshal(value) // the stored types hold nothing that can fail
-	return string(text)
 }

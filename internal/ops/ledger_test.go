@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -116,6 +117,7 @@ func TestChangesOutliveTheStoreAndTheNodes(t *testing.T) {
 type sharedBoard struct {
 	store.Shared
 	closed chan struct{}
+	nodes  int
 
 	mu    sync.Mutex
 	lists map[string]map[string]store.Record
@@ -124,6 +126,7 @@ type sharedBoard struct {
 
 func (b *sharedBoard) Board() store.Board       { return b }
 func (b *sharedBoard) Digest(key string) string { return localDigest(key) }
+func (b *sharedBoard) Nodes() int               { return b.nodes }
 func (b *sharedBoard) Degraded() bool           { return false }
 func (b *sharedBoard) Closed() <-chan struct{}  { return b.closed }
 
@@ -181,4 +184,21 @@ func TestThePromisedDelays(t *testing.T) {
 			t.Errorf("after 16 minutes: %v and %v", keys, traffic)
 		}
 	})
+}
+
+func TestReportsShrinkToFit(t *testing.T) {
+	for _, c := range []struct{ nodes, ruleBytes, want int }{{20, 10, 200}, {80, 10, 50}, {1000, 10, 20}, {1, 2000, 100}} {
+		synctest.Test(t, func(t *testing.T) {
+			board := &sharedBoard{closed: make(chan struct{}), nodes: c.nodes, lists: map[string]map[string]store.Record{}}
+			defer close(board.closed)
+			a, b := join(board), join(board)
+			for i := range 250 {
+				b.Refuse(counter(strings.Repeat("r", c.ruleBytes), strconv.Itoa(i)), "over_limit", false)
+			}
+			time.Sleep(3 * time.Second)
+			if keys, _ := a.Top(t.Context()); len(keys) != c.want {
+				t.Errorf("%+v: %d keys were reported", c, len(keys))
+			}
+		})
+	}
 }

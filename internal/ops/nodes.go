@@ -67,7 +67,7 @@ func (d *Desk) Enforces(owner any, describe func() Source) {
 // describe lists at most so many rules; a negative number is no bound.
 func (d *Desk) describe(most int) Node {
 	node := d.self
-	node.Degraded, node.Changes = d.degraded(), len(d.InForce().Changes())
+	node.Degraded, node.Changes = d.shared != nil && d.shared.Degraded(), len(d.InForce().Changes())
 	for _, describe := range d.sources.Range {
 		node.Sources = append(node.Sources, describe.(func() Source)())
 	}

@@ -141,10 +141,13 @@ func (d *Desk) ownTop(now time.Time, most int) topReport {
 
 	report := topReport{Minute: now.Unix() / 60}
 	for _, item := range all[:min(len(all), most)] {
-		last := item.Note
+		last, counts := item.Note, item.Counts[:]
+		for counts[len(counts)-1] == 0 {
+			counts = counts[:len(counts)-1]
+		}
 		report.Keys = append(report.Keys, TopKey{
 			Subject: d.Subject(Counter{Rule: item.Group, Keyspace: last.keyspace, Key: item.Name, Limit: last.limit, Special: last.special}),
-			Counts:  slices.Clone(item.Counts[:]), Reason: last.reason, Shadow: last.shadow, Last: time.UnixMilli(last.at).UTC(),
+			Counts:  counts, Reason: last.reason, Shadow: last.shadow, Last: time.UnixMilli(last.at).UTC(),
 		})
 	}
 	return report

@@ -19,8 +19,8 @@ type Description struct {
 	Cost    *whole           `json:"cost,omitempty"`
 }
 
-// IsZero reports whether no field was given.
-func (d *Description) IsZero() bool { return reflect.ValueOf(*d).IsZero() }
+// DescribesNothing reports whether no field was given.
+func (d *Description) DescribesNothing() bool { return reflect.ValueOf(*d).IsZero() }
 
 // Request returns what the rules read. The error is a *rules.RequestError.
 func (d *Description) Request() (*rules.Request, error) {

@@ -95,7 +95,7 @@ function findingView(finding, request) {
       h("div.row.small", h("span", `${exact(usage.remaining)} of ${exact(usage.capacity)} left`, usage.reset_after_ms > 0 && `, all in ${span(usage.reset_after_ms)}`),
         h("span.soft.end", usage.limit)),
     ],
-    h("p.soft.small", finding.verdict !== "admits" && `It ${finding.verdict}. `, `Matched: ${finding.why}.`),
+    h("p.soft.small", finding.verdict !== "admits" && `It ${finding.verdict}. `, `It applies because ${finding.why}.`),
     finding.changes.map((change) => h("p.small", pill("warn", change.effect), ` for ${span(change.ends_in_ms)}: ${change.reason}`)),
     h("div.row", target && [
       link("Reset", about, () => askReset(target, finding)),
@@ -130,9 +130,9 @@ function nodesView(status) {
 
 function auditView(audit) {
   if (!audit.length) return empty("Nothing has been changed", "Every action leaves a line here and in the node’s log.");
-  return table(["When", "Action", "Rule", "Key", "Effect", "By", "Reason"], audit.slice(0, 100).map((line) => [
-    line.id, h("span.soft.number", new Date(line.at).toLocaleString("sv")), h("strong", line.action), h("div", ruleText(line.rule)),
-    keyText(line.key ?? ""), line.effect, h("div", {title: `from ${line.from}`}, line.by), h("div", line.reason),
+  return table(["When", "Action", "What", "Reason"], audit.slice(0, 100).map((line) => [
+    line.id, h("span.soft.number", new Date(line.at).toLocaleString("sv")), [h("div", line.action), h("div.soft.small", line.effect)],
+    [h("div", ruleText(line.rule)), h("div.mono.soft", line.key)], [h("div", line.reason), h("div.soft.small", `${line.by} from ${line.from}`)],
   ]));
 }
 
