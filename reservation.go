@@ -70,7 +70,7 @@ func (l *Limiter) freeStraySlots(ctx context.Context, g *group, admitted bool) {
 		if !admitted && g.Results[i].Changed {
 			held = append(held, c)
 		}
-		if l.shared != nil && c.home != inShared {
+		if wasSent := !g.Deadline.IsZero(); wasSent && c.home != inShared {
 			c.home = inShared
 			doubtful = append(doubtful, c)
 		}
@@ -78,7 +78,17 @@ func (l *Limiter) freeStraySlots(ctx context.Context, g *group, admitted bool) {
 	if l.shared == nil {
 		l.refundAll(ctx, held)
 	} else if stray := slices.Concat(held, doubtful); len(stray) > 0 {
-		go l.refundAll(ctx, stray)
+		go l.freeUntil(ctx, stray, g.Deadline)
+	}
+}
+
+// freeUntil frees slots now and, if some were not there, again at the deadline
+// of the call that asked for them: the refund may have overtaken it.
+func (l *Limiter) freeUntil(ctx context.Context, slots []charge, deadline time.Time) {
+	wait := time.Until(deadline)
+	missed := slices.ContainsFunc(l.refundAll(ctx, slots), func(r store.Result) bool { return !r.Changed })
+	if missed && wait > 0 {
+		time.AfterFunc(wait, func() { l.refundAll(ctx, slots) })
 	}
 }
 

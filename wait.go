@@ -104,6 +104,10 @@ func (w *wait) admit(ctx context.Context) (time.Duration, error) {
 			}
 		}
 		if lines.leads(&w.waiter) {
+			if overall.Degraded() {
+				// The store may be back long before this node's share has room.
+				overall.RetryAfter = min(overall.RetryAfter, micros(storeDownRetry))
+			}
 			wakeUp := lines.asleep(&w.waiter)
 			err := sleep(ctx, overall.RetryAfter)
 			wakeUp()
