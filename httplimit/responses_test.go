@@ -140,6 +140,39 @@ type unwrapOnly struct{ http.ResponseWriter }
 
 func (w unwrapOnly) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
+func TestAHandlerCanFlushAndHijackWhereItCouldBefore(t *testing.T) {
+	s := memorySite(t, "rules: []")
+	s.serve("rules: [{name: a, rate: 10/hour}]", func(w http.ResponseWriter, _ *http.Request) {
+		_, flushes := w.(http.Flusher)
+		_, hijacks := w.(http.Hijacker)
+		_, _ = io.Copy(w, io.LimitReader(strings.NewReader(fmt.Sprint(flushes, hijacks)), 100))
+	})
+	unwrapped := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.handler.ServeHTTP(unwrapOnly{w}, r) })
+	for _, c := range []struct {
+		handler http.Handler
+		http2   bool
+		want    string
+	}{
+		{s.handler, false, "true true"},
+		{s.handler, true, "true false"},
+		{unwrapped, false, "true true"},
+		{http.TimeoutHandler(s.handler, time.Minute, ""), false, "false false"},
+	} {
+		server := httptest.NewUnstartedServer(c.handler)
+		server.EnableHTTP2 = c.http2
+		server.StartTLS()
+		defer server.Close()
+		response, err := server.Client().Get(server.URL)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		if got, _ := io.ReadAll(response.Body); string(got) != c.want || response.Header.Get("RateLimit") == "" {
+			t.Errorf("got %q with %v, want %q", got, response.Header, c.want)
+		}
+	}
+}
+
 func TestListedOriginsMayReadRefusals(t *testing.T) {
 	s := memorySite(t, "{cors_origins: [https://a.example], rules: [{name: a, rate: 1/min}]}")
 	s.send("GET /", "Origin: https://a.example").want(200, "Access-Control-Allow-Origin:")

@@ -80,8 +80,12 @@ func writeXRateLimit(h http.Header, v *engine.Verdict) {
 		return // no counter was read
 	}
 	reset := v.At.Add(r.ResetAfter).Add(time.Second - 1).Unix()
-	values := []string{
-		strconv.FormatInt(r.Limit.Capacity(), 10), strconv.FormatInt(r.Remaining, 10), strconv.FormatInt(reset, 10),
-	}
+	// One string and one slice hold all three.
+	digits := strconv.AppendInt(make([]byte, 0, 64), r.Limit.Capacity(), 10)
+	first := len(digits)
+	digits = strconv.AppendInt(digits, r.Remaining, 10)
+	second := len(digits)
+	all := string(strconv.AppendInt(digits, reset, 10))
+	values := []string{all[:first], all[first:second], all[second:]}
 	h["X-Ratelimit-Limit"], h["X-Ratelimit-Remaining"], h["X-Ratelimit-Reset"] = values[0:1:1], values[1:2:2], values[2:3:3]
 }

@@ -16,7 +16,7 @@ const maxInteger = 999_999_999_999_999
 
 // writeIETF follows draft-ietf-httpapi-ratelimit-headers, 08 to 11.
 func writeIETF(h http.Header, v *engine.Verdict) {
-	var policyRoom, stateRoom [128]byte
+	var policyRoom, stateRoom [256]byte
 	policies, states := policyRoom[:0], stateRoom[:0]
 	for i := range v.Rules {
 		r := &v.Rules[i]
@@ -39,8 +39,10 @@ func writeIETF(h http.Header, v *engine.Verdict) {
 			states = appendParameter(states, ";t=", ceilSeconds(r.ResetAfter))
 		}
 	}
-	appendToList(h, "Ratelimit-Policy", string(policies))
-	appendToList(h, "Ratelimit", string(states))
+	both := string(append(policies, states...))
+	lines := []string{both[:len(policies)], both[len(policies):]}
+	appendToList(h, "Ratelimit-Policy", lines[0:1:1])
+	appendToList(h, "Ratelimit", lines[1:2:2])
 }
 
 // appendItem need not escape: a rule's name holds no quote or backslash.
@@ -56,11 +58,11 @@ func appendParameter(item []byte, prefix string, n int64) []byte {
 }
 
 // appendToList keeps the field on one line, for clients that read only the first.
-func appendToList(h http.Header, name, items string) {
+func appendToList(h http.Header, name string, line []string) {
 	if theirs := strings.Join(h[name], ", "); theirs != "" {
-		items = theirs + ", " + items
+		line[0] = theirs + ", " + line[0]
 	}
-	h[name] = []string{items}
+	h[name] = line
 }
 
 // wholeSeconds states a rate exactly, over the shortest window of whole seconds.

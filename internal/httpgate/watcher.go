@@ -7,8 +7,6 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/felixge/httpsnoop"
-
 	"github.com/headgate/headgate/internal/engine"
 )
 
@@ -35,63 +33,77 @@ func (x *watcher) begin(status int) {
 	}
 }
 
-// controlled gives Flush and Hijack to a writer that offers them only through
-// Unwrap, by which an [http.ResponseController] would go past the hooks.
-type controlled struct {
-	http.ResponseWriter
-	*http.ResponseController
+func (x *watcher) Header() http.Header         { return x.w.Header() }
+func (x *watcher) Unwrap() http.ResponseWriter { return x.w }
+
+func (x *watcher) WriteHeader(status int) {
+	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+		x.begin(status)
+	}
+	x.w.WriteHeader(status)
 }
 
-func (c controlled) Flush()                      { _ = c.FlushError() }
-func (c controlled) FlushError() error           { return c.ResponseController.Flush() }
-func (c controlled) Unwrap() http.ResponseWriter { return c.ResponseWriter }
+// body returns the writer, for a use that sends the header with status 200.
+func (x *watcher) body() http.ResponseWriter {
+	x.begin(http.StatusOK)
+	return x.w
+}
 
-// wrap returns a writer with the optional interfaces of the original.
-func (x *watcher) wrap() http.ResponseWriter {
-	w := x.w
-	if _, unwraps := w.(interface{ Unwrap() http.ResponseWriter }); unwraps {
-		if _, flushes := w.(http.Flusher); !flushes {
-			w = controlled{w, http.NewResponseController(w)}
-		}
+func (x *watcher) Write(b []byte) (int, error)       { return x.body().Write(b) }
+func (x *watcher) WriteString(s string) (int, error) { return io.WriteString(x.body(), s) }
+
+// ReadFrom keeps net/http's use of sendfile.
+func (x *watcher) ReadFrom(r io.Reader) (int64, error) {
+	if to, ok := x.body().(io.ReaderFrom); ok {
+		return to.ReadFrom(r)
 	}
-	return httpsnoop.Wrap(w, httpsnoop.Hooks{
-		WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
-			return func(status int) {
-				if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-					x.begin(status)
-				}
-				next(status)
-			}
-		},
-		Write: func(next httpsnoop.WriteFunc) httpsnoop.WriteFunc {
-			return func(b []byte) (int, error) {
-				x.begin(http.StatusOK)
-				return next(b)
-			}
-		},
-		ReadFrom: func(next httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
-			return func(r io.Reader) (int64, error) {
-				x.begin(http.StatusOK)
-				return next(r)
-			}
-		},
-		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
-			return func() {
-				x.begin(http.StatusOK)
-				next()
-			}
-		},
-		FlushError: func(next httpsnoop.FlushErrorFunc) httpsnoop.FlushErrorFunc {
-			return func() error {
-				x.begin(http.StatusOK)
-				return next()
-			}
-		},
-		Hijack: func(next httpsnoop.HijackFunc) httpsnoop.HijackFunc {
-			return func() (net.Conn, *bufio.ReadWriter, error) {
-				x.begin(0)
-				return next()
-			}
-		},
-	})
+	return io.Copy(x.w, r)
+}
+
+func (x *watcher) Push(target string, options *http.PushOptions) error {
+	if pusher, ok := x.w.(http.Pusher); ok {
+		return pusher.Push(target, options)
+	}
+	return http.ErrNotSupported
+}
+
+// CloseNotify is deprecated, but some routers assume it.
+func (x *watcher) CloseNotify() <-chan bool {
+	if notifier, ok := x.w.(interface{ CloseNotify() <-chan bool }); ok {
+		return notifier.CloseNotify()
+	}
+	return nil
+}
+
+type flusher struct{ *watcher }
+
+func (x flusher) Flush()            { _ = x.FlushError() }
+func (x flusher) FlushError() error { return http.NewResponseController(x.body()).Flush() }
+
+type hijacker struct{ flusher }
+
+func (x hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	x.begin(0)
+	return http.NewResponseController(x.w).Hijack()
+}
+
+// wrap offers Flush and Hijack where the original does, so that a handler can
+// test for them. It looks through Unwrap, as an [http.ResponseController] would
+// otherwise go past the watcher.
+func (x *watcher) wrap() http.ResponseWriter {
+	switch {
+	case offers[http.Hijacker](x.w):
+		return hijacker{flusher{x}}
+	case offers[http.Flusher](x.w), offers[interface{ FlushError() error }](x.w):
+		return flusher{x}
+	}
+	return x
+}
+
+func offers[T any](w http.ResponseWriter) bool {
+	if _, ok := w.(T); ok {
+		return true
+	}
+	outer, ok := w.(interface{ Unwrap() http.ResponseWriter })
+	return ok && offers[T](outer.Unwrap())
 }
