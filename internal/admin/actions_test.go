@@ -216,6 +216,11 @@ func TestARuleThatOnlyAnotherNodeHas(t *testing.T) {
 	if status := ask[Status](worker, "GET /v1/status", ""); status.Scope != Partial || status.Store != "degraded" {
 		t.Errorf("in an outage: %+v", status)
 	}
+	var explained strings.Builder
+	WriteExplanation(&explained, new(ask[Explanation](worker, "POST /v1/explain", `{"rule": "quota", "key": "k"}`)))
+	if !strings.Contains(explained.String(), "by the failure mode") {
+		t.Errorf("in an outage: %s", &explained)
+	}
 	if got := worker.call("POST /v1/reset", `{"rule": "api", "key": "k"}`); got.Code != http.StatusServiceUnavailable {
 		t.Errorf("a reset in an outage: %d %s", got.Code, got.Body)
 	}

@@ -103,6 +103,9 @@ func writeFinding(w io.Writer, r Finding) {
 		if u.ResetAfter > 0 {
 			left += ", and all of it in " + millis(u.ResetAfter)
 		}
+		if u.Degraded {
+			left += " (by the failure mode, not by Redis)"
+		}
 		line("left", "%s", left)
 	}
 	if r.Refusals > 0 {

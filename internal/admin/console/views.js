@@ -94,6 +94,7 @@ function findingView(finding, request) {
       h("div.meter", {"aria-hidden": "true"}, h("div", {width: `${100 - 100 * usage.remaining / (usage.capacity || 1)}%`})),
       h("div.row.small", h("span", `${exact(usage.remaining)} of ${exact(usage.capacity)} left`, usage.reset_after_ms > 0 && `, all in ${span(usage.reset_after_ms)}`),
         h("span.soft.end", usage.limit)),
+      usage.degraded && h("p.error.small", "Redis did not answer: this is the failure mode’s count on one node."),
     ],
     h("p.soft.small", finding.verdict !== "admits" && `It ${finding.verdict}. `, `It applies because ${finding.why}.`),
     finding.changes.map((change) => h("p.small", pill("warn", change.effect), ` for ${span(change.ends_in_ms)}: ${change.reason}`)),
