@@ -16,9 +16,9 @@ test:
 	@$(INSTALL) redis-server
 	go test $(RACE) -timeout 20m ./...
 
-# The binary among real proxies and a browser, and a short soak.
+# The binary among real proxies and a browser, each way to install it, and a short soak.
 e2e:
-	@$(INSTALL) redis-server nginx chromium curl jq traefik caddy
+	@$(INSTALL) redis-server nginx chromium curl jq traefik caddy goreleaser docker-compose $(if $(wildcard /etc/debian_version),systemd-analyze)
 	cd e2e && go test $(RACE) -count=1 -p 1 -timeout 30m ./...
 
 # The Redis store on the other servers that the manual names.

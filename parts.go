@@ -12,7 +12,7 @@ import (
 
 // On Redis Cluster only counters of one key change atomically. A group with
 // several keys is charged part by part, and taken back if any part refuses. It
-// never admits too much, and may briefly refuse too much.
+// may briefly refuse too much; docs/guarantees.md has the bound.
 
 // parts lists the items of each part, and returns nil if there is only one.
 func (l *Limiter) parts(items []store.Item) [][]int {

@@ -20,7 +20,10 @@ as_root() {
 from_system() {
   local program=$1 other=${1%-server} # outside Debian, the package is "redis"
   if has apt-get; then
-    case $program in caddy | traefik) return 1 ;; esac # Debian's are too old, or absent
+    case $program in
+      caddy | docker-compose | goreleaser | traefik) return 1 ;; # Debian's are too old, or absent
+      systemd-analyze) program=systemd ;;
+    esac
     as_root apt-get update -qq && as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$program" >/dev/null
   elif has brew; then
     brew install "$other"
