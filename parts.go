@@ -62,6 +62,10 @@ func (l *Limiter) applyParts(ctx context.Context, g *group, parts [][]int) bool 
 	}
 	g.Partial = true
 	var canceled atomic.Bool
+	end := g.GiveUp
+	if len(last) > 0 {
+		g.GiveUp = end.Add(-time.Until(end) / 2) // so that a stalled shard leaves time for the others
+	}
 	for _, stage := range [][][]int{first, last} {
 		inParallel(len(stage), func(i int) {
 			sub := g.subset(stage[i])
@@ -70,7 +74,7 @@ func (l *Limiter) applyParts(ctx context.Context, g *group, parts [][]int) bool 
 			}
 			g.absorb(sub, stage[i])
 		})
-		g.Refused = canceled.Load() || g.Refuses()
+		g.Refused, g.GiveUp = canceled.Load() || g.Refuses(), end
 	}
 	if g.Refused {
 		l.takeBack(ctx, g)

@@ -94,6 +94,8 @@ func (d deployment) total(section, pattern string) (sum float64) {
 
 func (d deployment) cpuSeconds() float64 { return d.total("cpu", `used_cpu_(?:sys|user):`) }
 
+func (d deployment) reads() float64 { return d.total("stats", "total_reads_processed:") }
+
 // race runs each contender with several callers, on empty servers. A call that
 // is refused, or answered by a failure mode, fails the benchmark.
 func (d deployment) race(b *testing.B, callers, size int, contenders ...contender) {
@@ -105,12 +107,13 @@ func (d deployment) race(b *testing.B, callers, size int, contenders ...contende
 			}
 			allow := c.make(b)
 			drive(b, callers, 20*callers, func() bool { return allow(keys.random()) }) // connects
-			cpu := d.cpuSeconds()
+			cpu, reads := d.cpuSeconds(), d.reads()
 			b.ResetTimer()
 			p99 := drive(b, callers, b.N, func() bool { return allow(keys.random()) })
 			b.StopTimer()
 			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "calls/s")
 			b.ReportMetric((d.cpuSeconds()-cpu)*1e9/float64(b.N), "redis-ns/op")
+			b.ReportMetric(float64(b.N)/(d.reads()-reads), "calls/read")
 			b.ReportMetric(float64(p99.Microseconds()), "p99-us")
 		})
 	}

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,10 +36,9 @@ type item struct {
 // batch is the calls that travel together. The shard's lock guards it until it
 // is sent; from then on a lane owns its calls and results, until done is closed.
 type batch struct {
-	calls   []call
-	items   []item
-	results []store.Result
-	load    int // results to come
+	*buffers
+	load    int          // results to come
+	readers atomic.Int32 // callers that have yet to collect
 
 	clock any // of the requests, if they bring their own
 	now   int64
@@ -52,12 +52,18 @@ type batch struct {
 	wakeAt time.Time
 	timer  *time.Timer
 
-	successes        uint64 // the shard's, when the batch was opened
 	openedAt, sentAt time.Time
-	overdue          bool // it counted as failed, and its lane was replaced
-	returned         bool // from the server
 	finished         atomic.Bool
 }
+
+// buffers are used again once every caller has collected.
+type buffers struct {
+	calls   []call
+	items   []item
+	results []store.Result
+}
+
+var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 
 // ticket is a caller's place in a batch.
 type ticket struct {
@@ -65,10 +71,10 @@ type ticket struct {
 	call  int
 }
 
-func newBatch(request *store.Request, expected int, successes uint64) *batch {
+func newBatch(request *store.Request) *batch {
 	return &batch{
-		calls: make([]call, 0, expected), items: make([]item, 0, expected), clock: request.Clock,
-		openedAt: request.Deadline.Add(-request.Timeout), timeout: request.Timeout, successes: successes,
+		buffers: spareBuffers.Get().(*buffers), clock: request.Clock,
+		openedAt: request.Deadline.Add(-request.Timeout), timeout: request.Timeout,
 	}
 }
 
@@ -103,6 +109,7 @@ func (b *batch) add(request *store.Request, digests []digest) ticket {
 	}
 	place := ticket{b, len(b.calls) - 1}
 	b.calls[place.call].count++
+	b.readers.Add(1)
 	b.load += len(request.Items)
 	return place
 }
@@ -152,10 +159,16 @@ func (b *batch) finish() {
 // collect gives a caller its answer, once the batch is done. The callers of a run
 // overlap in time, so they may take its results in any order.
 func (t ticket) collect(request *store.Request) error {
-	c := &t.batch.calls[t.call]
-	if c.err == nil {
+	b := t.batch
+	c := &b.calls[t.call]
+	err := c.err
+	if err == nil {
 		taken := int(atomic.AddInt32(&c.collected, 1)) - 1
-		copy(request.Results, t.batch.results[c.firstResult+taken:])
+		copy(request.Results, b.results[c.firstResult+taken:])
 	}
-	return c.err
+	if b.readers.Add(-1) == 0 {
+		b.calls, b.items = b.calls[:0], b.items[:0]
+		spareBuffers.Put(b.buffers)
+	}
+	return err
 }

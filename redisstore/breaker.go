@@ -20,11 +20,10 @@ const (
 // breaker spares callers the wait for a server that keeps failing. While it is
 // open, only probes reach the server.
 type breaker struct {
-	cause     atomic.Pointer[error] // set while open
-	failures  atomic.Int32          // in a row
-	successes atomic.Uint64
-	probes    atomic.Int32
-	timeout   atomic.Int64 // that callers allow, and so a probe must meet
+	cause    atomic.Pointer[error] // set while open
+	failures atomic.Int32          // in a row
+	probes   atomic.Int32
+	timeout  atomic.Int64 // that callers allow, and so a probe must meet
 }
 
 func (b *breaker) refusal() error {
@@ -32,11 +31,6 @@ func (b *breaker) refusal() error {
 		return *cause
 	}
 	return nil
-}
-
-func (b *breaker) succeeded() {
-	b.successes.Add(1)
-	b.failures.Store(0)
 }
 
 // batchFailed has the probes ask for a key that failed.
@@ -61,7 +55,7 @@ func (s *shard) open(cause error) {
 }
 
 func (s *shard) close(message string) {
-	s.breaker.succeeded()
+	s.breaker.failures.Store(0)
 	if s.breaker.cause.Swap(nil) != nil {
 		s.backend.shards.failing.Add(-1)
 		s.backend.logger.Info(message, "server", s.name)
@@ -80,7 +74,7 @@ func (s *shard) probe() {
 	for _, timeout := range []time.Duration{probeTimeout, cmp.Or(time.Duration(s.breaker.timeout.Load()), probeTimeout)} {
 		request := store.Request{Timeout: timeout, Deadline: time.Now().Add(timeout)}
 		request.Items = []store.Item{{Limit: &probeLimit, Op: store.Force, Cost: 1}}
-		b := newBatch(&request, 1, 0)
+		b := newBatch(&request)
 		b.add(&request, []digest{*s.sample.Load()})
 		sent, err := s.send(b)
 		if !sent || err != nil || time.Now().After(request.Deadline) {

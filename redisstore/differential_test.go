@@ -21,7 +21,10 @@ type traffic struct {
 	now, latest int64
 	pace        int64
 	stepsBack   bool
+	steps       int
 }
+
+const longSteps = 400
 
 // upTo is spread over magnitudes, and often the bound itself.
 func (r *traffic) upTo(bound int64) int64 {
@@ -42,6 +45,12 @@ func newTraffic(seed uint64) *traffic {
 	kinds := algorithm.Concurrency
 	if r.stepsBack {
 		kinds--
+	}
+	r.steps = 40
+	if seed%10 == 1 { // one long log, with refunds far back in it
+		limit := store.NewLimit(fmt.Sprint(seed), algorithm.Limit{Kind: algorithm.SlidingLog, Rate: 3000, Period: r.pace, Capacity: 3000})
+		r.limits, r.steps = append(r.limits, &limit), longSteps
+		return r
 	}
 	for i := range 3 {
 		numbers := algorithm.Limit{Kind: 1 + algorithm.Kind(r.IntN(int(kinds))), Period: r.pace}
@@ -64,6 +73,10 @@ func newTraffic(seed uint64) *traffic {
 
 func (r *traffic) tick() {
 	r.latest = max(r.latest, r.now)
+	if r.steps == longSteps {
+		r.now += r.Int64N(r.pace / 50)
+		return
+	}
 	switch r.IntN(8) {
 	case 0:
 	case 1:
@@ -81,6 +94,7 @@ func (r *traffic) item() store.Item {
 	one := store.Item{Limit: r.limits[r.IntN(len(r.limits))], Key: fmt.Sprint(r.IntN(2)), Time: store.NoMaxDelay}
 	one.ID, one.Cost = one.Limit.Counter(one.Key), r.upTo(min(one.Limit.Capacity/int64(1+r.IntN(20))+1, 1e15))
 	switch choice := r.IntN(100); {
+	case r.steps == longSteps && choice >= 75 && choice < 81: // no debt, reset or block cuts it short
 	case choice < 50:
 	case choice < 60:
 		one.Time = r.upTo(2 * r.pace)
@@ -93,11 +107,11 @@ func (r *traffic) item() store.Item {
 	case choice < 81:
 		one.Op, one.Time = store.Block, r.upTo(r.pace)
 	case len(r.charged) > 0:
-		one = r.charged[max(len(r.charged)-1-r.IntN(60), 0)]
+		one = r.charged[max(len(r.charged)-1-r.IntN(3*r.steps/2), 0)]
 		if one.Op = store.Refund; one.Limit.Kind != algorithm.Concurrency {
 			one.Cost = r.upTo(min(one.Cost+1, 1e15))
 		} else if r.IntN(2) == 0 {
-			one.Op = store.Renew
+			one.Op = []store.Op{store.Renew, store.Retake}[r.IntN(2)]
 		}
 	}
 	if one.Limit.Kind == algorithm.Concurrency && one.Op.Decides() {
@@ -144,7 +158,7 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 			}
 		}
 		var requests []*store.Request
-		for step := range 40 {
+		for step := range r.steps {
 			r.tick()
 			for _, request := range requests {
 				if request.Now = r.now; backend.refusals.answer(request) {
@@ -167,7 +181,7 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 func (r *traffic) send(t *testing.T, backend *backend) (requests []*store.Request) {
 	deadline := time.Now().Add(time.Minute)
 	terms := store.Request{Now: r.now, Clock: r, Deadline: deadline, GiveUp: deadline}
-	b := newBatch(&terms, 0, 0)
+	b := newBatch(&terms)
 	var places []ticket
 	for range 1 + r.IntN(10) {
 		group, repeats := r.group(), max(r.IntN(10)-5, 1)

@@ -40,12 +40,12 @@ func (s *shard) send(b *batch) (sent bool, err error) {
 func (w *sender) send(s *shard, b *batch) (sent bool, err error) {
 	if !time.Now().Before(b.deadline) {
 		b.fail(errTimeout)
-		return false, nil
+		return false, errTimeout
 	}
 	backend := s.backend
 	w.split(b, backend.shards.oneServer)
 	if len(w.scripts) == 0 {
-		return false, nil
+		return false, errTimeout
 	}
 	backend.refusals.stamp(b.items)
 	pending := make([]*script, len(w.scripts))
@@ -57,7 +57,7 @@ func (w *sender) send(s *shard, b *batch) (sent bool, err error) {
 	defer cancel()
 	w.run(ctx, s, b, pending)
 
-	b.results = make([]store.Result, b.load)
+	b.results = slices.Grow(b.results[:0], b.load)[:b.load]
 	answered, received := false, time.Now()
 	for i := range w.scripts {
 		script := &w.scripts[i]

@@ -100,11 +100,13 @@ func (all *shards) tend() {
 	if all.cluster != nil && (all.slotsStale.Swap(false) || !all.slotsKnown.Load() || all.failing.Load() > 0) {
 		go all.reloadSlots()
 	}
+	all.whole.expire()
 	if all.whole.breaker.refusal() != nil {
 		go all.whole.probe()
 	}
 	for primary, known := range all.byPrimary.Range {
 		s := known.(*shard)
+		s.expire()
 		if now := all.primaryOf(*s.sample.Load()); now != nil && now != primary {
 			// If the server still holds other slots, the next call makes it a new shard.
 			all.byPrimary.Delete(primary)

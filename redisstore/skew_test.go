@@ -14,7 +14,7 @@ func askFrom(t *testing.T, s *Store, skew time.Duration, limit *store.Limit) sto
 	request := store.Request{Deadline: time.Now().Add(time.Minute)}
 	request.GiveUp, request.Results = request.Deadline, make([]store.Result, 1)
 	request.Items = []store.Item{{Limit: limit, ID: limit.Counter(""), Cost: 1, Time: store.NoMaxDelay}}
-	b := newBatch(&request, 1, 0)
+	b := newBatch(&request)
 	b.openedAt = b.openedAt.Add(skew)
 	place := b.add(&request, []digest{{}})
 	_, _ = s.backend.shards.whole.send(b)

@@ -87,9 +87,9 @@ func (item *Item) charge(c *Counter, result *Result, admitted bool) {
 
 func (item *Item) correct(c *Counter) {
 	switch item.Op {
-	case Refund, Renew:
+	case Refund, Renew, Retake:
 		item.Limit.Refund(&c.Counter, item.Cost, item.Time, item.Lease.ID)
-		if item.Op == Renew && c.Changed {
+		if item.Op == Retake || (item.Op == Renew && c.Changed) {
 			item.Limit.Charge(&c.Counter, item.Cost, item.Lease)
 		}
 	case Reset:

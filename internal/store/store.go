@@ -23,7 +23,8 @@ const (
 	Refund // Cost units charged at Time; for Concurrency, the Lease
 	Renew  // the Lease, if it is still held
 	Reset
-	Block // for Time microseconds
+	Block  // for Time microseconds
+	Retake // Renew, taking the slots again if the store has lost the Lease
 )
 
 // Decides reports whether the operation asks if a cost fits.

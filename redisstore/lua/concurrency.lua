@@ -2,27 +2,36 @@
 -- named by its ID and its units. The state is the member with the score -1.
 -- A check's extra holds its lease's ID and life.
 
+-- More expired leases than this count as held until a later call reaches them.
+local MAX_REAPED = 256
+
 local function empty(key, replaces)
   -- changes has the leases changed by this script: the expiry, or false once ended.
-  return {key = key, changes = {}, replaces = replaces}
+  return {key = key, changes = {}, reaped = 0, replaces = replaces}
 end
 
 ledger = {
   empty = empty,
 
   open = function(key)
-    local members = call('ZRANGEBYSCORE', key, '-1', string.format('%d', now))
+    local members = call('ZRANGEBYSCORE', key, '-1', string.format('%d', now), 'LIMIT', '0', tostring(1 + MAX_REAPED))
     if not members[1] then
       return empty(key), now, 0, 0, 0, 0, 0
     end
     local at, units, _, life, blocked = decode(STATE, members[1])
-    for i = 2, #members do
-      units = units - decode('<d', members[i], 17)
-    end
     if now > at then
       at, life = now, life - (now - at)
     end
-    return empty(key), at, units, 0, units > 0 and life or 0, blocked, 0 -- a write may empty the set, which drops its TTL
+    local slots = empty(key, life <= 0)
+    if slots.replaces then
+      units = 0
+    else
+      slots.reaped, slots.unfinished = #members - 1, #members > MAX_REAPED
+      for i = 2, #members do
+        units = units - decode('<d', members[i], 17)
+      end
+    end
+    return slots, at, units, 0, units > 0 and life or 0, blocked, 0 -- a write may empty the set, which drops its TTL
   end,
 
   wait = function()
@@ -30,7 +39,7 @@ ledger = {
   end,
 
   write = function(slots, state)
-    call('ZREMRANGEBYSCORE', slots.key, '-1', string.format('%d', (decode('<d', state))))
+    call('ZREMRANGEBYRANK', slots.key, '0', tostring(slots.reaped))
     call('ZADD', slots.key, '-1', state)
     for name, expires in pairs(slots.changes) do
       if expires then

@@ -20,7 +20,7 @@ local call, encode, decode, byte = redis.call, struct.pack, struct.unpack, strin
 local STATE = '<dddddI4' -- at, units, rest, life, blocked, and the TTL that the key was last given
 local CHECK, CHECK_BYTES = '<BBdddddc32', 74
 local LEAKY_BUCKET, FIXED_WINDOW, SLIDING_LOG, SLIDING_COUNTER = 2, 3, 4, 5
-local ENFORCE, DRY_RUN, FORCE, REFUND, RENEW, RESET, BLOCK = 0, 2, 3, 4, 5, 6, 7
+local ENFORCE, DRY_RUN, FORCE, REFUND, RENEW, RESET, BLOCK, RETAKE = 0, 2, 3, 4, 5, 6, 7, 8
 local REFUSED, GUARDED = 1, 2
 local MAX_UNITS = 4e15
 local SAME_TTL, FORGOTTEN = 0, -1
@@ -136,11 +136,14 @@ while step < lastStep do
       if count > 1 and used + charge > capacity then
         charge = capacity - used - (capacity - used) % cost
       end
-    elseif (op == REFUND or op == RENEW) and cost > 0 and used > 0 then
-      local left, leftRest, leftLife = change(at, units, rest, life, -cost, rate, period, time, book, extra)
-      if left then
-        units, rest, life, found, charge = left, leftRest, leftLife, true, op == RENEW and cost or 0
+    elseif op == REFUND or op == RENEW or op == RETAKE then
+      if cost > 0 and used > 0 then
+        local left, leftRest, leftLife = change(at, units, rest, life, -cost, rate, period, time, book, extra)
+        if left then
+          units, rest, life, found = left, leftRest, leftLife, true
+        end
       end
+      charge = (op == RETAKE or (op == RENEW and found)) and cost or 0
     elseif op == BLOCK then
       blocked, found = math.max(blocked, at + time), true
     elseif op == RESET then
@@ -156,7 +159,7 @@ while step < lastStep do
     if charge > 0 then
       units, rest, life = change(at, units, rest, life, charge, rate, period, 0, book, extra)
     end
-    if charge > 0 or found then
+    if charge > 0 or found or (book and book.unfinished) then
       -- Setting an expiry costs as much as the write. One that was set within
       -- this second is kept, if it is long enough.
       local needed = (at - now + (blocked - at > life and blocked - at or life)) / 1e6 + spareSeconds

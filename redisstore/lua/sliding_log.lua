@@ -2,14 +2,20 @@
 -- holds its expiry and the total of the units before it, so that every question
 -- is a binary search. The state keeps the oldest expiry (rest), and the page
 -- being filled has a field of its own, so most calls read no other page.
+--
+-- A refund near the end rewrites the totals after it. One further back goes
+-- into a Fenwick tree instead: entry i has a node, 0 until it is written, with
+-- the refunds of the lowBit(i + 1) entries from i on. No sum reads a node before
+-- its first entry, so nodes are dropped with their entries.
 
 -- The header is the state, the total, the next entry's index, the entries that
 -- count, and the pages before those that are still stored.
 local HEADER, INDEXES = '<dddddI4I7I6I4I3', '<I7I6I4I3'
-local ENTRY, ENTRY_BYTES = '<dd', 16
+local ENTRY, ENTRY_BYTES, NODES = '<dd', 16, '<dddd'
 local PAGE = 4 -- entries; 64 bytes is the most that Redis keeps in a compact hash
 local WRAP = 2^52 -- totals wrap, as only their differences matter
 local MAX_DROPPED = 64 -- pages for each write, beyond as many as it seals
+local MAX_REWRITTEN = 32 -- entries after a refund
 local floor, min, format = math.floor, math.min, string.format
 
 -- A log table holds the pages that were read under their numbers.
@@ -26,21 +32,52 @@ local function entry(log, i)
   return decode(ENTRY, page(log, (i - i % PAGE) / PAGE), i % PAGE * ENTRY_BYTES + 1)
 end
 
+local function lowBit(n)
+  local bit = 1
+  while n % (2 * bit) == 0 do
+    bit = 2 * bit
+  end
+  return bit
+end
+
+-- Returns the tree's nodes for the page of entry i, their field, and i's place.
+local function nodes(log, i)
+  local field = format('r%d', floor(i / PAGE))
+  if not log[field] then
+    local text = not log.replaces and call('HGET', log.key, field)
+    log[field] = text and {decode(NODES, text)} or {0, 0, 0, 0}
+  end
+  return log[field], field, i % PAGE + 1
+end
+
 local function unitsFrom(log, i)
   if i == log.next then
     return 0
   end
   local _, before = entry(log, i)
-  return (log.total - before) % WRAP
+  local units = (log.total - before) % WRAP
+  while i < log.refunded do
+    local refunds, _, place = nodes(log, i)
+    units, i = (units - refunds[place]) % WRAP, i + lowBit(i + 1)
+  end
+  return units
 end
 
 -- The first index from low on at which holds(log, i, bound) does, or log.next.
-local function search(log, low, holds, bound)
+-- It gallops in from the end that the answer is likely to be near.
+local function search(log, low, holds, bound, nearTheEnd)
   local high, step = log.next, 1
-  while low + step <= high and not holds(log, low + step - 1, bound) do
-    low, step = low + step, step * 2
+  if nearTheEnd then
+    while high - step >= low and holds(log, high - step, bound) do
+      high, step = high - step, step * 2
+    end
+    low = math.max(low, high - step + 1)
+  else
+    while low + step <= high and not holds(log, low + step - 1, bound) do
+      low, step = low + step, step * 2
+    end
+    high = min(high, low + step - 1)
   end
-  high = min(high, low + step - 1)
   while low < high do
     local middle = floor((low + high) / 2)
     if holds(log, middle, bound) then
@@ -69,44 +106,58 @@ local function push(log, expires, before)
   end
 end
 
--- Its work grows with the entries added since the charge.
-local function refund(log, at, units, expires)
-  local i = search(log, log.first, outlasts, expires - 1)
-  if i == log.next or entry(log, i) ~= expires then
-    return
-  end
-  local held = unitsFrom(log, i) - unitsFrom(log, i + 1)
-  local removed = min(units, held)
+local function rewrite(log, i, removed, emptied)
   local expiries, totals = {}, {}
   for later = i + 1, log.next - 1 do
     expiries[later - i], totals[later - i] = entry(log, later)
   end
-
-  local number, _, before = floor(i / PAGE), entry(log, i)
+  local number, expires, before = floor(i / PAGE), entry(log, i)
   log[number] = string.sub(page(log, number), 1, i % PAGE * ENTRY_BYTES)
   log.next, log.unsaved = i, min(log.unsaved, number)
-  if removed < held then
+  if not emptied then
     push(log, expires, before)
   end
   for k = 1, #expiries do
     push(log, expiries[k], (totals[k] - removed) % WRAP)
   end
   log.total = (log.total - removed) % WRAP
-  if log.first == log.next then
+end
+
+local function addToTree(log, i, removed)
+  log.refunded, log.unsavedNodes = math.max(log.refunded, i + 1), log.unsavedNodes or {}
+  while i >= log.first do
+    local refunds, field, place = nodes(log, i)
+    refunds[place], log.unsavedNodes[field] = (refunds[place] + removed) % WRAP, refunds
+    i = i - lowBit(i + 1)
+  end
+end
+
+local function refund(log, at, units, expires)
+  local i = search(log, log.first, outlasts, expires - 1, true)
+  local held = i < log.next and entry(log, i) == expires and unitsFrom(log, i) - unitsFrom(log, i + 1) or 0
+  if held == 0 then
+    return
+  elseif i >= log.refunded and log.next - i <= MAX_REWRITTEN then
+    rewrite(log, i, min(units, held), units >= held)
+  else
+    addToTree(log, i, min(units, held))
+  end
+  local left = unitsFrom(log, log.first)
+  if left == 0 then
     return 0, 0, 0
   end
-  return unitsFrom(log, log.first), (entry(log, log.first)), entry(log, log.next - 1) - at
+  return left, (entry(log, log.first)), entry(log, search(log, log.first, leavesRoom, 0, true)) - at
 end
 
 local function empty(key, replaces)
-  return {key = key, total = 0, first = 0, next = 0, kept = 0, unsaved = 0, [0] = '', replaces = replaces}
+  return {key = key, total = 0, first = 0, next = 0, kept = 0, unsaved = 0, refunded = 0, [0] = '', replaces = replaces}
 end
 
 ledger = {
   empty = empty,
 
   open = function(key)
-    local fields = call('HMGET', key, 'h', 't')
+    local fields = call('HMGET', key, 'h', 't', 'r')
     if not fields[1] then
       return empty(key), now, 0, 0, 0, 0, 0
     end
@@ -118,21 +169,22 @@ ledger = {
       at, life = now, life - (now - at)
     end
     if life <= 0 then
-      return empty(key, next >= PAGE), at, 0, 0, 0, blocked, next >= PAGE and 0 or ttl
+      local paged = next >= PAGE or fields[3]
+      return empty(key, paged), at, 0, 0, 0, blocked, paged and 0 or ttl
     end
     local first, tail = next - live, (next - next % PAGE) / PAGE
     local kept = (first - first % PAGE) / PAGE - dead
-    local log = {key = key, total = total, first = first, next = next, kept = kept, unsaved = tail, [tail] = fields[2]}
+    local refunded = fields[3] and tonumber(fields[3]) or 0 -- no entry from this one on is in the tree
+    local log = {key = key, total = total, first = first, next = next, kept = kept, unsaved = tail, refunded = refunded, [tail] = fields[2]}
     if rest <= at then
-      first = search(log, first + 1, outlasts, at)
-      local expires, before = entry(log, first)
-      log.first, units, rest = first, (total - before) % WRAP, expires
+      log.first = search(log, first + 1, outlasts, at)
+      units, rest = unitsFrom(log, log.first), entry(log, log.first)
     end
     return log, at, units, rest, life, blocked, ttl
   end,
 
   wait = function(log, at, units, rest, room)
-    if units - room == 1 then
+    if units - room == 1 and log.refunded <= log.first then
       return rest - at
     end
     return entry(log, search(log, log.first, leavesRoom, room)) - at
@@ -152,7 +204,13 @@ ledger = {
       call('HSET', key, format('%d', number), log[number])
     end
     for number = log.kept, kept - 1 do
-      call('HDEL', key, format('%d', number))
+      call('HDEL', key, format('%d', number), format('r%d', number))
+    end
+    if log.unsavedNodes then
+      call('HSET', key, 'r', format('%d', log.refunded))
+      for field, refunds in pairs(log.unsavedNodes) do
+        call('HSET', key, field, encode(NODES, unpack(refunds, 1, PAGE)))
+      end
     end
   end,
 }
