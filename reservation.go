@@ -223,7 +223,7 @@ func (r *Reservation) renewSlots() {
 	}
 	// A failure leaves two more attempts before the lease ends.
 	_ = r.update(context.Background(), store.Renew, 0, func(c *charge) (store.Item, bool) {
-		return c.as(store.Renew, c.item.Cost), c.holdsSlots()
+		return c.as(store.Retake, c.item.Cost), c.holdsSlots()
 	})
 	r.scheduleRenewal()
 }

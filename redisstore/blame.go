@@ -30,7 +30,7 @@ func (s *shard) noteLag(lag time.Duration) {
 // The server is at fault if a batch was with it for half of that time, or if it
 // has been failing.
 func (s *shard) serverAtFault(start, end time.Time) bool {
-	s.noteLag(time.Since(end))
+	s.noteLag(max(time.Since(end), s.backend.poller.lag()))
 	middle := start.Add(end.Sub(start) / 2)
 	stalled := s.breaker.failures.Load() > 0 || (len(s.flying) > 0 && s.flying[0].sentAt.Before(middle))
 	return stalled && time.Since(s.starvedAt) >= starvedFor

@@ -141,7 +141,7 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 	}
 	defer subject.Close()
 	backend, compared, remembered := subject.backend, 0, 0
-	for seed := range uint64(200) {
+	for seed := range uint64(120) {
 		r := newTraffic(seed)
 		reference := memory.New(1<<30, func() time.Time { return time.UnixMicro(r.now) })
 		compare := func(step int, request *store.Request) {

@@ -84,6 +84,15 @@ func TestKeysOutliveTheirCountersByALittle(t *testing.T) {
 	}
 }
 
+func TestAStrayValueIsOverwritten(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	node, limit := newNode(t, server.URL()), storetest.Limit("token_bucket", "a", 2, forever)
+	node.Allow(t.Context(), limit, "k")
+	server.Do("set", counterKeys(t, server)[0], "stray")
+	expect(t, "answers", verdicts(t, node, limit, "k", 3), "++-")
+}
+
 func TestScriptCacheFlushed(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)

@@ -89,6 +89,7 @@ func (s *shard) carry(b *batch) (replaced bool) {
 	if err != nil {
 		b.fail(err)
 	} else {
+		s.backend.poller.ping(b.sentAt)
 		sent, err = s.send(b)
 	}
 	return s.returned(b, sent, err)

@@ -249,10 +249,14 @@ func TestAClusterLosesAShard(t *testing.T) {
 	limiter := newLimiter(t, headgate.Config{Store: open(t, cluster.URL(), redisstore.Options{}), Timeout: timeout, Nodes: 2})
 	lost, _ := keyOn(t, limiter, cluster.Primaries[0])
 	healthy, _ := keyOn(t, limiter, cluster.Primaries[1])
+	meter := headgate.LeakyBucket("meter", headgate.Per(1, forever), 0)
+	limiter.Allow(t.Context(), meter, healthy)
 	underLoad(t, limiter)
 
 	cluster.Replicas[0].Pause() // so that the outage lasts until the test ends it
 	cluster.Primaries[0].Pause()
+	_, both := limiter.AllowAll(t.Context(), roomy.For(lost), meter.For(healthy))
+	expect(t, "a leaky bucket, asked after the stalled shard", both[1].Reason == headgate.OverLimit && both[1].Err == nil, true)
 	awaitDegraded(t, limiter)
 	testenv.Await(t, "the Cluster to notice", func() bool { return cluster.Primaries[1].Says("master,fail ", "cluster", "nodes") })
 	expectFailureModes(t, limiter, "a", lost)

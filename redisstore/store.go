@@ -79,6 +79,7 @@ func New(client redis.UniversalClient, options Options) *Store {
 	}
 	b.ctx, b.stop = context.WithCancel(context.Background())
 	b.shards.start(b)
+	b.poller.start()
 	b.board.backend = b
 	b.nodes.Store(1)
 	if b.err == nil {
@@ -99,6 +100,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	b.stop()
+	b.poller.stop()
 	b.background.Wait()
 	if b.ownsClient {
 		return b.client.Close()
@@ -124,6 +126,7 @@ type backend struct {
 
 	shards   shards
 	refusals refusals
+	poller   pollerLag
 	nodes    atomic.Int64
 	board    board
 

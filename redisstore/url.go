@@ -11,7 +11,6 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
@@ -24,8 +23,6 @@ var urlPattern = regexp.MustCompile(`^(?i)(rediss?|unix)(?:\+(sentinel|cluster))
 // No error quotes the URL, which may hold a password.
 var errURL = errors.New("the URL must be like redis://user:password@host:6379/0, with special characters percent-encoded; " +
 	"its scheme is redis, rediss or unix, or redis or rediss with +sentinel or +cluster")
-
-const dialTimeout = time.Second
 
 // target is a URL as go-redis takes it, and what Headgate adds to that.
 type target struct {
@@ -139,6 +136,7 @@ func (t *target) serverClient() (redis.UniversalClient, error) {
 	}
 	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
 	o.DialTimeout, o.TLSConfig = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(t.tls, o.TLSConfig)
+	o.Dialer = dialer(o.TLSConfig)
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClient(o), nil
 }
@@ -153,6 +151,7 @@ func (t *target) clusterClient() (redis.UniversalClient, error) {
 	}
 	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
 	o.DialTimeout, o.TLSConfig = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(t.tls, o.TLSConfig)
+	o.Dialer = dialer(o.TLSConfig)
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClusterClient(o), nil
 }
@@ -176,5 +175,6 @@ func (t *target) sentinelClient() (redis.UniversalClient, error) {
 		o.TLSConfig.ServerName = "" // each server is checked under the name that it is dialled by
 	}
 	o.DialTimeout, o.TLSConfig = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(t.tls, o.TLSConfig)
+	o.Dialer = dialer(o.TLSConfig)
 	return redis.NewFailoverClient(o), nil
 }

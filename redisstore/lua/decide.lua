@@ -17,7 +17,7 @@ local call, encode, decode, byte = redis.call, struct.pack, struct.unpack, strin
 
 --paste numbers.lua
 
-local STATE = '<dddddI4' -- at, units, rest, life, blocked, and the TTL that the key was last given
+local STATE, STATE_BYTES = '<dddddI4', 44 -- at, units, rest, life, blocked, and the TTL that the key was last given
 local CHECK, CHECK_BYTES = '<BBdddddc32', 74
 local LEAKY_BUCKET, FIXED_WINDOW, SLIDING_LOG, SLIDING_COUNTER = 2, 3, 4, 5
 local ENFORCE, DRY_RUN, FORCE, REFUND, RENEW, RESET, BLOCK, RETAKE = 0, 2, 3, 4, 5, 6, 7, 8
@@ -98,7 +98,7 @@ while step < lastStep do
     state, book.ledger, books = encode(STATE, at, units, rest, life, blocked, ttl), ledger, books or {}
     states[index], books[index] = state, book
   else
-    if not state then
+    if not state or #state ~= STATE_BYTES then -- a stray value must not fail the whole batch
       fresh = fresh or encode(STATE, now, 0, 0, 0, 0, 0)
       state = fresh
     end
