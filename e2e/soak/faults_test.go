@@ -42,7 +42,7 @@ func (f *fleet) suffer(one fault) {
 	f.awaitRedis()
 	whole := time.Now()
 	f.awaitSharing()
-	f.slowestRecovery = max(f.slowestRecovery, time.Since(whole))
+	f.slowestRecovery[one.name] = max(f.slowestRecovery[one.name], time.Since(whole).Round(time.Millisecond))
 
 	planned := len(f.outages) > outages
 	if f.primaries != primaries && (!planned || !f.outages[outages].failover) {

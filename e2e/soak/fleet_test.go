@@ -40,13 +40,13 @@ type fleet struct {
 	generation      int // of the policy
 	suffered        map[string]int
 	outages         []outage
-	primaries       [3]*redistest.Server // by shard, when Redis was last whole
-	victims         int                  // shards hit so far
-	slowestRecovery time.Duration
+	primaries       [3]*redistest.Server     // by shard, when Redis was last whole
+	victims         int                      // shards hit so far
+	slowestRecovery map[string]time.Duration // by fault
 }
 
 func startFleet(t *testing.T) *fleet {
-	f := &fleet{t: t, dir: t.TempDir(), upstream: startUpstream(t), suffered: map[string]int{}}
+	f := &fleet{t: t, dir: t.TempDir(), upstream: startUpstream(t), suffered: map[string]int{}, slowestRecovery: map[string]time.Duration{}}
 	build := exec.Command("go", "build", "-o", f.dir, "./cmd/headgate")
 	build.Dir = testenv.Root()
 	if out, err := build.CombinedOutput(); err != nil {

@@ -49,6 +49,7 @@ func (l *load) rest() map[string]float64 {
 // checkResources compares the last third of the run with the middle one, as the
 // first fills caches and pools, and every node at rest with one before the load.
 func (l *load) checkResources(before map[string]float64) {
+	l.samples = l.samples[len(l.samples)/20:] // these show a collection from before the load
 	third := len(l.samples) / 3
 	var heap, resident, goroutines [3]float64
 	for i := range 3 {

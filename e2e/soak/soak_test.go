@@ -47,7 +47,7 @@ func TestSoak(t *testing.T) {
 	lasted := time.Since(began)
 
 	t.Logf("%v of load; faults: %v", lasted.Round(time.Second), f.suffered)
-	t.Logf("longest time from Redis being whole to every node using it: %v", f.slowestRecovery.Round(time.Millisecond))
+	t.Logf("longest time from Redis being whole to every node using it: %v", f.slowestRecovery)
 	l.checkAnswers()
 	l.checkRates(lasted)
 	l.checkHolders()
