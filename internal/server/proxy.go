@@ -97,13 +97,30 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeProblem(w, http.StatusBadRequest, "the request's target must be a path, with no fragment")
 		return
 	}
-	w.Header()["Content-Type"] = nil // or net/http guesses one where the upstream sent none
+	// ReverseProxy would report this as the upstream's failure.
+	if strings.ContainsFunc(r.Header.Get("Upgrade"), func(c rune) bool { return c < ' ' || c > '~' }) {
+		writeProblem(w, http.StatusBadRequest, "Upgrade must name a protocol, in ASCII")
+		return
+	}
 	if r.ContentLength != 0 {
 		body := &upload{ReadCloser: r.Body, http1: r.ProtoMajor == 1}
 		r = r.WithContext(context.WithValue(r.Context(), uploadKey{}, body))
 		r.Body = body
 	}
-	p.reverse.ServeHTTP(w, r)
+	p.reverse.ServeHTTP(verbatim{w}, r)
+}
+
+// verbatim keeps net/http from guessing a Content-Type where the upstream sent
+// none. It acts at each status, as ReverseProxy empties the header after a 1xx.
+type verbatim struct{ http.ResponseWriter }
+
+func (w verbatim) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w verbatim) WriteHeader(status int) {
+	if h := w.Header(); h["Content-Type"] == nil {
+		h["Content-Type"] = nil
+	}
+	w.ResponseWriter.WriteHeader(status)
 }
 
 func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
@@ -152,8 +169,9 @@ func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	p.node.Metrics.upstreamFailures.Inc()
 	p.faults.Warn("the upstream did not answer", "upstream", p.upstream.Host, "error", err)
-	var dial *net.OpError
-	if errors.Is(err, context.DeadlineExceeded) && !errors.As(err, &dial) {
+	// HTTP/2's timeout, unlike HTTP/1's, does not match context.DeadlineExceeded.
+	failure, _ := errors.AsType[net.Error](err)
+	if _, unreachable := failure.(*net.OpError); failure != nil && failure.Timeout() && !unreachable {
 		writeProblem(w, http.StatusGatewayTimeout, "the upstream did not answer in time")
 		return
 	}

@@ -185,6 +185,26 @@ func TestProxyFailures(t *testing.T) {
 	}
 }
 
+func TestASilentHTTP2UpstreamIsATimeout(t *testing.T) {
+	silent := runGroup(t, &Group{}, nil, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	proxy := startProxy(t, "h2c://"+silent.addr, ProxyOptions{Timeout: 20 * time.Millisecond})
+	if got := send(t, "GET", "http://"+proxy, ""); got.status != http.StatusGatewayTimeout {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestNoContentTypeIsMadeUpAfterAnInterimResponse(t *testing.T) {
+	upstream := startUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusEarlyHints)
+		w.Header()["Content-Type"] = nil
+		_, _ = io.WriteString(w, "<html>")
+	})
+	got := send(t, "GET", "http://"+startProxy(t, upstream.URL, ProxyOptions{}), "")
+	if got.body != "<html>" || got.header["Content-Type"] != nil {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestProxyDoesNotBlameTheUpstreamForItsClient(t *testing.T) {
 	upstream := startUpstream(t, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
 	n := newTestNode(t, roomyPolicy)
@@ -192,6 +212,9 @@ func TestProxyDoesNotBlameTheUpstreamForItsClient(t *testing.T) {
 	proxy := n.proxyTo(upstream.URL, ProxyOptions{})
 	if got := dial(t, proxy, "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nnonsense\r\n").answer(); got.status != http.StatusBadRequest {
 		t.Errorf("a malformed body: %+v", got)
+	}
+	if got := dial(t, proxy, "GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: café\r\n\r\n").answer(); got.status != http.StatusBadRequest {
+		t.Errorf("a malformed Upgrade: %+v", got)
 	}
 	host := upstream.Listener.Addr().String()
 	if got := dial(t, proxy, "CONNECT "+host+" HTTP/1.1\r\nHost: "+host+"\r\n\r\n").answer(); got.status != http.StatusNotImplemented {
