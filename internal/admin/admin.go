@@ -53,7 +53,7 @@ func Handler(config Config) http.Handler {
 	// borrow it. This is a second line.
 	crossOrigin := http.NewCrossOriginProtection()
 	crossOrigin.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		writeProblem(w, http.StatusForbidden, "the admin API takes no request from a web page of another origin")
+		httpgate.WriteProblem(w, http.StatusForbidden, "the admin API takes no request from a web page of another origin")
 	}))
 	return crossOrigin.Handler(a.guard(mux))
 }
@@ -90,7 +90,7 @@ func (a *api) guard(next http.Handler) http.Handler {
 			return
 		}
 		a.faults.Warn("a call to the admin API had no valid token", "peer", r.RemoteAddr)
-		writeProblem(w, http.StatusUnauthorized, "send the admin token as Authorization: Bearer")
+		httpgate.WriteProblem(w, http.StatusUnauthorized, "send the admin token as Authorization: Bearer")
 	})
 }
 
@@ -128,21 +128,17 @@ func (a *api) respond(w http.ResponseWriter, response any, err error) {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(response) // fails only if the client has gone
 	case tooLarge:
-		writeProblem(w, http.StatusRequestEntityTooLarge, "body: must be at most 1 MiB")
+		httpgate.WriteProblem(w, http.StatusRequestEntityTooLarge, "body: must be at most 1 MiB")
 	case badRequest:
-		writeProblem(w, http.StatusBadRequest, err.Error())
+		httpgate.WriteProblem(w, http.StatusBadRequest, err.Error())
 	case errors.Is(err, ops.ErrFull):
-		writeProblem(w, http.StatusConflict, err.Error())
+		httpgate.WriteProblem(w, http.StatusConflict, err.Error())
 	case errors.Is(err, headgate.ErrStoreDown):
-		writeProblem(w, http.StatusServiceUnavailable, "Redis did not answer, so the shared counter may be unchanged. It is safe to try again; an override works without Redis.")
+		httpgate.WriteProblem(w, http.StatusServiceUnavailable, "Redis did not answer, so the shared counter may be unchanged. It is safe to try again; an override works without Redis.")
 	default:
 		a.faults.Error("an admin call failed", "error", err)
-		writeProblem(w, http.StatusInternalServerError, err.Error())
+		httpgate.WriteProblem(w, http.StatusInternalServerError, err.Error())
 	}
-}
-
-func writeProblem(w http.ResponseWriter, status int, detail string) {
-	httpgate.Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Detail: detail}.Write(w, status)
 }
 
 // scopeOf says whose data an answer holds, given the errors of reading the store.

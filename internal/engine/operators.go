@@ -2,9 +2,7 @@ package engine
 
 import (
 	"cmp"
-	"time"
 
-	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/shed"
@@ -26,16 +24,6 @@ func (r *Result) obey(changes *ops.InForce) {
 		r.stated, r.Limit, r.barredFor = r.Limit, effect.Limit, effect.BlockedFor
 		r.Standing, r.Cost = rules.Counted, min(r.Cost, rules.MaxCost)
 	}
-}
-
-// AnswerOf is the limiter's answer, unless an operator has blocked the key for a further barredFor.
-func AnswerOf(d *headgate.Decision, barredFor time.Duration) Answer {
-	a := answerOf(d)
-	if barredFor > 0 && a.Reason != Canceled {
-		a.Allowed, a.Reason, a.Delay = false, Blocked, 0
-		a.blockFor(barredFor)
-	}
-	return a
 }
 
 // Counter is the result's key under its rule, with the numbers that the policy gives it.

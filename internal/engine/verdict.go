@@ -114,13 +114,18 @@ func (v *Verdict) record(decisions []headgate.Decision) {
 	}
 }
 
-func answerOf(d *headgate.Decision) Answer {
+// AnswerOf is the limiter's answer, unless an operator has blocked the key for a further barredFor.
+func AnswerOf(d *headgate.Decision, barredFor time.Duration) Answer {
 	a := Answer{
 		Allowed: d.Allowed, Reason: d.Reason.String(), Remaining: d.Remaining,
 		RetryAfter: d.RetryAfter, ResetAfter: d.ResetAfter, Delay: d.Delay, Degraded: d.Degraded(),
 	}
 	if d.Reason == headgate.Blocked {
 		a.blockFor(d.RetryAfter)
+	}
+	if barredFor > 0 && a.Reason != Canceled {
+		a.Allowed, a.Reason, a.Delay = false, Blocked, 0
+		a.blockFor(barredFor)
 	}
 	return a
 }
@@ -201,7 +206,7 @@ func (v *Verdict) recheckBlocks(ctx context.Context) {
 			continue
 		}
 		if d := v.engine.config.Limiter.Peek(ctx, r.Limit, r.Key, 0); d.Reason == headgate.Blocked {
-			r.Answer, v.At = answerOf(&d), d.At
+			r.Answer, v.At = AnswerOf(&d, 0), d.At
 			v.conclude()
 			return
 		}

@@ -4,6 +4,9 @@
 package httpgate
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 
@@ -43,9 +46,7 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	v, err := g.Engine.DecideUnder(ctx, set, &described, engine.Track)
 	if err != nil {
 		AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
-		if WriteError(w, err) == http.StatusInternalServerError {
-			g.logger().ErrorContext(ctx, "the policy cannot judge a request", "error", err)
-		}
+		g.fail(ctx, w, err)
 		return
 	}
 	v.Wait(ctx)
@@ -69,9 +70,12 @@ func (g *Gate) serve(w http.ResponseWriter, r *http.Request, v *engine.Verdict) 
 	response.begin(http.StatusOK)
 }
 
-func (g *Gate) logger() *slog.Logger {
-	if g.Logger != nil {
-		return g.Logger
+// fail tells the client of its own faults, and only the log of the policy's.
+func (g *Gate) fail(ctx context.Context, w http.ResponseWriter, err error) {
+	if _, ok := errors.AsType[*rules.RequestError](err); ok {
+		WriteProblem(w, http.StatusBadRequest, err.Error())
+		return
 	}
-	return slog.Default()
+	cmp.Or(g.Logger, slog.Default()).ErrorContext(ctx, "the policy cannot judge a request", "error", err)
+	WriteProblem(w, http.StatusInternalServerError, "The rate limit policy cannot judge this request.")
 }

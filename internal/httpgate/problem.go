@@ -2,7 +2,6 @@ package httpgate
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -22,14 +21,23 @@ type Problem struct {
 	ViolatedPolicies []string `json:"violated-policies,omitempty"`
 }
 
-// Write sends the problem under the given status, which is p.Status unless a
-// proxy in between needs another.
-func (p Problem) Write(w http.ResponseWriter, status int) {
+// PlainProblem describes an error that is not a limit's refusal.
+func PlainProblem(status int, detail string) Problem {
+	return Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Detail: detail}
+}
+
+// WriteProblem answers with a [PlainProblem].
+func WriteProblem(w http.ResponseWriter, status int, detail string) {
+	PlainProblem(status, detail).Write(w)
+}
+
+// Write sends the problem as the whole response.
+func (p Problem) Write(w http.ResponseWriter) {
 	h := w.Header()
 	h.Set("Content-Type", "application/problem+json")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
-	w.WriteHeader(status)
+	w.WriteHeader(p.Status)
 	_ = json.NewEncoder(w).Encode(p) // it fails only if the client has gone
 }
 
@@ -37,7 +45,7 @@ func (p Problem) Write(w http.ResponseWriter, status int) {
 func Refuse(w http.ResponseWriter, v *engine.Verdict, origin string) {
 	SetHeaders(w.Header(), v)
 	AllowOrigin(w.Header(), v.Policy, origin)
-	ProblemOf(v).Write(w, v.Status())
+	ProblemOf(v).Write(w)
 }
 
 // ProblemOf explains a refusal. It names rules, and never a key.
@@ -72,16 +80,4 @@ func detail(v *engine.Verdict) string {
 		return "The request ended before its turn came." + retry
 	}
 	return "The limit " + v.Name + " is used up." + retry
-}
-
-// WriteError answers an error of [engine.Engine.Decide] and returns the status:
-// 400 for a *rules.RequestError, and otherwise 500, with no word of the cause.
-func WriteError(w http.ResponseWriter, err error) int {
-	p := Problem{Type: "about:blank", Status: http.StatusInternalServerError, Detail: "The rate limit policy cannot judge this request."}
-	if _, ok := errors.AsType[*rules.RequestError](err); ok {
-		p.Status, p.Detail = http.StatusBadRequest, err.Error()
-	}
-	p.Title = http.StatusText(p.Status)
-	p.Write(w, p.Status)
-	return p.Status
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	_ "embed" // for the OpenAPI document
+	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/httpgate"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -43,7 +45,7 @@ func (a *api) routes() map[string]http.Handler {
 	// A web page must not be able to spend or block keys on an operator's own machine.
 	crossOrigin := http.NewCrossOriginProtection()
 	crossOrigin.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		writeProblem(w, http.StatusForbidden, "the API takes no request from a web page of another origin")
+		httpgate.WriteProblem(w, http.StatusForbidden, "the API takes no request from a web page of another origin")
 	}))
 	post := func(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
 		return crossOrigin.Handler(a.guard(func(w http.ResponseWriter, r *http.Request) {
@@ -77,7 +79,7 @@ func (a *api) guard(next http.HandlerFunc) http.Handler {
 		}
 		a.faults.Warn("a call to the API had no valid token", "peer", r.RemoteAddr)
 		w.Header().Set("WWW-Authenticate", `Bearer realm="headgate"`)
-		writeProblem(w, http.StatusUnauthorized, "send the rate limiter's token in "+tokenHeader+", or as Authorization: Bearer")
+		httpgate.WriteProblem(w, http.StatusUnauthorized, "send the rate limiter's token in "+tokenHeader+", or as Authorization: Bearer")
 	})
 }
 
@@ -105,16 +107,22 @@ func (a *api) writeError(w http.ResponseWriter, err error) {
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case tooLarge:
-		writeProblem(w, http.StatusRequestEntityTooLarge, "body: must be at most 1 MiB")
+		httpgate.WriteProblem(w, http.StatusRequestEntityTooLarge, "body: must be at most 1 MiB")
 	case badRequest, errors.Is(err, headgate.ErrInvalid):
-		writeProblem(w, http.StatusBadRequest, err.Error())
+		httpgate.WriteProblem(w, http.StatusBadRequest, err.Error())
 	case errors.Is(err, headgate.ErrSettled):
-		writeProblem(w, http.StatusGone, "reservation: is settled or has expired")
+		httpgate.WriteProblem(w, http.StatusGone, "reservation: is settled or has expired")
 	case errors.Is(err, headgate.ErrStoreDown):
 		w.Header().Set("Retry-After", "1")
-		writeProblem(w, http.StatusServiceUnavailable, "the store did not answer; it is safe to try again")
+		httpgate.WriteProblem(w, http.StatusServiceUnavailable, "the store did not answer; it is safe to try again")
 	default:
 		a.faults.Error("a request could not be judged", "error", err)
-		writeProblem(w, http.StatusInternalServerError, "the request could not be judged; the log says why")
+		httpgate.WriteProblem(w, http.StatusInternalServerError, "the request could not be judged; the log says why")
 	}
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
 }

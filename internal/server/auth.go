@@ -26,7 +26,7 @@ const noWaitHeader = "X-Headgate-No-Wait"
 type refuser func(http.ResponseWriter, httpgate.Problem)
 
 func (a *api) auth(w http.ResponseWriter, r *http.Request) {
-	a.forwardAuth(w, r, func(w http.ResponseWriter, p httpgate.Problem) { p.Write(w, p.Status) })
+	a.forwardAuth(w, r, func(w http.ResponseWriter, p httpgate.Problem) { p.Write(w) })
 }
 
 // authNginx refuses with 403, as auth_request turns 429 into 500, and sends no
@@ -59,7 +59,7 @@ func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser
 	v, err := a.Engine.DecideUnder(r.Context(), set, described, engine.Once)
 	if _, clientsFault := errors.AsType[*rules.RequestError](err); clientsFault {
 		httpgate.AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
-		refuse(w, plainProblem(http.StatusBadRequest, err.Error()))
+		refuse(w, httpgate.PlainProblem(http.StatusBadRequest, err.Error()))
 		return
 	} else if err != nil {
 		a.writeError(w, err)

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/headgate/headgate/internal/httpgate"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -89,17 +90,17 @@ func (p *Proxy) Close() { p.transport.CloseIdleConnections() }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodConnect {
-		writeProblem(w, http.StatusNotImplemented, "CONNECT is not passed on")
+		httpgate.WriteProblem(w, http.StatusNotImplemented, "CONNECT is not passed on")
 		return
 	}
 	// The upstream could find a path in these other than the one that the rules saw.
 	if r.URL.Opaque != "" || strings.Contains(r.RequestURI, "#") {
-		writeProblem(w, http.StatusBadRequest, "the request's target must be a path, with no fragment")
+		httpgate.WriteProblem(w, http.StatusBadRequest, "the request's target must be a path, with no fragment")
 		return
 	}
 	// ReverseProxy would report this as the upstream's failure.
 	if strings.ContainsFunc(r.Header.Get("Upgrade"), func(c rune) bool { return c < ' ' || c > '~' }) {
-		writeProblem(w, http.StatusBadRequest, "Upgrade must name a protocol, in ASCII")
+		httpgate.WriteProblem(w, http.StatusBadRequest, "Upgrade must name a protocol, in ASCII")
 		return
 	}
 	if r.ContentLength != 0 {
@@ -159,7 +160,7 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 
 func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if body, ok := r.Context().Value(uploadKey{}).(*upload); ok && body.broken.Load() {
-		writeProblem(w, http.StatusBadRequest, "the request's body stalled or was cut short")
+		httpgate.WriteProblem(w, http.StatusBadRequest, "the request's body stalled or was cut short")
 		return
 	}
 	if r.Context().Err() != nil {
@@ -172,10 +173,10 @@ func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	// HTTP/2's timeout, unlike HTTP/1's, does not match context.DeadlineExceeded.
 	failure, _ := errors.AsType[net.Error](err)
 	if _, unreachable := failure.(*net.OpError); failure != nil && failure.Timeout() && !unreachable {
-		writeProblem(w, http.StatusGatewayTimeout, "the upstream did not answer in time")
+		httpgate.WriteProblem(w, http.StatusGatewayTimeout, "the upstream did not answer in time")
 		return
 	}
-	writeProblem(w, http.StatusBadGateway, "the upstream did not answer")
+	httpgate.WriteProblem(w, http.StatusBadGateway, "the upstream did not answer")
 }
 
 // An upload is a request body that remembers how it ended.
