@@ -84,9 +84,17 @@ func (g *gate) around(ctx context.Context, method string, handle handler) error 
 	}
 	// A client that hangs up gets no status, so it cannot earn a refund that way.
 	if err = handle(response); ctx.Err() == nil {
-		end.Status = httpStatus(status.Code(err))
+		end.Status = httpStatus(codeOf(err))
 	}
 	return err
+}
+
+// codeOf is the code that gRPC sends for a handler's error.
+func codeOf(err error) codes.Code {
+	if s, ok := status.FromError(err); ok {
+		return s.Code()
+	}
+	return status.FromContextError(err).Code()
 }
 
 func (g *gate) describe(ctx context.Context, set *rules.Set, method string) *rules.Request {

@@ -74,6 +74,16 @@ func TestPolicyCountsOnlyTheListedStatuses(t *testing.T) {
 	})
 }
 
+func TestAHandlersContextErrorCountsAsGRPCSendsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		interceptor := enforce(t, "rules: [{name: slow, algorithm: sliding_log, rate: 1/min, count_status: [504]}]")
+		timeOut := func(context.Context, any) (any, error) { return nil, context.DeadlineExceeded }
+		_, _ = interceptor.Unary(t.Context(), nil, &grpc.UnaryServerInfo{}, timeOut)
+		_, err := interceptor.Unary(t.Context(), nil, &grpc.UnaryServerInfo{}, timeOut)
+		want(t, err, codes.ResourceExhausted, time.Minute)
+	})
+}
+
 func TestPolicyTakesTheCostFromTheResponse(t *testing.T) {
 	cost := metadata.Pairs("x-tokens", "12")
 	for name, report := range map[string]func(context.Context, grpc.ServerStream) error{

@@ -37,6 +37,7 @@ type GRPCServer struct {
 func NewGRPCServer(service *Service, tlsConfig *tls.Config, maxConnectionAge time.Duration) *GRPCServer {
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.MaxHeaderListSize(maxMessageBytes), // the default is 16 MiB
 		grpc.ConnectionTimeout(10 * time.Second),
 		grpc.NumStreamWorkers(streamWorkers),
 		grpc.StaticStreamWindowSize(flowWindow),

@@ -27,6 +27,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/headgate/headgate/internal/envoy"
@@ -81,6 +82,10 @@ func TestBadInputChargesNothing(t *testing.T) {
 				t.Errorf("%.100s: got %v, want %v", test.body, err, test.code)
 			}
 		}
+	}
+	laden := metadata.AppendToOutgoingContext(t.Context(), "x", strings.Repeat("x", 1<<20))
+	if _, err := rls.NewRateLimitServiceClient(conn).ShouldRateLimit(laden, request("d", "user")); err == nil {
+		t.Error("a call with over 1 MiB of metadata was answered")
 	}
 	f.expect("user#0 -> OK 2")
 	f.send(request("d", strings.Repeat("user ", 64)))
