@@ -206,6 +206,7 @@ func TestALoneNodeMakesATokenAndSaysThatChangesAreLocal(t *testing.T) {
 		"block --key 192.0.2.1 --reason r --for soon":        "want a duration",
 		"explain -H canary":                                  "--header must be written",
 		"explain --ip 192.0.2.9 --attr a=b --cost 11":        "costs more than the limit ever allows",
+		"rule all off --reason r":                            "write: rule --all off",
 		"top --admin-token wrong":                            "did not accept the admin token",
 		"block --key k --reason r --admin " + n.addrs["api"]: "not as an admin listener does",
 	} {

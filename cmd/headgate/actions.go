@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
+	"strings"
 
 	"github.com/headgate/headgate/internal/admin"
 )
@@ -72,7 +75,11 @@ func (c *ruleCmd) Run(ctx context.Context, std streams) error {
 	case c.Name == "" && c.Term == termFlags{} && c.Signature.Reason == "":
 		return ask(ctx, &c.Node, std, "status", url.Values{}, admin.WriteRules)
 	}
-	return ask(ctx, &c.Node, std, "rule", request, admin.WriteOutcome)
+	err := ask(ctx, &c.Node, std, "rule", request, admin.WriteOutcome)
+	if err != nil && !c.All && strings.EqualFold(c.Name, "all") {
+		return fmt.Errorf("%w\nFor every rule, write: rule --all %s", err, cmp.Or(c.Mode, "off"))
+	}
+	return err
 }
 
 type changesCmd struct {

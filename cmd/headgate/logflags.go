@@ -55,7 +55,7 @@ func (f *accessLogFlags) defaultToPipe(std streams) {
 // selectionFlags say what a single limit would cover.
 type selectionFlags struct {
 	Key            []string `default:"ip" help:"What to count by: attributes such as ip or header.x-api-key, a column's name, or none."`
-	Path           []string `sep:"none" env:"-" placeholder:"PATTERN" help:"Take only the requests for these paths, such as /api/*."`
+	Path           []string `sep:"none" placeholder:"PATTERN" help:"Take only the requests for these paths, such as /api/*."`
 	TrustedProxies []string `placeholder:"CIDR" help:"Take the address from X-Forwarded-For behind these proxies."`
 }
 

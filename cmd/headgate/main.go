@@ -10,10 +10,13 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	_ "time/tzdata" // calendar limits must work in an image with no zone files
 
 	"github.com/alecthomas/kong"
+
+	"github.com/headgate/headgate"
 )
 
 // commands lists the subcommands. Each has a file of its own and a method
@@ -74,6 +77,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		kong.Name("headgate"),
 		kong.Description("Headgate is a rate limiter."),
 		kong.DefaultEnvars("HEADGATE"),
+		kong.PostBuild(limitVariables),
 		kong.Writers(stdout, stderr),
 		kong.Exit(func(int) { helped = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
@@ -88,14 +92,24 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 0
 	}
 	if err != nil {
-		fmt.Fprintf(stderr, "headgate: %v\nRun with --help for usage.\n", err)
+		fmt.Fprintf(stderr, "%s\nRun with --help for usage.\n", complaint(err))
 		return int(exitUsage)
 	}
 
+	preferTypedSecrets(command)
 	var status exitStatus
 	if err := command.Run(); err != nil && !errors.As(err, &status) {
-		fmt.Fprintf(stderr, "headgate: %v\n", err)
+		fmt.Fprintln(stderr, complaint(err))
 		status = exitFailure
 	}
 	return int(status)
+}
+
+// complaint names the program once, though the library's errors name it too.
+func complaint(err error) string {
+	text := err.Error()
+	if invalid, ok := errors.AsType[*headgate.InvalidError](err); ok {
+		text = strings.Replace(text, invalid.Error(), invalid.Field+": "+invalid.Problem, 1)
+	}
+	return "headgate: " + text
 }

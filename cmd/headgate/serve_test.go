@@ -103,6 +103,15 @@ func TestFlagsComeFromTheEnvironment(t *testing.T) {
 	}
 }
 
+func TestATypedSecretWinsOverTheVariableOfItsOtherForm(t *testing.T) {
+	t.Setenv("HEADGATE_API_TOKEN_FILE", "absent")
+	t.Setenv("HEADGATE_ADMIN_TOKEN", "old")
+	status, log := serveBriefly("--listen=off", "--api=127.0.0.1:0", "--api-token=t", "--admin=127.0.0.1:0", "--admin-token-file", writeFile(t, "new"))
+	if status != 0 {
+		t.Errorf("status %d, logged:\n%s", status, log)
+	}
+}
+
 func TestEveryServeFlagHasItsVariableAndIsInTheManual(t *testing.T) {
 	pages, _ := filepath.Glob("../../docs/*.md")
 	var manual []byte

@@ -43,6 +43,9 @@ func NewClient(address, token string, tlsConfig *tls.Config) (*Client, error) {
 	if err != nil || base.Host == "" || base.User != nil || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, errors.New("must be HOST:PORT, or an http or https URL without a password")
 	}
+	if base.Scheme == "http" && tlsConfig != nil {
+		return nil, errors.New("must not be an http URL when TLS is asked for: the token would go in the clear")
+	}
 	return &Client{base, token, http.Client{
 		Timeout:   clientTimeout,
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig},
