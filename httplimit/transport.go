@@ -16,8 +16,8 @@ import (
 // gives an even pace, with no burst after an idle spell.
 //
 // A 429 with Retry-After pauses everybody who shares the limit, those already
-// waiting included. The 429 itself goes back to the caller: Transport never sends
-// a request twice.
+// waiting included. The 429 itself goes back to the caller: Transport never repeats
+// a request, though Base may when a connection breaks.
 type Transport struct {
 	// Limiter is required. On a shared store the pace and the pauses are the fleet's.
 	Limiter *headgate.Limiter

@@ -1,6 +1,6 @@
 # Envoy on port 10000, in front of an application on port 3000, asking Headgate:
 #
-#   headgate serve --grpc 127.0.0.1:8082 --envoy-config examples/envoy/ratelimit
+#   headgate serve --grpc 127.0.0.1:8083 --envoy-config examples/envoy/ratelimit
 #   envoy -c examples/envoy/envoy.yaml
 static_resources:
   listeners:
@@ -90,4 +90,4 @@ static_resources:
           - lb_endpoints:
               - endpoint:
                   address:
-                    socket_address: {address: 127.0.0.1, port_value: 8082}
+                    socket_address: {address: 127.0.0.1, port_value: 8083}
