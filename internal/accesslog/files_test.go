@@ -80,7 +80,7 @@ func TestWhatCannotBeReadNamesItsCause(t *testing.T) {
 		{"time,key,cost\n" + row, "key=user", `there is no column "user"; the header has "time, key, cost"`},
 		{combined, "key=tenant", `no line has a value for "tenant"`},
 		{"time,key,cost\n" + row + "2025-03-14 10:00:00,\"a,1\n" + row, "", ":3: a quote opens a cell here"},
-		{zipped[:len(zipped)-10], "", "unexpected EOF"},
+		{zipped[:len(zipped)-10], "", "gzip data is cut short"},
 		{"time\n2025-03-14 13:00\n2025-03-14 12:00\n2025-03-14 11:00\n2025-03-14 10:00", "", "from the newest line to the oldest: reverse it, or pass --window 181m"},
 	} {
 		options := keyAndCost

@@ -64,6 +64,8 @@ func (p *parser) next() (*Record, error) {
 		case err == nil:
 			record, err = p.parse(line)
 		case errors.Is(err, errTooLong), errors.Is(err, errNothing):
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return nil, fmt.Errorf("%s: the gzip data is cut short after line %d (%w); copy the file again, or pipe it through zcat", p.name, p.lines.number, err)
 		case !errors.Is(err, io.EOF):
 			return nil, fmt.Errorf("%s: after line %d: %w", p.name, p.lines.number, err)
 		case len(p.held) > 1 && p.table != nil:
