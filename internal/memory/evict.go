@@ -16,8 +16,9 @@ type fullness uint8
 const fullnessBias = (127 - 52) << 2
 
 func fullnessOf(used, capacity int64) fullness {
-	ratio := float32(used) / float32(max(capacity, 1))
-	return fullness(min(max(int32(math.Float32bits(ratio)>>21)-fullnessBias, 0), math.MaxUint8))
+	// A float's bits are nearly its logarithm, so subtracting them spares a division.
+	ratio := int32(math.Float32bits(float32(used))) - int32(math.Float32bits(float32(max(capacity, 1))))
+	return fullness(min(max(ratio>>21+127<<2-fullnessBias, 0), math.MaxUint8))
 }
 
 func (f fullness) ratio() float32 { return math.Float32frombits((uint32(f) + fullnessBias) << 21) }

@@ -43,9 +43,8 @@ const chainsPerEntry = 2
 func (t *table) chain(hash uint64) *uint32 {
 	mask := uint32(1)<<bits.Len32(t.chains.length) - 1
 	i := uint32(hash) & mask
-	if i >= t.chains.length {
-		i &= mask >> 1
-	}
+	// An index past the end loses its top bit. A branch here would be a coin toss.
+	i &= mask >> (uint64(int64(t.chains.length)-1-int64(i)) >> 63)
 	return t.chains.at(i)
 }
 
