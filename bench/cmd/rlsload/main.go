@@ -1,7 +1,7 @@
 // Command rlsload puts load on any Envoy rate limit service, and reports its
 // throughput and latency:
 //
-//	rlsload -domain edge -descriptor remote_address={key} 127.0.0.1:8082
+//	rlsload -domain edge -descriptor remote_address={key} 127.0.0.1:8083
 //
 // With -idle it is instead a service that answers OK and does nothing else, which
 // shows what gRPC alone costs.
