@@ -160,8 +160,9 @@ func BenchmarkRedis(b *testing.B) {
 	d := oneServer(b)
 	d.race(b, 1, 10_000, d.ours(busyBucket), d.redisRate(), d.ulule())
 	for _, callers := range []int{64, 256} {
-		d.race(b, callers, 10_000, d.ours(busyBucket), d.redisRate(), d.ours(slidingLog), d.ulule(), d.ours(fixedWindow), d.ours(slidingCounter))
+		d.race(b, callers, 10_000, d.ours(busyBucket), d.redisRate(), d.ours(slidingLog), d.ulule())
 	}
+	d.race(b, 64, 10_000, d.ours(fixedWindow), d.ours(slidingCounter))
 	d.race(b, 256, 1, d.ours(busyBucket), d.redisRate(), d.ulule())
 }
 

@@ -161,7 +161,7 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 		for step := range r.steps {
 			r.tick()
 			for _, request := range requests {
-				if request.Now = r.now; backend.refusals.answer(request) {
+				if request.Now = r.now; backend.refusals.answer(request, refusalLife) {
 					remembered++
 					compare(step, request)
 				}

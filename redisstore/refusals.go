@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,7 +12,9 @@ import (
 
 const (
 	// refusalLife is how long another node's refund or reset can go unseen.
-	refusalLife    = 250 * time.Millisecond
+	refusalLife = 250 * time.Millisecond
+	// lastResortLife is for a node too busy to ask, whose share would admit again.
+	lastResortLife = 5 * time.Second
 	refusalSlots   = 4096
 	versionStripes = 16384
 )
@@ -30,7 +33,7 @@ type refusal struct {
 	items    []item
 	counters []store.Counter
 	moment
-	until int64 // by the store's clock
+	until int64 // by the store's clock: when a log's summary stops holding
 }
 
 // moment is when a reply was made, by the store's clock and by this node's.
@@ -73,7 +76,7 @@ func (r *refusals) remember(items []item, group *store.Group, counters []store.C
 	if !group.Refuses() || slices.ContainsFunc(group.Items, unfit) {
 		return
 	}
-	kept := &refusal{slices.Clone(items), slices.Clone(counters), when, when.now + refusalLife.Microseconds()}
+	kept := &refusal{slices.Clone(items), slices.Clone(counters), when, math.MaxInt64}
 	for i := range counters {
 		if log, ok := counters[i].Ledger.(*summary); ok && log.units > 0 {
 			kept.until = min(kept.until, log.oldestExpires)
@@ -82,8 +85,8 @@ func (r *refusals) remember(items []item, group *store.Group, counters []store.C
 	r.slot(group.Items).Store(kept)
 }
 
-// answer reports whether it filled the request's results.
-func (r *refusals) answer(request *store.Request) bool {
+// answer reports whether it filled the request's results, from a refusal younger than life.
+func (r *refusals) answer(request *store.Request, life time.Duration) bool {
 	kept := r.slot(request.Items).Load()
 	if kept == nil || len(kept.items) != len(request.Items) || kept.clock != request.Clock || request.Partial {
 		return false
@@ -97,7 +100,8 @@ func (r *refusals) answer(request *store.Request) bool {
 	if kept.clock == nil {
 		now = kept.now + elapsed.Microseconds()
 	}
-	if now < kept.now || now >= kept.until || elapsed+kept.received.Sub(kept.sent) >= refusalLife {
+	age := max(elapsed+kept.received.Sub(kept.sent), time.Duration(now-kept.now)*time.Microsecond)
+	if now < kept.now || now >= kept.until || age >= life {
 		return false
 	}
 	counters := append(make([]store.Counter, 0, 4), kept.counters...)

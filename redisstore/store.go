@@ -144,7 +144,7 @@ func (b *backend) Apply(ctx context.Context, request *store.Request) error {
 		return errClosed
 	case request.Clock != nil && (request.Now < 0 || request.Now > lastClock):
 		return errClockRange
-	case b.refusals.answer(request):
+	case b.refusals.answer(request, refusalLife):
 		return nil
 	}
 	digests := make([]digest, 0, 4)
@@ -159,7 +159,11 @@ func (b *backend) Apply(ctx context.Context, request *store.Request) error {
 			digests = append(digests, b.names.digest(key))
 		}
 	}
-	return b.shards.of(digests[0]).apply(ctx, request, digests)
+	err := b.shards.of(digests[0]).apply(ctx, request, digests)
+	if errors.Is(err, store.ErrOverloaded) && b.refusals.answer(request, lastResortLife) {
+		return nil
+	}
+	return err
 }
 
 func (b *backend) Part(key string) int {

@@ -5,9 +5,21 @@
 -- More expired leases than this count as held until a later call reaches them.
 local MAX_REAPED = 256
 
+local function write(slots, state)
+  call('ZREMRANGEBYRANK', slots.key, '0', tostring(slots.reaped))
+  call('ZADD', slots.key, '-1', state)
+  for name, expires in pairs(slots.changes) do
+    if expires then
+      call('ZADD', slots.key, string.format('%d', expires), name)
+    else
+      call('ZREM', slots.key, name)
+    end
+  end
+end
+
 local function empty(key, replaces)
   -- changes has the leases changed by this script: the expiry, or false once ended.
-  return {key = key, changes = {}, reaped = 0, replaces = replaces}
+  return {write = write, key = key, changes = {}, reaped = 0, replaces = replaces}
 end
 
 ledger = {
@@ -36,18 +48,6 @@ ledger = {
 
   wait = function()
     return 1e6 -- a hint: nobody knows when a holder will finish
-  end,
-
-  write = function(slots, state)
-    call('ZREMRANGEBYRANK', slots.key, '0', tostring(slots.reaped))
-    call('ZADD', slots.key, '-1', state)
-    for name, expires in pairs(slots.changes) do
-      if expires then
-        call('ZADD', slots.key, string.format('%d', expires), name)
-      else
-        call('ZREM', slots.key, name)
-      end
-    end
   end,
 }
 

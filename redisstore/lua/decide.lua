@@ -38,7 +38,7 @@ local states = call('MGET', unpack(KEYS))
 local ttls = {} -- of the counters to write
 local books     -- what a ledger holds beside its state, for each such counter
 local fresh
-local reply, replied = {encode('<d', now), false}, 1
+local reply, replied = {encode('<d', now), unpack(states)}, 1 -- at its size, as growing is slow
 
 -- The check in hand, and its algorithm:
 --   advance(at, units, rest, life, since, rate, period, extra)
@@ -95,7 +95,7 @@ while step < lastStep do
   local at, units, rest, life, blocked, ttl, used
   if ledger and not book then
     book, at, units, rest, life, blocked, ttl = ledger.open(KEYS[index])
-    state, book.ledger, books = encode(STATE, at, units, rest, life, blocked, ttl), ledger, books or {}
+    state, books = encode(STATE, at, units, rest, life, blocked, ttl), books or {}
     states[index], books[index] = state, book
   else
     if not state or #state ~= STATE_BYTES then -- a stray value must not fail the whole batch
@@ -150,7 +150,6 @@ while step < lastStep do
       states[index], ttls[index] = encode(STATE, now, 0, 0, 0, 0, 0), FORGOTTEN
       if ledger then
         books[index] = ledger.empty(KEYS[index], true)
-        books[index].ledger = ledger
       end
     end
     if charge > MAX_UNITS - units then
@@ -200,7 +199,7 @@ for index = 1, #KEYS do
       lastTTL, text = ttl, string.format('%d', ttl)
     end
     if book then
-      book.ledger.write(book, states[index])
+      book.write(book, states[index])
       if ttl ~= SAME_TTL then
         call('EXPIRE', KEYS[index], text)
       end
@@ -211,4 +210,4 @@ for index = 1, #KEYS do
     end
   end
 end
-return table.concat(reply)
+return table.concat(reply, '', 1, replied)

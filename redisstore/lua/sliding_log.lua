@@ -29,7 +29,9 @@ local function page(log, number)
 end
 
 local function entry(log, i)
-  return decode(ENTRY, page(log, (i - i % PAGE) / PAGE), i % PAGE * ENTRY_BYTES + 1)
+  local place = i % PAGE
+  local number = (i - place) / PAGE
+  return decode(ENTRY, log[number] or page(log, number), place * ENTRY_BYTES + 1)
 end
 
 local function lowBit(n)
@@ -149,8 +151,33 @@ local function refund(log, at, units, expires)
   return left, (entry(log, log.first)), entry(log, search(log, log.first, leavesRoom, 0, true)) - at
 end
 
+local function write(log, state)
+  local key, tail = log.key, (log.next - log.next % PAGE) / PAGE
+  local head = (log.first - log.first % PAGE) / PAGE
+  local kept = min(head, log.kept + MAX_DROPPED + tail - log.unsaved)
+  local header = state .. encode(INDEXES, log.total, log.next, log.next - log.first, head - kept)
+  if log.unsaved < tail then
+    call('HSET', key, 'h', header, 't', log[tail], format('%d', tail - 1), log[tail - 1])
+  else
+    call('HSET', key, 'h', header, 't', log[tail])
+  end
+  for number = log.unsaved, tail - 2 do
+    call('HSET', key, format('%d', number), log[number])
+  end
+  for number = log.kept, kept - 1 do
+    local field = format('%d', number)
+    call('HDEL', key, field, 'r' .. field)
+  end
+  if log.unsavedNodes then
+    call('HSET', key, 'r', format('%d', log.refunded))
+    for field, refunds in pairs(log.unsavedNodes) do
+      call('HSET', key, field, encode(NODES, unpack(refunds, 1, PAGE)))
+    end
+  end
+end
+
 local function empty(key, replaces)
-  return {key = key, total = 0, first = 0, next = 0, kept = 0, unsaved = 0, refunded = 0, [0] = '', replaces = replaces}
+  return {write = write, key = key, total = 0, first = 0, next = 0, kept = 0, unsaved = 0, refunded = 0, [0] = '', replaces = replaces}
 end
 
 ledger = {
@@ -175,10 +202,16 @@ ledger = {
     local first, tail = next - live, (next - next % PAGE) / PAGE
     local kept = (first - first % PAGE) / PAGE - dead
     local refunded = fields[3] and tonumber(fields[3]) or 0 -- no entry from this one on is in the tree
-    local log = {key = key, total = total, first = first, next = next, kept = kept, unsaved = tail, refunded = refunded, [tail] = fields[2]}
+    local log = {write = write, key = key, total = total, first = first, next = next, kept = kept, unsaved = tail, refunded = refunded, [tail] = fields[2]}
     if rest <= at then
-      log.first = search(log, first + 1, outlasts, at)
-      units, rest = unitsFrom(log, log.first), entry(log, log.first)
+      local before
+      first = first + 1
+      rest, before = entry(log, first)
+      if rest <= at then
+        first = search(log, first + 1, outlasts, at)
+        rest, before = entry(log, first)
+      end
+      log.first, units = first, first < refunded and unitsFrom(log, first) or (total - before) % WRAP
     end
     return log, at, units, rest, life, blocked, ttl
   end,
@@ -188,30 +221,6 @@ ledger = {
       return rest - at
     end
     return entry(log, search(log, log.first, leavesRoom, room)) - at
-  end,
-
-  write = function(log, state)
-    local key, tail = log.key, (log.next - log.next % PAGE) / PAGE
-    local head = (log.first - log.first % PAGE) / PAGE
-    local kept = min(head, log.kept + MAX_DROPPED + tail - log.unsaved)
-    local header = state .. encode(INDEXES, log.total, log.next, log.next - log.first, head - kept)
-    if log.unsaved < tail then
-      call('HSET', key, 'h', header, 't', log[tail], format('%d', tail - 1), log[tail - 1])
-    else
-      call('HSET', key, 'h', header, 't', log[tail])
-    end
-    for number = log.unsaved, tail - 2 do
-      call('HSET', key, format('%d', number), log[number])
-    end
-    for number = log.kept, kept - 1 do
-      call('HDEL', key, format('%d', number), format('r%d', number))
-    end
-    if log.unsavedNodes then
-      call('HSET', key, 'r', format('%d', log.refunded))
-      for field, refunds in pairs(log.unsavedNodes) do
-        call('HSET', key, field, encode(NODES, unpack(refunds, 1, PAGE)))
-      end
-    end
   end,
 }
 

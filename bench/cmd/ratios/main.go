@@ -26,7 +26,7 @@ type suite struct {
 var suites = []suite{
 	{"memory", "Memory", "200ms", false},
 	{"heap", "Heap", "1x", true},
-	{"redis", "Redis|Cluster|Flood", "1s", false},
+	{"redis", "Redis|Cluster|Flood", "1500ms", false},
 	{"sizes", "RedisMemory", "1x", true},
 	{"envoy", "Envoy", "1x", true},
 	{"proxy", "Proxy", "1x", false},
