@@ -64,9 +64,12 @@ func (r *refusals) stamp(items []item) {
 
 func (r *refusals) forget(id store.CounterID) { r.version(id).Add(1) }
 
-func (r *refusals) forgetAll(items []item) {
+// doubt is for items that may have been applied. A charge cannot undo a refusal.
+func (r *refusals) doubt(items []item) {
 	for i := range items {
-		r.forget(items[i].ID)
+		if !items[i].Op.Decides() {
+			r.forget(items[i].ID)
+		}
 	}
 }
 

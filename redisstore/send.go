@@ -69,7 +69,7 @@ func (w *sender) send(s *shard, b *batch) (sent bool, err error) {
 			err = explain(failure, backend.shards.oneServer)
 			for _, c := range script.calls {
 				c.err = err
-				backend.refusals.forgetAll(b.itemsOf(c))
+				backend.refusals.doubt(b.itemsOf(c))
 			}
 		}
 		answered = answered || failure == nil || redis.IsTryAgainError(failure)

@@ -4,6 +4,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -24,7 +25,7 @@ type suite struct {
 }
 
 var suites = []suite{
-	{"memory", "Memory", "200ms", false},
+	{"memory", "Memory", "150ms", false},
 	{"heap", "Heap", "1x", true},
 	{"redis", "Redis|Cluster|Flood", "1500ms", false},
 	{"sizes", "RedisMemory", "1x", true},
@@ -61,19 +62,21 @@ func run(rounds int, only string) error {
 		return fmt.Errorf("%w\n%s", err, output)
 	}
 	all := samples{}
+	var failures error
 	for _, s := range suites {
 		for round := 0; wanted.MatchString(s.name) && round < rounds && (round == 0 || !s.once); round++ {
 			log.Printf("%s, round %d", s.name, round+1)
 			output, err := exec.Command(binary, "-test.run=^$", "-test.bench=^Benchmark("+s.pattern+")$", "-test.benchtime="+s.time).CombinedOutput()
 			if err != nil {
-				return fmt.Errorf("%w\n%s", err, output)
+				log.Printf("%s", output)
+				failures = errors.Join(failures, fmt.Errorf("%s, round %d: %w", s.name, round+1, err))
 			}
 			all.read(string(output))
 		}
 	}
 	all.printMedians()
 	all.printRows()
-	return nil
+	return failures
 }
 
 var resultLine = regexp.MustCompile(`(?m)^Benchmark(\S+?)(?:-\d+)?\s+\d+\s+(.+)$`)
