@@ -182,7 +182,13 @@ func BenchmarkFlood(b *testing.B) {
 	scripts := func() float64 { return d.total("commandstats", `cmdstat_eval(?:sha)?:calls=`) }
 	before := scripts()
 	b.ResetTimer()
-	drive(b, 64, b.N, func() bool { return limiter.Allow(context.Background(), limit, "k").Reason == headgate.OverLimit })
+	drive(b, 64, b.N, func() bool {
+		decision := limiter.Allow(context.Background(), limit, "k")
+		if decision.Allowed {
+			b.Log(decision.Err)
+		}
+		return !decision.Allowed
+	})
 	b.ReportMetric((scripts()-before)*1000/float64(b.N), "scripts/1000")
 }
 

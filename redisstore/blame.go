@@ -26,6 +26,8 @@ func (s *shard) noteLag(lag time.Duration) {
 	}
 }
 
+func (s *shard) starved() bool { return time.Since(s.starvedAt) < starvedFor }
+
 // serverAtFault judges a wait from start to end, which has passed with no answer.
 // The server is at fault if a batch was with it for half of that time, or if it
 // has been failing.
@@ -33,7 +35,7 @@ func (s *shard) serverAtFault(start, end time.Time) bool {
 	s.noteLag(max(time.Since(end), s.backend.poller.lag()))
 	middle := start.Add(end.Sub(start) / 2)
 	stalled := s.breaker.failures.Load() > 0 || (len(s.flying) > 0 && s.flying[0].sentAt.Before(middle))
-	return stalled && time.Since(s.starvedAt) >= starvedFor
+	return stalled && !s.starved()
 }
 
 // timedOut is the error for a caller that got no answer.
@@ -41,8 +43,14 @@ func (s *shard) timedOut(request *store.Request) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.abandonOverdue()
-	if s.serverAtFault(request.Deadline.Add(-request.Timeout), request.GiveUp) {
-		return errTimeout
+	start := request.Deadline.Add(-request.Timeout)
+	if s.serverAtFault(start, request.GiveUp) {
+		// A timer wakes its goroutine ahead of others, while the lane may be at the
+		// back of a long run queue. Going there takes no time unless it is.
+		s.noteLag(s.yield())
+		if !s.starved() {
+			return errTimeout
+		}
 	}
 	return store.ErrOverloaded
 }
@@ -57,7 +65,7 @@ func (s *shard) expire() {
 // abandonOverdue counts the batches that are past their deadline as failed, and
 // replaces their lanes, which a client without deadlines may hold for good.
 func (s *shard) abandonOverdue() {
-	if s.heedsDeadlines || time.Since(s.starvedAt) < starvedFor {
+	if s.heedsDeadlines || s.starved() {
 		return
 	}
 	now := time.Now()

@@ -17,7 +17,7 @@ const (
 	crowdMemory  = 4 // batches
 )
 
-// startLane, like passLane, gather and depart, needs the shard's lock.
+// startLane, like passLane, gather, yield and depart, needs the shard's lock.
 func (s *shard) startLane() {
 	if s.lanes < maxLanes && len(s.queue) > 0 {
 		s.lanes++
@@ -68,11 +68,17 @@ func (s *shard) gather() {
 	start := time.Now()
 	for seen := -1; len(s.queue) <= 1 && s.queued > seen && time.Since(start) < maxGathering; {
 		seen = s.queued
-		s.mu.Unlock()
-		runtime.Gosched()
-		s.mu.Lock()
+		s.noteLag(s.yield())
 	}
-	s.noteLag(time.Since(start))
+}
+
+// yield lets every goroutine that is ready run first, and gives the time that took.
+func (s *shard) yield() time.Duration {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	start := time.Now()
+	runtime.Gosched()
+	return time.Since(start)
 }
 
 func (s *shard) depart(b *batch) {

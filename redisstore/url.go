@@ -127,14 +127,15 @@ func (t *target) loadTLS() error {
 	return nil
 }
 
-// The breaker does the retrying, so each client below fails at once and heeds deadlines.
+// The breaker does the retrying, so each client below fails at once and heeds
+// deadlines. It does not announce itself, which an ACL user may not be allowed to.
 
 func (t *target) serverClient() (redis.UniversalClient, error) {
 	o, err := redis.ParseURL(t.text())
 	if err != nil {
 		return nil, err
 	}
-	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
+	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.DisableIdentity = true, -1, 1, true
 	o.DialTimeout, o.TLSConfig = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(t.tls, o.TLSConfig)
 	o.Dialer = dialer(o.TLSConfig)
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
@@ -149,7 +150,7 @@ func (t *target) clusterClient() (redis.UniversalClient, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
+	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.DisableIdentity = true, -1, 1, true
 	o.DialTimeout, o.TLSConfig = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(t.tls, o.TLSConfig)
 	o.Dialer = dialer(o.TLSConfig)
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
@@ -170,7 +171,7 @@ func (t *target) sentinelClient() (redis.UniversalClient, error) {
 	password, _ := user.Password()
 	o.MasterName, o.Username, o.Password = primary, cmp.Or(user.Username(), o.Username), cmp.Or(password, o.Password)
 	o.SentinelUsername, o.SentinelPassword = sentinelUser, sentinelPassword
-	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
+	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.DisableIdentity = true, -1, 1, true
 	if o.TLSConfig != nil {
 		o.TLSConfig.ServerName = "" // each server is checked under the name that it is dialled by
 	}
