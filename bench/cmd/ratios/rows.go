@@ -13,9 +13,11 @@ type row struct {
 
 const inProcessPeers = "(go-limiter|x-time-rate|throttled|ulule|httprate)"
 
+var keyCounts = map[string]string{"1": "1 key", "10000": "10,000 keys", "1000000": "1,000,000 keys"}
+
 func inProcess(keys, algorithm, callers string, atLeast float64) row {
 	figure := func(who string) string { return "Memory/keys=" + keys + "/" + who + "/" + callers + " ns/op" }
-	return row{fmt.Sprintf("In process, %s keys, %s, %s (ns)", keys, callers, algorithm), figure(algorithm), figure(inProcessPeers), atLeast, 0}
+	return row{fmt.Sprintf("In process, %s, %s, %s (ns)", keyCounts[keys], callers, algorithm), figure(algorithm), figure(inProcessPeers), atLeast, 0}
 }
 
 func onRedis(title, load, algorithm, unit string, atLeast float64) row {
