@@ -62,15 +62,19 @@ func (l *Limiter) AllowN(ctx context.Context, limit Limit, key string, cost int6
 }
 
 func (l *Limiter) allow(ctx context.Context, limit Limit, key string, cost int64, d *Decision) {
-	if def := limit.def; l.alone && def != nil && def.isRate && !def.kind.HasLedger() && uint64(cost-1) < maxUnits && ctx.Err() == nil {
-		now := l.local.Now()
-		if used, at, expires, delay := l.local.Admit(&def.whole, def.whole.Counter(key), cost, now); used > 0 {
-			d.Allowed, d.Limit, d.Remaining = true, limit, def.whole.Capacity-used
-			d.ResetAfter, d.Delay, d.At = micros(expires-at), micros(delay), time.UnixMicro(at)
-			return
-		}
+	def := limit.def
+	if !l.alone || def == nil || !def.isRate || def.kind.HasLedger() || uint64(cost-1) >= maxUnits || ctx.Err() != nil {
+		l.decideOne(ctx, &Check{limit, key, cost, store.NoMaxDelay, Enforce}, d)
+		return
 	}
-	l.decideOne(ctx, &Check{limit, key, cost, store.NoMaxDelay, Enforce}, d)
+	id := def.whole.Counter(key)
+	used, at, expires, delay := l.local.Admit(&def.whole, id, cost)
+	if used == 0 {
+		l.decideAlone(&Check{limit, "", cost, store.NoMaxDelay, Enforce}, id, at, d)
+		return
+	}
+	d.Allowed, d.Limit, d.Remaining = true, limit, def.whole.Capacity-used
+	d.ResetAfter, d.Delay, d.At = micros(expires-at), micros(delay), time.UnixMicro(at)
 }
 
 // Peek answers whether cost units would fit, and charges nothing.
@@ -97,22 +101,24 @@ func (l *Limiter) AllowAll(ctx context.Context, checks ...Check) (overall Decisi
 	return l.decide(ctx, g, checks, each), each
 }
 
-// decideOne is decide for one check, which in memory needs no group. It fills
-// its structs field by field: copying them took a fifth of its time.
+// decideOne is decide for one check, which in memory needs no group.
 func (l *Limiter) decideOne(ctx context.Context, c *Check, d *Decision) {
 	if def := c.limit.def; l.alone && def != nil && def.isRate && uint64(c.cost) <= maxUnits && ctx.Err() == nil {
-		var (
-			item   store.Item
-			result store.Result
-		)
-		now := l.local.Now()
-		item.Limit, item.Op, item.Cost, item.Time = &def.whole, store.Op(c.mode), c.cost, c.time
-		item.ID = def.whole.Counter(c.key)
-		l.local.Decide(&item, now, &result)
-		d.fill(c.limit, &result)
-		return
+		l.decideAlone(c, def.whole.Counter(c.key), l.local.Now(), d)
+	} else {
+		*d = l.decideAsGroup(ctx, *c)
 	}
-	*d = l.decideAsGroup(ctx, *c)
+}
+
+// decideAlone fills its structs field by field: copying them took a fifth of its time.
+func (l *Limiter) decideAlone(c *Check, id store.CounterID, now int64, d *Decision) {
+	var (
+		item   store.Item
+		result store.Result
+	)
+	item.Limit, item.ID, item.Op, item.Cost, item.Time = &c.limit.def.whole, id, store.Op(c.mode), c.cost, c.time
+	l.local.Decide(&item, now, &result)
+	d.fill(c.limit, &result)
 }
 
 func (l *Limiter) decideAsGroup(ctx context.Context, check Check) Decision {
@@ -154,7 +160,7 @@ func (l *Limiter) refuseAll(checks []Check, each []Decision, reason Reason, err 
 // Stats describes a Limiter at one moment.
 type Stats struct {
 	Keys      int64 // counters and blocks held in this process
-	Bytes     int64 // the memory that they take
+	Bytes     int64 // what they count towards MaxMemory
 	Evictions int64 // those forgotten early, at MaxMemory, since the start
 	Nodes     int   // by which limits are divided without a Store, or in an outage
 	Degraded  bool  // the Store, or one of its shards, is failing

@@ -46,6 +46,10 @@ func check(b *testing.B, err error) {
 	}
 }
 
+// ours is not inlined: the compiler would then inline nothing into its closures,
+// as it does into the peers' and into a user's code.
+//
+//go:noinline
 func ours(limit headgate.Limit) contender {
 	return contender{limit.Algorithm(), func(b *testing.B) func(string) bool {
 		limiter := headgate.New(headgate.Config{})

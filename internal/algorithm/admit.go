@@ -1,10 +1,9 @@
 package algorithm
 
 // Admit is the common case in one step: for a cost above 0 that fits a counter
-// with no ledger, it does to s what [Limit.Advance] and [Limit.Charge] would,
-// and returns the units in use and a leaky bucket's delay. Otherwise it leaves
-// s alone, and returns a used of 0.
-func (l *Limit) Admit(s *State, now, cost int64) (used, delay int64) {
+// with no ledger, it gives the state that [Limit.Advance] and [Limit.Charge]
+// would, the units in use and a leaky bucket's delay. Otherwise used is 0.
+func (l *Limit) Admit(s State, now, cost int64) (after State, used, delay int64) {
 	now = max(now, s.At)
 	units, rest, expires := s.Units, s.Rest, s.Expires
 	if now >= expires {
@@ -28,8 +27,7 @@ func (l *Limit) Admit(s *State, now, cost int64) (used, delay int64) {
 		used, expires = units+min(rest, 1), now+l.emptiesIn(units+cost, rest)
 	}
 	if used+cost > l.Capacity {
-		return 0, 0
+		return State{}, 0, 0
 	}
-	s.At, s.Expires, s.Units, s.Rest = now, expires, units+cost, rest
-	return used + cost, delay
+	return State{now, expires, units + cost, rest}, used + cost, delay
 }

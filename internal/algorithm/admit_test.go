@@ -28,7 +28,11 @@ func TestAdmitIsAdvanceThenCharge(t *testing.T) {
 				}
 				limit.Charge(&want, cost, Lease{})
 			}
-			if used, delay := limit.Admit(&state, now, cost); state != want.State || used != want.Used || delay != wantDelay {
+			after, used, delay := limit.Admit(state, now, cost)
+			if used > 0 {
+				state = after
+			}
+			if state != want.State || used != want.Used || delay != wantDelay {
 				t.Fatalf("%+v, cost %d: %+v, used %d, delay %d; want %+v, delay %d", limit, cost, state, used, delay, want, wantDelay)
 			}
 		}

@@ -13,15 +13,6 @@ type State struct {
 // Fresh is the state of a counter that was never charged.
 func Fresh(now int64) State { return State{At: now, Expires: now} }
 
-// Set copies field by field. An assignment uses wider loads than the stores
-// that just wrote the fields, which stalls the processor.
-func (s *State) Set(from *State) {
-	s.At = from.At
-	s.Expires = from.Expires
-	s.Units = from.Units
-	s.Rest = from.Rest
-}
-
 // Counter is one key's use of one limit. A store loads it, calls
 // [Limit.Advance] and then the other methods, and saves it if Changed.
 type Counter struct {

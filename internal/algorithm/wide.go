@@ -33,17 +33,11 @@ func (w wide) divide(by int64) (quotient, remainder int64) {
 
 // waitAt is w / rate, rounded up and saturating at MaxWait.
 func (w wide) waitAt(rate int64) int64 {
-	if w == (wide{}) {
-		return 0
-	}
 	if w.hi >= uint64(rate) {
-		return MaxWait
+		return int64(min(w.hi|w.lo, 1)) * MaxWait // 0 waits for nothing, even at a rate of 0
 	}
 	q, r := bits.Div64(w.hi, w.lo, uint64(rate))
-	if q >= MaxWait {
-		return MaxWait
-	}
-	return int64(q + min(r, 1))
+	return int64(min(q, MaxWait-min(r, 1)) + min(r, 1))
 }
 
 // sinceMultiple is t mod period, never negative.

@@ -11,7 +11,7 @@ type Size struct {
 
 // The stores. Neither keeps a key's text, so its length does not matter.
 var (
-	Process = Size{Key: 58, LogKey: 120, Entry: 21}
+	Process = Size{Key: 53, LogKey: 155, Entry: 21}
 	Redis   = Size{Key: 200, LogKey: 230, Entry: 20}
 )
 

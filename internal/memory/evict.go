@@ -9,65 +9,68 @@ import (
 
 const evictionSamples = 8
 
-// fullness is used / capacity as an 8-bit float, from 2^-52 to 2^11 with four
-// steps for each doubling.
-type fullness uint8
+// magnitude is a capacity as an 8-bit float, with four steps for each doubling.
+type magnitude uint8
 
-const fullnessBias = (127 - 52) << 2
+const magnitudeShift, magnitudeBias = 21, 127 << 2 // of a float32
 
-func fullnessOf(used, capacity int64) fullness {
-	// A float's bits are nearly its logarithm, so subtracting them spares a division.
-	ratio := int32(math.Float32bits(float32(used))) - int32(math.Float32bits(float32(max(capacity, 1))))
-	return fullness(min(max(ratio>>21+127<<2-fullnessBias, 0), math.MaxUint8))
+func magnitudeOf(capacity int64) magnitude {
+	return magnitude(math.Float32bits(float32(max(capacity, 1)))>>magnitudeShift - magnitudeBias)
 }
 
-func (f fullness) ratio() float32 { return math.Float32frombits((uint32(f) + fullnessBias) << 21) }
+func (m magnitude) value() float32 {
+	return math.Float32frombits((uint32(m) + magnitudeBias) << magnitudeShift)
+}
 
-// worth estimates what forgetting an entry would forgive. It is 0 once expired.
+// worth estimates what forgetting an entry would forgive, as a part of its
+// capacity. It is 0 once expired.
 func (e *entry) worth(now int64) float32 {
-	if now >= e.Expires {
+	s := e.state()
+	if now >= s.Expires {
 		return 0
 	}
-	switch e.kind {
+	used, left := float32(s.Units), float32(s.Expires-max(now, s.At))/float32(max(s.Expires-s.At, 1))
+	switch e.kind() {
 	case blockKind, algorithm.Concurrency:
 		return math.MaxFloat32
-	case algorithm.FixedWindow, algorithm.SlidingLog:
-		return e.fullness.ratio()
-	default:
-		return e.fullness.ratio() * float32(e.Expires-max(now, e.At)) / float32(max(e.Expires-e.At, 1))
+	case algorithm.TokenBucket, algorithm.LeakyBucket:
+		used = max(used, 1) * left
+	case algorithm.SlidingCounter:
+		used = (used + float32(s.Rest)) * left
 	}
+	return used / e.capacity().value()
 }
 
-// evictOne forgets the least worthy of a few entries. It returns false if the
-// store is empty.
-func (s *Store) evictOne(now int64) bool {
+// evictOne forgets the least worthy of a few entries, from the first shard on.
+// It returns false if the store is empty.
+func (s *Store) evictOne(first int, now int64) bool {
 	var (
-		victim      slotID
-		victimShard *shard
+		victim      entryID
+		victimShard int
 		least       = float32(math.Inf(1))
+		sampled     int
 	)
-	first := rand.IntN(len(s.shards))
-	for visited, sampled := 0, 0; visited < len(s.shards) && sampled < evictionSamples; visited++ {
-		shard := &s.shards[(first+visited)%len(s.shards)]
+	for visited := 0; visited < len(s.shards) && sampled < evictionSamples; visited++ {
+		index := (first + visited) % len(s.shards)
+		shard := &s.shards[index]
 		shard.Lock()
-		// One sample from each stretch of the table, so that no entry is seen twice.
-		length := uint64(shard.entries.length)
-		stretches := min(length, evictionSamples)
-		for i := range stretches {
-			start, end := i*length/stretches, (i+1)*length/stretches
-			e := shard.entries.at(uint32(start + rand.Uint64N(end-start)))
-			if worth := e.worth(now); worth < least {
-				victim, victimShard, least = e.id(), shard, worth
+		// Neighbours in a table have nothing in common but the start of their hash.
+		enough := min(sampled+shard.count, evictionSamples)
+		for i := home(rand.Uint64(), len(shard.slots)); sampled < enough; i = shard.after(i) {
+			if e := &shard.slots[i]; e.hash != 0 {
+				if worth := e.worth(now); worth < least {
+					victim, victimShard, least = e.id(), index, worth
+				}
+				sampled++
 			}
-			sampled++
 		}
 		shard.Unlock()
 	}
-	if victimShard == nil {
+	if sampled == 0 {
 		return false
 	}
-	victimShard.Lock()
-	if victimShard.forget(victim) && least > 0 {
+	s.shards[victimShard].Lock()
+	if s.shards[victimShard].forget(victim) && least > 0 {
 		s.evictions.Add(1)
 	}
 	s.unlock(victimShard)

@@ -3,156 +3,90 @@ package memory
 import (
 	"math"
 	"sync"
-	"unsafe"
 
 	"github.com/headgate/headgate/internal/algorithm"
 	"github.com/headgate/headgate/internal/store"
 )
 
-// ledger is an [algorithm.Ledger] that knows its size.
-type ledger interface {
-	algorithm.Ledger
-	Bytes() int64
-}
+// entryBytes is what an entry counts towards the cap: its share of a table at its emptiest.
+const entryBytes = int64(entrySize) * loadScale / minLoad
 
-type ledgerPage [pageSize]ledger
-
-const (
-	entryBytes      = int64(unsafe.Sizeof(entry{})) + chainsPerEntry*4 + 1 // the 1 pays for pointers to pages
-	ledgerPageBytes = int64(unsafe.Sizeof(ledgerPage{})) + 128             // with the allocator's rounding
-)
-
-// shard is the counters under one lock.
+// shard is the counters under one lock. It fills one cache line.
 type shard struct {
 	sync.Mutex
 	table
-	blocks  int           // entries of blockKind
-	grown   int64         // bytes not yet added to the store's total
-	ledgers []*ledgerPage // beside the entries' pages; nil for pages with no ledger
-	_       [16]byte      // keeps each shard on cache lines of its own
-}
-
-// place is where a loaded counter came from.
-type place struct {
-	entry       *entry // nil for a fresh counter
-	ledgerBytes int64
-}
-
-func slotOf(item *store.Item, kind algorithm.Kind) slotID {
-	return slotID{item.ID.Lo, uint16(item.ID.Hi), kind}
+	ledgers *ledgers // nil while there are none
+	blocks  int      // entries of blockKind
+	grown   int64    // bytes not yet added to the store's total
 }
 
 // load fills c with the item's counter as of now.
-func (s *shard) load(item *store.Item, c *store.Counter, now int64) (from place) {
-	kind := item.Limit.Kind
-	e, index := s.find(slotOf(item, kind))
-	if from.entry = e; e != nil {
-		c.Set(&e.State)
+func (s *shard) load(item *store.Item, c *store.Counter, now int64) {
+	e, _ := s.find(counterEntry(item.ID))
+	if e != nil {
+		c.State = e.state()
 	} else {
-		c.At, c.Expires = now, now
+		c.State = algorithm.Fresh(now)
 	}
-	if kind.HasLedger() {
-		c.Ledger, from.ledgerBytes = s.loadLedger(e, index, kind)
+	if kind := item.Limit.Kind; kind.HasLedger() {
+		c.Ledger = s.loadLedger(e, kind)
 	}
 	c.BlockedUntil = math.MinInt64
 	if s.blocks > 0 {
-		if block, _ := s.find(slotOf(item, blockKind)); block != nil {
-			c.BlockedUntil = block.Expires
+		if block, _ := s.find(blockEntry(item.ID)); block != nil {
+			c.BlockedUntil = block.expires()
 		}
 	}
 	item.Limit.Advance(&c.Counter, now)
-	return from
 }
 
-func (s *shard) loadLedger(e *entry, index uint32, kind algorithm.Kind) (held ledger, bytes int64) {
-	switch {
-	case e != nil:
-		held = *s.ledgerAt(index)
-		return held, held.Bytes()
-	case kind == algorithm.SlidingLog:
-		return new(algorithm.Log), 0
-	default:
-		return new(algorithm.Slots), 0
+// save writes back a changed counter.
+func (s *shard) save(item *store.Item, c *store.Counter) {
+	if item.Op == store.Reset {
+		s.forget(counterEntry(item.ID))
+		s.forget(blockEntry(item.ID))
+		return
 	}
-}
-
-// save writes back a changed counter. It moves no entry.
-func (s *shard) save(item *store.Item, c *store.Counter, from place) {
-	e := from.entry
-	if e == nil {
-		var index uint32
-		e, index = s.add(slotOf(item, item.Limit.Kind))
-		if c.Ledger != nil {
-			*s.ledgerAt(index) = c.Ledger.(ledger)
+	e, added := s.obtain(counterEntry(item.ID))
+	state := c.State
+	if c.Ledger != nil {
+		state.Rest = s.saveLedger(e, added, c.Ledger.(ledger))
+	}
+	e.set(&item.Limit.Limit, state)
+	if item.Op == store.Block {
+		block, added := s.obtain(blockEntry(item.ID))
+		block.at = c.BlockedUntil
+		if added {
+			s.blocks++
 		}
 	}
-	e.Set(&c.State)
-	e.fullness = fullnessOf(c.Used, item.Limit.Capacity)
-	if c.Ledger != nil {
-		s.grown += c.Ledger.(ledger).Bytes() - from.ledgerBytes
-	}
 }
 
-func (s *shard) saveBlock(item *store.Item, c *store.Counter) {
-	id := slotOf(item, blockKind)
-	block, _ := s.find(id)
-	if block == nil {
-		block, _ = s.add(id)
+func (s *shard) obtain(id entryID) (e *entry, added bool) {
+	if e, _ := s.find(id); e != nil {
+		return e, false
 	}
-	block.At, block.Expires = c.At, c.BlockedUntil
-}
-
-func (s *shard) add(id slotID) (added *entry, index uint32) {
 	s.grown += entryBytes
-	if id.kind == blockKind {
-		s.blocks++
-	}
-	return s.insert(id)
+	return s.insert(id), true
 }
 
 // forget reports whether the entry was there.
-func (s *shard) forget(id slotID) bool {
+func (s *shard) forget(id entryID) bool {
 	e, index := s.find(id)
 	if e != nil {
 		s.drop(index)
+		s.shrink()
 	}
 	return e != nil
 }
 
-// drop removes an entry, whose place the last one takes.
-func (s *shard) drop(index uint32) {
+// drop removes an entry, whose slot a later one may take.
+func (s *shard) drop(index int) {
 	s.grown -= entryBytes
-	if kind := s.entries.at(index).kind; kind == blockKind {
+	if e := &s.slots[index]; e.kind() == blockKind {
 		s.blocks--
-	} else if kind.HasLedger() {
-		held := s.ledgerAt(index)
-		s.grown -= (*held).Bytes()
-		*held = nil
-	}
-	if last := s.entries.length - 1; last != index && s.entries.at(last).kind.HasLedger() {
-		moved := s.ledgerAt(last)
-		*s.ledgerAt(index), *moved = *moved, nil
+	} else if e.kind().HasLedger() {
+		s.dropLedger(e.rest)
 	}
 	s.remove(index)
-	if pages := len(s.entries.pages); len(s.ledgers) > pages {
-		for i, page := range s.ledgers[pages:] {
-			if page != nil {
-				s.ledgers[pages+i] = nil
-				s.grown -= ledgerPageBytes
-			}
-		}
-		s.ledgers = s.ledgers[:pages]
-	}
-}
-
-func (s *shard) ledgerAt(index uint32) *ledger {
-	page := int(index / pageSize)
-	for len(s.ledgers) <= page {
-		s.ledgers = append(s.ledgers, nil)
-	}
-	if s.ledgers[page] == nil {
-		s.ledgers[page] = new(ledgerPage)
-		s.grown += ledgerPageBytes
-	}
-	return &s.ledgers[page][index%pageSize]
 }

@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,7 +10,6 @@ const (
 	minSweepPause = time.Second
 	maxSweepPause = 30 * time.Second
 	sweepDuty     = 100       // the pause is this many times the last sweep's length
-	sweepStep     = 128       // entries looked at under one hold of a lock
 	sweepGrace    = 1_000_000 // microseconds; spares busy keys, and covers a clock that steps back
 )
 
@@ -41,7 +39,9 @@ func (s *Store) sweep() {
 	started := time.Now()
 	horizon := s.clock.background() - sweepGrace
 	for i := range s.shards {
-		s.sweepShard(&s.shards[i], horizon)
+		s.shards[i].Lock()
+		s.shards[i].sweep(horizon)
+		s.unlock(i)
 	}
 	s.sweeper.armed.Store(false)
 	if s.bytes.Load() > 0 {
@@ -49,19 +49,13 @@ func (s *Store) sweep() {
 	}
 }
 
-// sweepShard goes backwards, so that an entry which takes a dropped one's place
-// has been looked at already.
-func (s *Store) sweepShard(shard *shard, horizon int64) {
-	for next := uint32(math.MaxUint32); next > 0; {
-		shard.Lock()
-		next = min(next, shard.entries.length)
-		for range min(next, sweepStep) {
-			if next--; shard.entries.at(next).Expires <= horizon {
-				shard.drop(next)
-			}
+func (s *shard) sweep(horizon int64) {
+	for i := range s.slots {
+		for e := &s.slots[i]; e.hash != 0 && e.expires() <= horizon; {
+			s.drop(i)
 		}
-		s.unlock(shard)
 	}
+	s.shrink()
 }
 
 // Close stops the sweeping. The store still answers.

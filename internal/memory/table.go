@@ -2,116 +2,103 @@ package memory
 
 import (
 	"math/bits"
-
-	"github.com/headgate/headgate/internal/algorithm"
+	"slices"
 )
 
-// slotID identifies an entry within its shard: 80 bits of a counter's hash, and
-// what the entry holds.
-type slotID struct {
-	hash uint64
-	tag  uint16
-	kind algorithm.Kind // or blockKind
-}
+// A table keeps from 5/8 to 7/8 of its slots in use: emptier would pass 64 bytes
+// for each entry, and fuller would make long probes.
+const (
+	loadScale                 = 32
+	minLoad, newLoad, maxLoad = 20, 25, 28
+	spareSlots                = 2 // spare a small table from resizing at every change
+)
 
-// blockKind marks the entry that blocks the counter of the same hash.
-const blockKind algorithm.Kind = 0
-
-// entry takes 48 bytes and has no pointer, so the garbage collector skips it.
-type entry struct {
-	hash     uint64
-	next     uint32 // a reference
-	tag      uint16
-	kind     algorithm.Kind
-	fullness fullness
-	algorithm.State
-}
-
-func (e *entry) id() slotID { return slotID{e.hash, e.tag, e.kind} }
-
-// table is a linear hash table: it splits or merges a few chains at each
-// insertion or removal, so it never stops to rehash. Entries are dense, which
-// makes them easy to sample and to sweep. A reference is an index plus one.
+// table is a hash table with linear probing, so that an entry's address follows
+// from its hash and finding it misses the cache once.
 type table struct {
-	entries paged[entry]
-	chains  paged[uint32] // references
+	slots []entry
+	count int
 }
 
-const chainsPerEntry = 2
+// home is the first slot at which a hash may be.
+func home(hash uint64, slots int) int {
+	index, _ := bits.Mul64(hash, uint64(slots))
+	return int(index)
+}
 
-// chain is the head of the list in which a hash belongs.
-func (t *table) chain(hash uint64) *uint32 {
-	mask := uint32(1)<<bits.Len32(t.chains.length) - 1
-	i := uint32(hash) & mask
-	// An index past the end loses its top bit. A branch here would be a coin toss.
-	i &= mask >> (uint64(int64(t.chains.length)-1-int64(i)) >> 63)
-	return t.chains.at(i)
+func (t *table) after(index int) int {
+	if index++; index == len(t.slots) {
+		return 0
+	}
+	return index
 }
 
 // find returns nil if there is no such entry.
-func (t *table) find(id slotID) (found *entry, index uint32) {
-	if t.chains.length == 0 {
-		return nil, 0
-	}
-	for ref := *t.chain(id.hash); ref != 0; {
-		e := t.entries.at(ref - 1)
-		if e.hash == id.hash && e.tag == id.tag && e.kind == id.kind {
-			return e, ref - 1
+func (t *table) find(id entryID) (found *entry, index int) {
+	slots := t.slots // and no call of after, so that the compiler inlines this
+	for index = home(id.hash, len(slots)); uint(index) < uint(len(slots)) && slots[index].hash != 0; {
+		if found = &slots[index]; found.hash == id.hash && found.units&tagMask == id.tag {
+			return
 		}
-		ref = e.next
+		if index++; index == len(slots) {
+			index = 0
+		}
 	}
 	return nil, 0
 }
 
-func (t *table) insert(id slotID) (added *entry, index uint32) {
-	for range chainsPerEntry {
-		t.split()
+// insert may move every other entry.
+func (t *table) insert(id entryID) *entry {
+	if t.count++; t.count*loadScale > len(t.slots)*maxLoad {
+		t.resize()
 	}
-	index = t.entries.length
-	t.entries.push(entry{hash: id.hash, tag: id.tag, kind: id.kind})
-	t.link(index + 1)
-	return t.entries.at(index), index
+	e := t.vacancy(id.hash)
+	e.hash, e.units = id.hash, id.tag
+	return e
 }
 
-// remove moves the last entry into the place of the removed one.
-func (t *table) remove(index uint32) {
-	*t.referrer(index + 1) = t.entries.at(index).next
-	if last := t.entries.length - 1; index != last {
-		*t.referrer(last + 1) = index + 1
-		*t.entries.at(index) = *t.entries.at(last)
+func (t *table) vacancy(hash uint64) *entry {
+	i := home(hash, len(t.slots))
+	for t.slots[i].hash != 0 {
+		i = t.after(i)
 	}
-	t.entries.pop()
-	for range chainsPerEntry {
-		t.link(t.chains.pop())
+	return &t.slots[i]
+}
+
+// remove closes the gap with the later entries whose probes pass over it.
+func (t *table) remove(gap int) {
+	for i := t.after(gap); t.slots[i].hash != 0; i = t.after(i) {
+		if t.distance(home(t.slots[i].hash, len(t.slots)), i) >= t.distance(gap, i) {
+			t.slots[gap], gap = t.slots[i], i
+		}
+	}
+	t.slots[gap] = entry{}
+	t.count--
+}
+
+func (t *table) distance(from, to int) int {
+	if to < from {
+		return to - from + len(t.slots)
+	}
+	return to - from
+}
+
+// shrink gives back the room of removed entries.
+func (t *table) shrink() {
+	if t.count == 0 {
+		t.slots = nil
+	} else if (t.count+2*spareSlots)*loadScale < len(t.slots)*minLoad {
+		t.resize()
 	}
 }
 
-// referrer is the place that holds a reference.
-func (t *table) referrer(ref uint32) *uint32 {
-	place := t.chain(t.entries.at(ref - 1).hash)
-	for *place != ref {
-		place = &t.entries.at(*place - 1).next
-	}
-	return place
-}
-
-// split adds a chain, which takes over half of an older one.
-func (t *table) split() {
-	added := t.chains.length
-	t.chains.push(0)
-	if added > 0 {
-		older := t.chains.at(added &^ (1 << (bits.Len32(added) - 1)))
-		list := *older
-		*older = 0
-		t.link(list)
-	}
-}
-
-// link puts each entry of a detached list into its chain.
-func (t *table) link(list uint32) {
-	for list != 0 {
-		e := t.entries.at(list - 1)
-		head := t.chain(e.hash)
-		list, e.next, *head = e.next, *head, list
+func (t *table) resize() {
+	old := t.slots
+	t.slots = slices.Grow([]entry(nil), t.count*loadScale/newLoad+spareSlots)
+	t.slots = t.slots[:cap(t.slots)] // with what the allocator rounded up
+	for i := range old {
+		if e := &old[i]; e.hash != 0 {
+			*t.vacancy(e.hash) = *e
+		}
 	}
 }

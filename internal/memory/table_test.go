@@ -1,51 +1,96 @@
 package memory
 
 import (
+	"math"
 	"math/rand/v2"
 	"testing"
-	"time"
-	"unsafe"
+
+	"github.com/headgate/headgate/internal/algorithm"
 )
 
 func TestTableAgreesWithAMap(t *testing.T) {
+	// Small tables wrap round at their end most often.
+	for _, hashes := range []uint64{3, 20, 1500} {
+		var (
+			subject table
+			model   = map[entryID]int64{}
+			random  = rand.New(rand.NewPCG(1, 2))
+			odd     = random.Uint64() | 1
+		)
+		for step := range int64(100_000) {
+			id := entryID{hash: (1 + random.Uint64N(hashes)) * odd, tag: random.Uint64N(2)}
+			e, index := subject.find(id)
+			want, known := model[id]
+			if (e != nil) != known || (known && e.rest != want) {
+				t.Fatalf("%d hashes, step %d: found %+v, want %d, %v", hashes, step, e, want, known)
+			}
+			switch shrinking := step >= 50_000; {
+			case known && (shrinking || random.IntN(4) == 0):
+				subject.remove(index)
+				subject.shrink()
+				delete(model, id)
+			case !known && !shrinking:
+				subject.insert(id).rest, model[id] = step, step
+			}
+		}
+		if len(model) != 0 || subject.slots != nil {
+			t.Errorf("%d keys are left, in %d slots", len(model), len(subject.slots))
+		}
+	}
+}
+
+func TestATableTakesNoMoreThanIsCountedAndSeldomResizes(t *testing.T) {
+	const most = 10_000
 	var (
 		subject table
-		model   = map[slotID]int64{}
 		random  = rand.New(rand.NewPCG(1, 2))
+		ids     []entryID
+		size    int
+		moved   int
 	)
-	for step := range int64(100_000) {
-		// Few hashes, so that chains are shared; growing first, then shrinking.
-		id := slotID{hash: random.Uint64N(1500) * 0x9e3779b97f4a7c15, tag: uint16(random.IntN(2))}
-		e, index := subject.find(id)
-		want, known := model[id]
-		if (e != nil) != known || (known && e.Units != want) {
-			t.Fatalf("step %d: found %+v, want %d, %v", step, e, want, known)
+	check := func() {
+		if len(subject.slots) != size {
+			size, moved = len(subject.slots), moved+subject.count
 		}
-		switch shrinking := step >= 50_000; {
-		case known && (shrinking || random.IntN(4) == 0):
-			subject.remove(index)
-			delete(model, id)
-		case !known && !shrinking:
-			e, _ = subject.insert(id)
-			e.Units, model[id] = step, step
+		if held, counted := int64(size)*int64(entrySize), int64(subject.count)*entryBytes+shardSlack; held > counted {
+			t.Fatalf("%d entries take %d bytes, and count as %d", subject.count, held, counted)
 		}
 	}
-	if len(model) != 0 || subject.entries.pages != nil || subject.chains.pages != nil {
-		t.Errorf("%d keys are left, on %d and %d pages", len(model), len(subject.entries.pages), len(subject.chains.pages))
+	add := func() {
+		ids = append(ids, entryID{hash: random.Uint64() | 1})
+		subject.insert(ids[len(ids)-1])
+		check()
+	}
+	remove := func() {
+		_, index := subject.find(ids[0])
+		subject.remove(index)
+		subject.shrink()
+		ids = ids[1:]
+		check()
+	}
+	// Each step wavers, as a size at the edge of a resize would.
+	for _, steps := range [][]func(){{add, remove, add}, {remove, add, remove}} {
+		moved = 0
+		for range most {
+			for _, step := range steps {
+				step()
+			}
+		}
+		if moved > 10*most {
+			t.Errorf("resizing moved each entry %d times", moved/most)
+		}
 	}
 }
 
-func TestShardsShareNoCacheLine(t *testing.T) {
-	if size := unsafe.Sizeof(shard{}); unsafe.Sizeof(uintptr(0)) == 8 && size%64 != 0 {
-		t.Errorf("a shard takes %d bytes", size)
-	}
-}
-
-func TestClockFollowsAStepOfTheWall(t *testing.T) {
-	var c clock
-	c.start(nil)
-	c.wallStart.Add(int64(time.Hour)) // as if the wall clock had since gone back
-	if ahead := time.Until(time.UnixMicro(c.now())); ahead > time.Minute {
-		t.Errorf("the clock is %v ahead", ahead)
+func TestAnEntryHoldsTheLargestState(t *testing.T) {
+	id := entryID{math.MaxUint64, tagMask}
+	limit := algorithm.Limit{Kind: algorithm.Concurrency, Capacity: 1e15}
+	for _, at := range []int64{-1 << 60, 0, 1 << 60} {
+		want := algorithm.State{At: at, Expires: at + algorithm.MaxWait, Units: algorithm.MaxUnits, Rest: math.MaxInt64}
+		e := new(table).insert(id)
+		e.set(&limit, want)
+		if part := e.capacity().value() / 1e15; e.state() != want || e.id() != id || e.kind() != limit.Kind || part < 0.8 || part > 1 {
+			t.Errorf("%+v, %+v, kind %d, capacity %g", e.state(), e.id(), e.kind(), e.capacity().value())
+		}
 	}
 }

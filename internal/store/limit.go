@@ -40,5 +40,6 @@ func NewLimit(name string, numbers algorithm.Limit) Limit {
 
 // Counter identifies the key's counter under this limit.
 func (l *Limit) Counter(key string) CounterID {
-	return CounterID{maphash.String(keySeeds[0], key) ^ l.salt.Lo, maphash.String(keySeeds[1], key) ^ l.salt.Hi}
+	// Comparable takes half the time of String.
+	return CounterID{maphash.Comparable(keySeeds[0], key) ^ l.salt.Lo, maphash.Comparable(keySeeds[1], key) ^ l.salt.Hi}
 }
