@@ -1,11 +1,15 @@
 package redisstore
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/headgate/headgate/internal/algorithm"
 	"github.com/headgate/headgate/internal/memory"
@@ -22,6 +26,7 @@ type traffic struct {
 	pace        int64
 	stepsBack   bool
 	steps       int
+	oneCheck    bool // most batches are one check, on a few keys
 }
 
 const longSteps = 400
@@ -46,7 +51,7 @@ func newTraffic(seed uint64) *traffic {
 	if r.stepsBack {
 		kinds--
 	}
-	r.steps = 40
+	r.steps, r.oneCheck = 40, seed%3 == 2
 	if seed%10 == 1 { // one long log, with refunds far back in it
 		limit := store.NewLimit(fmt.Sprint(seed), algorithm.Limit{Kind: algorithm.SlidingLog, Rate: 3000, Period: r.pace, Capacity: 3000})
 		r.limits, r.steps = append(r.limits, &limit), longSteps
@@ -131,6 +136,24 @@ func (r *traffic) group() (g store.Group) {
 	return g
 }
 
+// plainCounter is a hook that counts the runs of decide_plain.lua.
+type plainCounter struct{ atomic.Int64 }
+
+func (*plainCounter) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (*plainCounter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (c *plainCounter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if slices.Contains(cmd.Args(), decidePlain.byHash[1]) {
+			c.Add(1)
+		}
+		return next(ctx, cmd)
+	}
+}
+
 // TestRedisAgreesWithMemory sends whole batches, with runs of identical calls,
 // and takes answers from the memory of refusals wherever it has one.
 func TestRedisAgreesWithMemory(t *testing.T) {
@@ -141,7 +164,9 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 	}
 	defer subject.Close()
 	backend, compared, remembered := subject.backend, 0, 0
-	for seed := range uint64(120) {
+	var plain plainCounter
+	backend.client.AddHook(&plain)
+	for seed := range uint64(180) {
 		r := newTraffic(seed)
 		reference := memory.New(1<<30, func() time.Time { return time.UnixMicro(r.now) })
 		compare := func(step int, request *store.Request) {
@@ -173,8 +198,8 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 		}
 		reference.Close()
 	}
-	if remembered < 100 {
-		t.Errorf("only %d of %d answers were remembered ones", remembered, compared)
+	if remembered < 100 || plain.Load() < 300 {
+		t.Errorf("of %d answers only %d were remembered ones, and only %d scripts were plain", compared, remembered, plain.Load())
 	}
 }
 
@@ -183,8 +208,15 @@ func (r *traffic) send(t *testing.T, backend *backend) (requests []*store.Reques
 	terms := store.Request{Now: r.now, Clock: r, Deadline: deadline, GiveUp: deadline}
 	b := newBatch(&terms)
 	var places []ticket
-	for range 1 + r.IntN(10) {
+	shared := r.item()
+	oneCheck := r.oneCheck && shared.Limit.Kind != algorithm.Concurrency && r.IntN(4) > 0
+	for call := range 1 + r.IntN(10) {
 		group, repeats := r.group(), max(r.IntN(10)-5, 1)
+		if oneCheck {
+			shared.Key = fmt.Sprint(call % 8)
+			shared.ID = shared.Limit.Counter(shared.Key)
+			group, repeats = store.Group{Items: []store.Item{shared}}, 1+r.IntN(30)/29
+		}
 		var digests []digest
 		for _, one := range group.Items {
 			if digests = append(digests, backend.names.digest(one.Key)); one.Limit.Kind == algorithm.Concurrency {

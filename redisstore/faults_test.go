@@ -102,6 +102,27 @@ func TestScriptCacheFlushed(t *testing.T) {
 	expect(t, "answers", before+verdicts(t, node, limit, "k", 2), "++-")
 }
 
+func TestOnePipelineLoadsBothScripts(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	node := newNode(t, cluster.URL())
+	limits := []headgate.Limit{storetest.Limit("token_bucket", "a", 100, forever), storetest.Limit("sliding_log", "a", 100, forever)}
+	for round := range int64(5) {
+		for _, server := range cluster.Primaries {
+			server.Do("script", "flush")
+		}
+		var callers sync.WaitGroup
+		for i := range 100 {
+			callers.Go(func() {
+				if d := node.Allow(t.Context(), limits[i%2], fmt.Sprint(i)); d.Err != nil || d.Remaining != 99-round {
+					t.Errorf("round %d: %+v", round, d)
+				}
+			})
+		}
+		callers.Wait()
+	}
+}
+
 func TestALostReplyIsNotChargedTwice(t *testing.T) {
 	t.Parallel()
 	server, cluster := redistest.Start(t), redistest.StartCluster(t)

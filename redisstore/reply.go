@@ -13,7 +13,7 @@ const numberBytes, ttlBytes = 8, 4
 
 var errReply = errors.New("redisstore: the script's reply is malformed; something else may be writing under this prefix")
 
-// reply reads the answer of decide.lua.
+// reply reads the answer of a script that decides.
 type reply struct {
 	rest  string
 	short bool

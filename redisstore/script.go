@@ -18,12 +18,15 @@ import (
 //go:embed lua/*.lua
 var luaFiles embed.FS
 
-var (
-	decideSource = assemble("decide.lua")
-	// Boxed once, as they are in every command.
-	decideByHash   = [2]any{"evalsha", redis.NewScript(decideSource).Hash()}
-	decideBySource = [2]any{"eval", decideSource}
-)
+// program is how a command names a Lua script, boxed once.
+type program struct{ byHash, bySource [2]any }
+
+var decideAny, decidePlain = newProgram("decide.lua"), newProgram("decide_plain.lua")
+
+func newProgram(name string) *program {
+	source := assemble(name)
+	return &program{[2]any{"evalsha", redis.NewScript(source).Hash()}, [2]any{"eval", source}}
+}
 
 var pasteLine = regexp.MustCompile(`--paste \S+`)
 
@@ -42,8 +45,9 @@ const (
 	flagGuarded = 2
 )
 
-// script is one run of decide.lua, for some calls of a batch.
+// script is one run of a program, for some calls of a batch.
 type script struct {
+	*program
 	calls []*call
 	args  []any
 	cmd   *redis.StringCmd
@@ -55,11 +59,13 @@ type once struct{ *redis.StringCmd }
 
 func (once) NoRetry() bool { return true }
 
-func (s *script) command(ctx context.Context, verb [2]any) redis.Cmder {
+func (s *script) command(ctx context.Context, withSource bool) redis.Cmder {
 	if s.cmd != nil {
 		s.args = slices.Clone(s.args) // a client's hook may have kept the last command
 	}
-	copy(s.args, verb[:])
+	if copy(s.args, s.byHash[:]); withSource {
+		copy(s.args, s.bySource[:])
+	}
 	s.cmd = redis.NewStringCmd(ctx, s.args...)
 	s.cmd.SetFirstKeyPos(3)
 	return once{s.cmd}
@@ -74,12 +80,17 @@ type check struct {
 	lease      algorithm.Lease
 }
 
-// encoder writes the arguments of decide.lua. Its memory is used again.
+// encoder writes the arguments that decide.lua describes. Its memory is used again.
 type encoder struct {
 	counters map[store.CounterID]byte
 	checks   []check
 	plan     []byte
 	steps    []byte
+
+	// On a Cluster, one script after another has the same limit and plan.
+	lastIdentity string
+	lastName     limitDigest
+	lastPlan     any
 }
 
 // encode sets a script's arguments. Calendar windows are listed around the time near.
@@ -114,7 +125,20 @@ func (e *encoder) encode(names *names, b *batch, s *script, near int64) {
 		}
 	}
 	s.args[2] = len(s.args) - 3
-	s.args = append(s.args, string(e.plan), string(e.steps))
+	if last, _ := e.lastPlan.(string); last != string(e.plan) {
+		e.lastPlan = string(e.plan)
+	}
+	if s.program, s.args = decidePlain, append(s.args, e.lastPlan); !e.isPlain(b, s) {
+		s.program, s.args = decideAny, append(s.args, string(e.steps))
+	}
+}
+
+// isPlain reports whether decide_plain.lua can run the script that was just encoded.
+func (e *encoder) isPlain(b *batch, s *script) bool {
+	one := &b.items[s.calls[0].first].Item
+	return len(e.checks) == 1 && len(e.counters) == len(s.calls) &&
+		divisible(one) && !one.Limit.Kind.HasLedger() && one.Limit.Calendar == nil &&
+		!slices.ContainsFunc(s.calls, func(c *call) bool { return !b.isSimple(c) || c.count-c.left > 1 })
 }
 
 func flagIf(set bool, flag byte) byte {
@@ -132,7 +156,10 @@ func (e *encoder) checkNumber(one *store.Item, near int64) int {
 		}
 	}
 	limit := one.Limit
-	e.checks = append(e.checks, check{limit, digestLimit(limit.Identity), one.Op, one.Cost, one.Time, one.Lease})
+	if limit.Identity != e.lastIdentity {
+		e.lastIdentity, e.lastName = limit.Identity, digestLimit(limit.Identity)
+	}
+	e.checks = append(e.checks, check{limit, e.lastName, one.Op, one.Cost, one.Time, one.Lease})
 	period := limit.Period
 	if limit.Calendar != nil {
 		period = 0

@@ -146,21 +146,17 @@ func (w *sender) run(ctx context.Context, s *shard, b *batch, pending []*script)
 	}
 }
 
-// exchange leaves each script's outcome in its command. With load, the first
-// carries the script's source, which the server then keeps.
+// exchange leaves each script's outcome in its command. With load, the first of
+// each program carries its source, which the server then keeps.
 func exchange(ctx context.Context, client redis.UniversalClient, scripts []*script, load bool) {
-	verb := decideByHash
-	if load {
-		verb = decideBySource
-	}
 	if len(scripts) == 1 {
-		_ = client.Process(ctx, scripts[0].command(ctx, verb))
+		_ = client.Process(ctx, scripts[0].command(ctx, load))
 		return
 	}
 	pipeline := client.Pipeline()
-	for _, one := range scripts {
-		_ = pipeline.Process(ctx, one.command(ctx, verb))
-		verb = decideByHash
+	for i, one := range scripts {
+		withSource := load && !slices.ContainsFunc(scripts[:i], func(earlier *script) bool { return earlier.program == one.program })
+		_ = pipeline.Process(ctx, one.command(ctx, withSource))
 	}
 	if _, err := pipeline.Exec(ctx); err != nil {
 		for _, one := range scripts {

@@ -4,10 +4,18 @@
 
 -- More expired leases than this count as held until a later call reaches them.
 local MAX_REAPED = 256
+local ALL = -1 -- as the last rank
 
 local function write(slots, state)
-  call('ZREMRANGEBYRANK', slots.key, '0', tostring(slots.reaped))
-  call('ZADD', slots.key, '-1', state)
+  if slots.reaped ~= 0 then
+    call('ZREMRANGEBYRANK', slots.key, '1', tostring(slots.reaped))
+  end
+  if state ~= slots.stored then
+    call('ZADD', slots.key, '-1', state)
+    if slots.stored then
+      call('ZREM', slots.key, slots.stored)
+    end
+  end
   for name, expires in pairs(slots.changes) do
     if expires then
       call('ZADD', slots.key, string.format('%d', expires), name)
@@ -17,33 +25,34 @@ local function write(slots, state)
   end
 end
 
-local function empty(key, replaces)
-  -- changes has the leases changed by this script: the expiry, or false once ended.
-  return {write = write, key = key, changes = {}, reaped = 0, replaces = replaces}
-end
-
 ledger = {
-  empty = empty,
+  clear = function(slots)
+    slots.changes, slots.reaped, slots.unfinished = {}, ALL, false
+  end,
 
   open = function(key)
     local members = call('ZRANGEBYSCORE', key, '-1', string.format('%d', now), 'LIMIT', '0', tostring(1 + MAX_REAPED))
+    -- changes has the leases changed by this script: the expiry, or false once ended.
+    local slots = {write = write, key = key, stored = members[1], changes = {}, reaped = 0}
     if not members[1] then
-      return empty(key), now, 0, 0, 0, 0, 0
+      return slots, now, 0, 0, 0, 0, 0
     end
-    local at, units, _, life, blocked = decode(STATE, members[1])
+    local at, units, _, life, blocked, ttl = decode(STATE, members[1])
+    if at < thisSecond or at > now then
+      ttl = 0
+    end
     if now > at then
       at, life = now, life - (now - at)
     end
-    local slots = empty(key, life <= 0)
-    if slots.replaces then
-      units = 0
+    if life <= 0 then
+      units, slots.reaped = 0, members[2] and ALL or 0
     else
       slots.reaped, slots.unfinished = #members - 1, #members > MAX_REAPED
       for i = 2, #members do
         units = units - decode('<d', members[i], 17)
       end
     end
-    return slots, at, units, 0, units > 0 and life or 0, blocked, 0 -- a write may empty the set, which drops its TTL
+    return slots, at, units, 0, units > 0 and life or 0, blocked, ttl
   end,
 
   wait = function()
@@ -59,7 +68,7 @@ change = function(at, units, _, life, by, _, _, _, slots, extra)
     return units + by, 0, math.max(life, leaseLife)
   end
   local expires = slots.changes[name]
-  if expires == nil and not slots.replaces then
+  if expires == nil and slots.reaped ~= ALL then
     expires = tonumber(call('ZSCORE', slots.key, name))
   end
   if expires and expires > at then

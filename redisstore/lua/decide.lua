@@ -1,4 +1,5 @@
 -- Applies a batch of groups in order: it reads, decides, and only then writes.
+-- It never writes a key that it has deleted, which fails while a slot migrates.
 --
 -- KEYS are the counters. ARGV[1] holds the time and the distinct checks, and
 -- ARGV[2] four bytes for each item: its counter, its check, and the size and
@@ -7,47 +8,32 @@
 --
 -- The reply is the time, then each item's counter as the item found it. From
 -- that the caller works out every figure, with the memory store's own code.
---
--- A table or a function costs as much to make as a decision does. So a counter
--- stays packed, one loop works on it in local variables, and each algorithm is
--- pasted in where it is first needed. Numbers go to commands as text, since
--- Redis would write some with an exponent.
 
-local call, encode, decode, byte = redis.call, struct.pack, struct.unpack, string.byte
+--paste prelude.lua
 
---paste numbers.lua
-
-local STATE, STATE_BYTES = '<dddddI4', 44 -- at, units, rest, life, blocked, and the TTL that the key was last given
 local CHECK, CHECK_BYTES = '<BBdddddc32', 74
-local LEAKY_BUCKET, FIXED_WINDOW, SLIDING_LOG, SLIDING_COUNTER = 2, 3, 4, 5
 local ENFORCE, DRY_RUN, FORCE, REFUND, RENEW, RESET, BLOCK, RETAKE = 0, 2, 3, 4, 5, 6, 7, 8
 local REFUSED, GUARDED = 1, 2
 local MAX_UNITS = 4e15
 local SAME_TTL, FORGOTTEN = 0, -1
 
-local plan, steps = ARGV[1], ARGV[2]
-local now = decode('<d', plan)
-local spareSeconds = 3600 -- a caller's clock may stand still while the server's runs
-if now < 0 then
-  local time = call('TIME')
-  now, spareSeconds = time[1] * 1e6 + time[2], 3
+local steps, byte = ARGV[2], string.byte
+local states
+for place = 9, #plan, CHECK_BYTES do
+  local kind = byte(plan, place)
+  if kind ~= SLIDING_LOG and kind ~= CONCURRENCY then
+    states = call('MGET', unpack(KEYS))
+    break
+  end
 end
-local thisSecond = now - now % 1e6
-
-local states = call('MGET', unpack(KEYS))
+states = states or {unpack(KEYS)} -- ledgers read their own
 local ttls = {} -- of the counters to write
 local books     -- what a ledger holds beside its state, for each such counter
-local fresh
 local reply, replied = {encode('<d', now), unpack(states)}, 1 -- at its size, as growing is slow
 
--- The check in hand, and its algorithm:
---   advance(at, units, rest, life, since, rate, period, extra)
---     catches up from the last write, and returns units, rest, life and the units in use;
---   change(at, units, rest, life, by, rate, period, chargedAt, book, extra)
---     charges or refunds, and returns units, rest and life, or nothing if it found no such charge;
---   ledger, in place of advance, for an algorithm that lists its charges.
-local current, kind, op, rate, period, capacity, cost, time, extra
-local advance, change, ledger
+-- The check in hand. Its algorithm is pasted in where it is first needed; one
+-- that lists its charges sets ledger in place of advance.
+local current, kind, op, rate, period, capacity, cost, time, extra, ledger
 local algorithms = #plan > 8 + CHECK_BYTES and {}
 
 -- A group is gone through twice: to try its checks, and then to apply them.
@@ -93,31 +79,15 @@ while step < lastStep do
 
   local state, book = states[index], books and books[index]
   local at, units, rest, life, blocked, ttl, used
-  if ledger and not book then
-    book, at, units, rest, life, blocked, ttl = ledger.open(KEYS[index])
-    state, books = encode(STATE, at, units, rest, life, blocked, ttl), books or {}
-    states[index], books[index] = state, book
-  else
-    if not state or #state ~= STATE_BYTES then -- a stray value must not fail the whole batch
-      fresh = fresh or encode(STATE, now, 0, 0, 0, 0, 0)
-      state = fresh
-    end
+  if not ledger then
+    --paste catch_up.lua
+  elseif book then
     at, units, rest, life, blocked, ttl = decode(STATE, state)
-    if at < thisSecond or at > now then
-      ttl = 0
-    end
-  end
-  if ledger then
     used = units
   else
-    local since = at
-    if now > at then -- else the clock stepped back, and the counter stays at its last write
-      at, life = now, life - (now - at)
-    end
-    if life <= 0 then
-      units, rest, life = 0, 0, 0
-    end
-    units, rest, life, used = advance(at, units, rest, life, since, rate, period, extra)
+    book, at, units, rest, life, blocked, ttl = ledger.open(KEYS[index])
+    state, books, used = encode(STATE, at, units, rest, life, blocked, ttl), books or {}, units
+    states[index], books[index] = state, book
   end
 
   local fits = used + cost <= capacity and blocked <= at
@@ -149,7 +119,7 @@ while step < lastStep do
     elseif op == RESET then
       states[index], ttls[index] = encode(STATE, now, 0, 0, 0, 0, 0), FORGOTTEN
       if ledger then
-        books[index] = ledger.empty(KEYS[index], true)
+        ledger.clear(book)
       end
     end
     if charge > MAX_UNITS - units then
@@ -159,27 +129,19 @@ while step < lastStep do
       units, rest, life = change(at, units, rest, life, charge, rate, period, 0, book, extra)
     end
     if charge > 0 or found or (book and book.unfinished) then
-      -- Setting an expiry costs as much as the write. One that was set within
-      -- this second is kept, if it is long enough.
-      local needed = (at - now + (blocked - at > life and blocked - at or life)) / 1e6 + spareSeconds
-      if needed >= ttl + 1 then
-        ttl = needed * 1.125
-        ttl = ttl - ttl % 1
-        ttls[index] = ttl
-      elseif not ttls[index] then
-        ttls[index] = SAME_TTL
-      end
-      states[index] = encode(STATE, at, units, rest, life, blocked, ttl < 2^32 and ttl or 0)
+      --paste repack.lua
+      states[index], ttls[index] = packed, needsExpiry and ttl or ttls[index] or SAME_TTL
     end
     skipping = skipping or (step == groupStart and flags >= GUARDED and not found)
 
+    replied = replied + 1
+    reply[replied] = state
     if ledger then -- add what the caller cannot work out without the list of charges
       local room = capacity - cost
       local wait = op <= FORCE and room >= 0 and units > room and ledger.wait(book, at, units, rest, room) or 0
-      state = state .. encode('<dddB', wait, units - charge, life, found and 1 or 0)
+      replied = replied + 1
+      reply[replied] = encode('<dddB', wait, units - charge, life, found and 1 or 0)
     end
-    replied = replied + 1
-    reply[replied] = state
   end
 
   step = step + 4
@@ -191,10 +153,9 @@ end
 local lastTTL, text
 for index = 1, #KEYS do
   local ttl, book = ttls[index], books and books[index]
-  if ttl == FORGOTTEN or (ttl and book and book.replaces) then
+  if ttl == FORGOTTEN then
     call('UNLINK', KEYS[index])
-  end
-  if ttl and ttl ~= FORGOTTEN then
+  elseif ttl then
     if ttl ~= SAME_TTL and ttl ~= lastTTL then
       lastTTL, text = ttl, string.format('%d', ttl)
     end

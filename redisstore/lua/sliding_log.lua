@@ -46,7 +46,7 @@ end
 local function nodes(log, i)
   local field = format('r%d', floor(i / PAGE))
   if not log[field] then
-    local text = not log.replaces and call('HGET', log.key, field)
+    local text = call('HGET', log.key, field)
     log[field] = text and {decode(NODES, text)} or {0, 0, 0, 0}
   end
   return log[field], field, i % PAGE + 1
@@ -166,7 +166,11 @@ local function write(log, state)
   end
   for number = log.kept, kept - 1 do
     local field = format('%d', number)
-    call('HDEL', key, field, 'r' .. field)
+    if log.refunded > number * PAGE then
+      call('HDEL', key, field, 'r' .. field)
+    else
+      call('HDEL', key, field)
+    end
   end
   if log.unsavedNodes then
     call('HSET', key, 'r', format('%d', log.refunded))
@@ -176,17 +180,15 @@ local function write(log, state)
   end
 end
 
-local function empty(key, replaces)
-  return {write = write, key = key, total = 0, first = 0, next = 0, kept = 0, unsaved = 0, refunded = 0, [0] = '', replaces = replaces}
-end
-
 ledger = {
-  empty = empty,
+  clear = function(log)
+    log.first = log.next
+  end,
 
   open = function(key)
     local fields = call('HMGET', key, 'h', 't', 'r')
     if not fields[1] then
-      return empty(key), now, 0, 0, 0, 0, 0
+      return {write = write, key = key, total = 0, first = 0, next = 0, kept = 0, unsaved = 0, refunded = 0, [0] = ''}, now, 0, 0, 0, 0, 0
     end
     local at, units, rest, life, blocked, ttl, total, next, live, dead = decode(HEADER, fields[1])
     if at < thisSecond or at > now then
@@ -195,15 +197,13 @@ ledger = {
     if now > at then
       at, life = now, life - (now - at)
     end
-    if life <= 0 then
-      local paged = next >= PAGE or fields[3]
-      return empty(key, paged), at, 0, 0, 0, blocked, paged and 0 or ttl
-    end
     local first, tail = next - live, (next - next % PAGE) / PAGE
     local kept = (first - first % PAGE) / PAGE - dead
     local refunded = fields[3] and tonumber(fields[3]) or 0 -- no entry from this one on is in the tree
     local log = {write = write, key = key, total = total, first = first, next = next, kept = kept, unsaved = tail, refunded = refunded, [tail] = fields[2]}
-    if rest <= at then
+    if life <= 0 then
+      log.first, units, rest, life = next, 0, 0, 0
+    elseif rest <= at then
       local before
       first = first + 1
       rest, before = entry(log, first)
