@@ -13,7 +13,12 @@ type Log struct {
 	entries []logEntry
 	first   int    // entries before it have expired
 	total   uint64 // units ever added; it may wrap, as only differences matter
+	// refunds has those too far back to rewrite the totals after them. It is usually nil.
+	refunds *suffixSums
 }
+
+// maxRewritten is the most entries whose totals a refund rewrites.
+const maxRewritten = 64
 
 type logEntry struct {
 	expires int64
@@ -22,7 +27,7 @@ type logEntry struct {
 
 // Bytes is the memory that the log holds.
 func (g *Log) Bytes() int64 {
-	return int64(unsafe.Sizeof(*g)) + 8 + int64(cap(g.entries))*int64(unsafe.Sizeof(logEntry{}))
+	return int64(unsafe.Sizeof(*g)) + int64(cap(g.entries))*int64(unsafe.Sizeof(logEntry{})) + g.refunds.bytes()
 }
 
 // firstLive is the index of the first entry that counts at now.
@@ -41,7 +46,7 @@ func (g *Log) unitsFrom(i int) int64 {
 	if i == len(g.entries) {
 		return 0
 	}
-	return int64(g.total - g.entries[i].before)
+	return int64(g.total - g.entries[i].before - g.refunds.from(i))
 }
 
 // Read implements [Ledger].
@@ -49,7 +54,10 @@ func (g *Log) Read(now int64) (units, expires int64) {
 	if units = g.unitsFrom(g.firstLive(now)); units == 0 {
 		return 0, 0
 	}
-	return units, g.entries[len(g.entries)-1].expires
+	if last := len(g.entries) - 1; g.unitsFrom(last) > 0 {
+		return units, g.entries[last].expires
+	}
+	return units, now + g.Wait(now, 0) // the last entries were refunded whole
 }
 
 // Wait implements [Ledger].
@@ -63,7 +71,10 @@ func (g *Log) Add(now int64, entry Entry) {
 	g.first = g.firstLive(now)
 	if live := g.entries[g.first:]; g.first > len(live) {
 		// Copying only once half has expired keeps its cost constant for each entry.
-		if cap(g.entries) > 4*len(live)+4 {
+		for i := 0; g.refunds != nil && i < len(live); i++ {
+			live[i].before += g.refunds.from(g.first + i)
+		}
+		if g.refunds = nil; cap(g.entries) > 4*len(live)+4 {
 			g.entries = make([]logEntry, 0, 2*len(live)+1)
 		}
 		g.entries, g.first = append(g.entries[:0], live...), 0
@@ -74,7 +85,7 @@ func (g *Log) Add(now int64, entry Entry) {
 	g.total += uint64(entry.Units)
 }
 
-// Remove implements [Ledger]. Its work grows with the entries added since.
+// Remove implements [Ledger].
 func (g *Log) Remove(now int64, entry Entry) bool {
 	i := g.firstLive(max(now, entry.Expires-1))
 	if i == len(g.entries) || g.entries[i].expires != entry.Expires {
@@ -82,6 +93,16 @@ func (g *Log) Remove(now int64, entry Entry) bool {
 	}
 	held := g.unitsFrom(i) - g.unitsFrom(i+1)
 	removed := uint64(min(entry.Units, held))
+	if removed == 0 {
+		return false
+	}
+	if len(g.entries)-i > maxRewritten || (g.refunds != nil && i < len(*g.refunds)) {
+		if g.refunds == nil {
+			g.refunds = new(suffixSums)
+		}
+		g.refunds.add(i, removed)
+		return true
+	}
 	for later := i + 1; later < len(g.entries); later++ {
 		g.entries[later].before -= removed
 	}
