@@ -1,10 +1,13 @@
 package redisstore_test
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -46,14 +49,20 @@ func TestBadURLsGetAnErrorWithoutThePassword(t *testing.T) {
 	}
 }
 
-// loopbackCertificate writes net/http/httptest's certificate and its key.
+// loopbackCertificate writes a self-signed certificate, for servers and clients, and its key.
 func loopbackCertificate(t *testing.T) (certFile, keyFile string) {
-	server := httptest.NewTLSServer(nil)
-	server.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "loopback"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+	}
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
+	must(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
 	must(t, err)
 	certFile, keyFile = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
-	must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
 	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
 	return certFile, keyFile
 }
@@ -67,6 +76,17 @@ func TestTLS(t *testing.T) {
 	limit := storetest.Limit("token_bucket", "a", 1, forever)
 	expect(t, "with the CA", verdicts(t, newNode(t, "rediss://"+addr+"/2?ca_file="+cert), limit, "k", 2), "+-")
 	expect(t, "without it", verdicts(t, newNode(t, "rediss://"+addr), limit, "other", 1), "R")
+}
+
+func TestTLSWithAClientCertificate(t *testing.T) {
+	t.Parallel()
+	cert, key := loopbackCertificate(t)
+	addr := testenv.FreeAddr(t)
+	_, port, _ := net.SplitHostPort(addr)
+	redistest.Start(t, "tls-port "+port, "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert, "tls-auth-clients yes")
+	limit, url := storetest.Limit("token_bucket", "a", 1, forever), "rediss://"+addr+"?ca_file="+cert
+	expect(t, "with it", verdicts(t, newNode(t, url+"&cert_file="+cert+"&key_file="+key), limit, "k", 2), "+-")
+	expect(t, "without it", verdicts(t, newNode(t, url), limit, "other", 1), "R")
 }
 
 // documentedACL is the rule that the manual gives, as a line of redis.conf.
