@@ -93,6 +93,32 @@ func TestEvictionForgivesTheLightestUsers(t *testing.T) {
 	}
 }
 
+func TestAFloodOfKeysSparesManyHeavyUsers(t *testing.T) {
+	const maxMemory, heavy = 256 << 10, 150 // with the blocks, a ninth of the entries
+	limiter := newLimiter(t, headgate.Config{MaxMemory: maxMemory, Clock: new(storetest.Clock).Now})
+	limit := storetest.Limit("fixed_window", "a", 5, time.Hour)
+	for i := range heavy {
+		limiter.AllowN(t.Context(), limit, "spent"+strconv.Itoa(i), 5)
+		limiter.AllowN(t.Context(), limit, "blocked"+strconv.Itoa(i), 4)
+		if err := limiter.Block(t.Context(), limit, "blocked"+strconv.Itoa(i), time.Hour); err != nil {
+			t.Fatal(err)
+		}
+	}
+	useKeys(t, limiter, limit, "", 200_000)
+	forgiven := 0
+	for i := range heavy {
+		for _, kind := range []string{"spent", "blocked"} {
+			if limiter.Peek(t.Context(), limit, kind+strconv.Itoa(i), 1).Allowed {
+				forgiven++
+			}
+		}
+	}
+	// Eight independent samples are all heavy in one eviction of 40,000,000.
+	if forgiven > 2 {
+		t.Errorf("%d were forgiven", forgiven)
+	}
+}
+
 func TestLogEntriesCountTowardsTheCap(t *testing.T) {
 	clock := new(storetest.Clock)
 	limiter := newLimiter(t, headgate.Config{MaxMemory: 256 << 10, Clock: clock.Now})

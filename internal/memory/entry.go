@@ -31,8 +31,8 @@ func blockEntry(id store.CounterID) entryID   { return entryID{id.Lo | 1, id.Hi&
 // collector skips it.
 type entry struct {
 	hash  uint64
-	units uint64 // then the tag
-	life  uint64 // Expires - At, then the capacity and the kind
+	units uint64 // 52 bits, above 12 of the tag
+	life  uint64 // 53 bits of Expires - At, above 8 of the capacity and 3 of the kind
 	at    int64
 	rest  int64 // for a kind with a ledger, that ledger's index in the shard
 }

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"iter"
 	"math"
 	"math/rand/v2"
 
@@ -41,6 +42,23 @@ func (e *entry) worth(now int64) float32 {
 	return used / e.capacity().value()
 }
 
+// sample yields n entries at random, or all if there are no more. Each is drawn
+// by itself, as entries that outlast evictions gather in neighbouring slots.
+func (t *table) sample(n int) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		for i, left := 0, min(n, t.count); left > 0; i++ {
+			if t.count > n {
+				i = rand.IntN(len(t.slots))
+			}
+			if e := &t.slots[i]; e.hash != 0 {
+				if left--; !yield(e) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // evictOne forgets the least worthy of a few entries, from the first shard on.
 // It returns false if the store is empty.
 func (s *Store) evictOne(first int, now int64) bool {
@@ -54,15 +72,11 @@ func (s *Store) evictOne(first int, now int64) bool {
 		index := (first + visited) % len(s.shards)
 		shard := &s.shards[index]
 		shard.Lock()
-		// Neighbours in a table have nothing in common but the start of their hash.
-		enough := min(sampled+shard.count, evictionSamples)
-		for i := home(rand.Uint64(), len(shard.slots)); sampled < enough; i = shard.after(i) {
-			if e := &shard.slots[i]; e.hash != 0 {
-				if worth := e.worth(now); worth < least {
-					victim, victimShard, least = e.id(), index, worth
-				}
-				sampled++
+		for e := range shard.sample(evictionSamples - sampled) {
+			if worth := e.worth(now); worth < least {
+				victim, victimShard, least = e.id(), index, worth
 			}
+			sampled++
 		}
 		shard.Unlock()
 	}
