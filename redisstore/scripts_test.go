@@ -1,6 +1,8 @@
 package redisstore
 
 import (
+	"encoding/binary"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,78 +12,141 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
+const scriptedCapacity, scriptedPeriod = 1000, 60_000_000
+
+// scripted is one counter, whose test chooses the operations that share a script.
+type scripted struct {
+	*testing.T
+	backend *backend
+	limit   store.Limit
+	now     int64
+	leases  uint64 // taken so far; a correction is of the last one
+	refunds int64  // the time that a refund names
+}
+
+func newScripted(t *testing.T, url, name string, kind algorithm.Kind) *scripted {
+	subject, err := Open(url, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { subject.Close() })
+	limit := store.NewLimit(name, algorithm.Limit{Kind: kind, Rate: scriptedCapacity, Period: scriptedPeriod, Capacity: scriptedCapacity})
+	return &scripted{T: t, backend: subject.backend, limit: limit, now: 1_800_000_000_000_000}
+}
+
+func (s *scripted) key() string {
+	return s.backend.names.counter(s.backend.names.digest("k"), digestLimit(s.limit.Identity))
+}
+
+// try runs operations of cost 1 a microsecond later, and gives the units that the last leaves in use.
+func (s *scripted) try(ops ...store.Op) (used int64, err error) {
+	s.now++
+	deadline := time.Now().Add(time.Minute)
+	request := store.Request{Now: s.now, Clock: s, Deadline: deadline, GiveUp: deadline}
+	b := newBatch(&request)
+	var last ticket
+	for _, op := range ops {
+		one := store.Item{Limit: &s.limit, ID: s.limit.Counter("k"), Op: op, Cost: 1, Time: s.refunds}
+		if op == store.Enforce {
+			s.leases++
+		}
+		binary.LittleEndian.PutUint64(one.Lease.ID[:], s.leases)
+		one.Lease.Life = scriptedPeriod
+		request.Items = []store.Item{one}
+		last = b.add(&request, []digest{s.backend.names.digest("k")})
+	}
+	_, _ = s.backend.shards.whole.send(b)
+	request.Results = make([]store.Result, 1)
+	err = last.collect(&request)
+	return scriptedCapacity - request.Results[0].Remaining, err
+}
+
+func (s *scripted) want(used int64, ops ...store.Op) {
+	s.Helper()
+	if got, err := s.try(ops...); got != used || err != nil {
+		s.Errorf("%s, after %v: %d used, want %d; %v", s.limit.Identity, ops, got, used, err)
+	}
+}
+
+func (s *scripted) fill(units int64) {
+	s.Helper()
+	for range units {
+		if _, err := s.try(store.Enforce); err != nil {
+			s.Fatal(err)
+		}
+	}
+}
+
 // While its slot migrates, a key that a script deletes counts as having moved,
 // and the script can no longer write it.
 func TestCountersStartAfreshInAMigratingSlot(t *testing.T) {
 	t.Parallel()
-	const capacity, period = 1000, 1_000_000
 	cluster := redistest.StartCluster(t)
-	subject, err := Open(cluster.URL(), Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer subject.Close()
-	backend, now, leases := subject.backend, int64(1_800_000_000_000_000), byte(0)
-	key := backend.names.digest("k")
-
-	// send runs operations in one script, and gives what the last leaves.
-	send := func(limit *store.Limit, ops ...store.Op) (remaining int64, err error) {
-		now++
-		deadline := time.Now().Add(time.Minute)
-		request := store.Request{Now: now, Clock: t, Deadline: deadline, GiveUp: deadline}
-		b := newBatch(&request)
-		var last ticket
-		for _, op := range ops {
-			if op == store.Enforce {
-				leases++
-			}
-			lease := algorithm.Lease{ID: algorithm.LeaseID{leases}, Life: period}
-			request.Items = []store.Item{{Limit: limit, ID: limit.Counter("k"), Op: op, Cost: 1, Time: now, Lease: lease}}
-			last = b.add(&request, []digest{key})
-		}
-		_, _ = backend.shards.whole.send(b)
-		request.Results = make([]store.Result, 1)
-		err = last.collect(&request)
-		return request.Results[0].Remaining, err
-	}
-	starts := map[string]func(limit *store.Limit) (int64, error){
-		"expired": func(limit *store.Limit) (int64, error) { now += 2 * period; return send(limit, store.Enforce) },
-		"reset":   func(limit *store.Limit) (int64, error) { return send(limit, store.Reset, store.Enforce) },
-		"emptied": func(limit *store.Limit) (int64, error) {
-			_, _ = send(limit, store.Reset, store.Enforce, store.Refund)
-			return send(limit, store.Enforce)
-		},
-	}
-	var limits []*store.Limit
+	var expired, reset []*scripted
 	for _, kind := range []algorithm.Kind{algorithm.TokenBucket, algorithm.SlidingLog, algorithm.Concurrency} {
-		for name := range starts {
-			limit := store.NewLimit(name, algorithm.Limit{Kind: kind, Rate: capacity, Period: period, Capacity: capacity})
-			limits = append(limits, &limit)
-			for range 10 {
-				if _, err := send(&limit, store.Enforce); err != nil {
-					t.Fatal(err)
-				}
-			}
-		}
+		expired, reset = append(expired, newScripted(t, cluster.URL(), "expired", kind)), append(reset, newScripted(t, cluster.URL(), "reset", kind))
 	}
-	slot := int(cluster.Primaries[0].Do("cluster", "keyslot", string(backend.names.appendTag(nil, key))).(int64))
+	emptied := newScripted(t, cluster.URL(), "emptied", algorithm.Concurrency)
+	emptied.want(0, store.Enforce, store.Refund)
+	for _, s := range slices.Concat(expired, reset) {
+		s.fill(10)
+	}
+
+	slot := int(cluster.Primaries[0].Do("cluster", "keyslot", emptied.key()).(int64))
 	owner := slot * 3 / redistest.Slots
 	from, to := cluster.Primaries[owner], cluster.Primaries[(owner+1)%3]
 	to.Do("cluster", "setslot", slot, "importing", from.ID())
 	from.Do("cluster", "setslot", slot, "migrating", to.ID())
 
-	filledAt := now
-	for _, limit := range limits {
-		name, _, _ := strings.Cut(limit.Identity, " ")
-		now = filledAt
-		if remaining, err := starts[name](limit); err != nil || remaining != capacity-1 {
-			t.Errorf("%s: %d left, %v", limit.Identity, remaining, err)
-		}
-		if remaining, err := send(limit, store.Enforce); err != nil || remaining != capacity-2 {
-			t.Errorf("%s, at the next call: %d left, %v", limit.Identity, remaining, err)
-		}
+	emptied.want(1, store.Enforce)
+	for i := range expired {
+		expired[i].now += 2 * scriptedPeriod
+		expired[i].want(1, store.Enforce)
+		expired[i].want(2, store.Enforce)
+		reset[i].want(1, store.Reset, store.Enforce)
+		reset[i].want(2, store.Enforce)
 	}
-	if keys := from.Do("cluster", "countkeysinslot", slot).(int64); keys != int64(len(limits)) {
-		t.Errorf("%d keys are left of %d", keys, len(limits))
+	if keys := from.Do("cluster", "countkeysinslot", slot).(int64); keys != 7 {
+		t.Errorf("%d keys are left of 7", keys)
+	}
+}
+
+func TestAFullServerRenewsAndFreesSlots(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := newScripted(t, server.URL(), "a", algorithm.Concurrency)
+	s.fill(2)
+	server.Do("config", "set", "maxmemory", "1")
+	s.want(2, store.Renew)
+	s.want(1, store.Refund)
+	if _, err := s.try(store.Enforce); err == nil || !strings.Contains(err.Error(), "OOM") {
+		t.Errorf("a new lease: %v", err)
+	}
+}
+
+func TestLeasesThatAllExpiredAreReapedInSteps(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := newScripted(t, server.URL(), "a", algorithm.Concurrency)
+	s.fill(600)
+	s.now += 2 * scriptedPeriod
+	s.want(600-256, store.DryRun)
+	s.want(600-512+1, store.Enforce)
+	s.want(2, store.Enforce)
+	if members := server.Do("zcard", s.key()).(int64); members != 3 {
+		t.Errorf("%d members, want two leases and the state", members)
+	}
+}
+
+func TestAResetLogLeavesNoRefundsBehind(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := newScripted(t, server.URL(), "a", algorithm.SlidingLog)
+	s.refunds = s.now + 30
+	s.fill(100)
+	s.want(1, store.Refund, store.Reset, store.Enforce)
+	fields := server.Client.HKeys(t.Context(), s.key()).Val()
+	if slices.Sort(fields); !slices.Equal(fields, []string{"h", "r", "t"}) {
+		t.Errorf("the fields are %v", fields)
 	}
 }

@@ -7,7 +7,8 @@ local MAX_REAPED = 256
 local ALL = -1 -- as the last rank
 
 local function write(slots, state)
-  if slots.reaped ~= 0 then
+  -- A full server lets a script write if its first write is a removal.
+  if slots.reaped ~= 0 or slots.corrected then
     call('ZREMRANGEBYRANK', slots.key, '1', tostring(slots.reaped))
   end
   if state ~= slots.stored then
@@ -44,15 +45,11 @@ ledger = {
     if now > at then
       at, life = now, life - (now - at)
     end
-    if life <= 0 then
-      units, slots.reaped = 0, members[2] and ALL or 0
-    else
-      slots.reaped, slots.unfinished = #members - 1, #members > MAX_REAPED
-      for i = 2, #members do
-        units = units - decode('<d', members[i], 17)
-      end
+    slots.reaped, slots.unfinished = #members - 1, #members > MAX_REAPED
+    for i = 2, #members do
+      units = units - decode('<d', members[i], 17)
     end
-    return slots, at, units, 0, units > 0 and life or 0, blocked, ttl
+    return slots, at, units, 0, units > 0 and math.max(life, 1) or 0, blocked, ttl
   end,
 
   wait = function()
@@ -72,7 +69,7 @@ change = function(at, units, _, life, by, _, _, _, slots, extra)
     expires = tonumber(call('ZSCORE', slots.key, name))
   end
   if expires and expires > at then
-    slots.changes[name] = false
+    slots.changes[name], slots.corrected = false, true
     return units + by, 0, units + by > 0 and life or 0
   end
 end

@@ -164,18 +164,18 @@ local function write(log, state)
   for number = log.unsaved, tail - 2 do
     call('HSET', key, format('%d', number), log[number])
   end
+  if log.unsavedNodes then
+    call('HSET', key, 'r', format('%d', log.refunded))
+    for field, refunds in pairs(log.unsavedNodes) do
+      call('HSET', key, field, encode(NODES, unpack(refunds, 1, PAGE)))
+    end
+  end
   for number = log.kept, kept - 1 do
     local field = format('%d', number)
     if log.refunded > number * PAGE then
       call('HDEL', key, field, 'r' .. field)
     else
       call('HDEL', key, field)
-    end
-  end
-  if log.unsavedNodes then
-    call('HSET', key, 'r', format('%d', log.refunded))
-    for field, refunds in pairs(log.unsavedNodes) do
-      call('HSET', key, field, encode(NODES, unpack(refunds, 1, PAGE)))
     end
   end
 end
