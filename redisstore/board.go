@@ -111,9 +111,13 @@ func (b *board) run(ctx context.Context, script *redis.Script, list store.List, 
 	}()
 	select {
 	case reply := <-replies:
-		b.warnIfForbidden(reply.Err())
+		if reply.Err() != nil {
+			b.warnIfForbidden(reply.Err())
+			b.backend.shards.doubtSlots()
+		}
 		return reply, reply.Err()
 	case <-ctx.Done():
+		b.backend.shards.doubtSlots()
 		return nil, errTimeout
 	case <-b.Closed():
 		return nil, errClosed
@@ -122,9 +126,6 @@ func (b *board) run(ctx context.Context, script *redis.Script, list store.List, 
 
 // warnIfForbidden reports, once, the one failure of the board that counters do not share.
 func (b *board) warnIfForbidden(err error) {
-	if err == nil {
-		return
-	}
 	// Within a script the error has no code, and its wording depends on the version.
 	forbidden := strings.Contains(err.Error(), "can't run this command") || strings.Contains(err.Error(), "no permissions")
 	if forbidden && !b.warned.Swap(true) {

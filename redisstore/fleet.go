@@ -51,7 +51,9 @@ func (b *backend) beatAs(node string) {
 			}
 			sizes = append(sizes[max(len(sizes)-beatsKept+1, 0):], size)
 			b.nodes.Store(max(slices.Max(sizes), 1))
-		} else if !b.shards.slotsKnown.Load() {
+		} else if b.shards.slotsKnown.Load() {
+			b.shards.doubtSlots()
+		} else {
 			b.shards.whole.failed(err) // so that an idle node also shows an outage
 		}
 		cancel()

@@ -131,7 +131,7 @@ func (w *sender) run(ctx context.Context, s *shard, b *batch, pending []*script)
 			case redis.IsTryAgainError(err):
 				migrating = true
 			case redis.IsReadOnlyError(err), redirected(err) && !s.backend.shards.oneServer:
-				s.backend.shards.slotsStale.Store(true)
+				s.backend.shards.doubtSlots()
 			default:
 				return true
 			}

@@ -68,6 +68,10 @@ func (all *shards) primaryOf(key digest) *redis.Client {
 	return primary
 }
 
+// doubtSlots has a Cluster's slots read anew soon. When a primary is gone,
+// go-redis keeps asking it for up to a minute.
+func (all *shards) doubtSlots() { all.slotsStale.Store(true) }
+
 // reloadSlots reads a Cluster's slots anew. Several may run at once, as one may
 // be asking the very server that stalled.
 func (all *shards) reloadSlots() {

@@ -1,0 +1,80 @@
+package redisstore_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/store"
+	"github.com/headgate/headgate/internal/testenv"
+	"github.com/headgate/headgate/redisstore"
+)
+
+// These nodes decide nothing, so no breaker tells them of a failover.
+
+// replicated is servers that can lose a primary.
+type replicated struct {
+	primaries, replicas []*redistest.Server
+	join                func() *redisstore.Store
+}
+
+func onEachReplicated(t *testing.T, test func(*testing.T, replicated)) {
+	t.Parallel()
+	t.Run("sentinel", func(t *testing.T) {
+		t.Parallel()
+		group := redistest.StartSentinel(t)
+		test(t, replicated{[]*redistest.Server{group.Primary}, []*redistest.Server{group.Replica}, func() *redisstore.Store {
+			return open(t, group.URL(), redisstore.Options{})
+		}})
+	})
+	t.Run("cluster", func(t *testing.T) {
+		t.Parallel()
+		cluster := redistest.StartCluster(t)
+		cluster.AddReplicas()
+		test(t, replicated{cluster.Primaries, cluster.Replicas, func() *redisstore.Store {
+			// As Open's client, but that would find the new primary itself after a minute.
+			client := redis.NewClusterClient(&redis.ClusterOptions{
+				Addrs: cluster.Addrs(), ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1, ClusterStateReloadInterval: time.Hour,
+			})
+			node := redisstore.New(client, redisstore.Options{})
+			t.Cleanup(func() {
+				node.Close()
+				client.Close()
+			})
+			return node
+		}})
+	})
+}
+
+// killHolder kills the primary that holds the keys, once its replica has them.
+func (r replicated) killHolder(t *testing.T, pattern string, keys int) {
+	holds := func(s *redistest.Server) bool { return len(s.Do("keys", pattern).([]any)) == keys }
+	testenv.Await(t, "replication", func() bool { return slices.ContainsFunc(r.replicas, holds) })
+	r.primaries[slices.IndexFunc(r.primaries, holds)].Kill()
+}
+
+func TestAnIdleNodeReachesTheBoardAfterAFailover(t *testing.T) {
+	onEachReplicated(t, func(t *testing.T, servers replicated) {
+		u, list := boardUser{t, servers.join().Shared(store.Seal{}).Board()}, store.List{Name: "changes", Most: 2}
+		expires := u.read(list, "").Now + 3_600_000
+		before, after := store.Record{Name: "a", Written: 1, Expires: expires}, store.Record{Name: "b", Written: 2, Expires: expires}
+		_ = u.post(list, before)
+		servers.killHolder(t, "*changes*", 2)
+		u.want(list, before)
+		_ = u.post(list, after)
+		u.want(list, before, after)
+	})
+}
+
+func TestAnIdleNodeCountsTheFleetAfterAFailover(t *testing.T) {
+	onEachReplicated(t, func(t *testing.T, servers replicated) {
+		limiter := newLimiter(t, headgate.Config{Store: servers.join()})
+		servers.killHolder(t, "*nodes", 1)
+		servers.join()
+		testenv.Await(t, "two nodes", func() bool { return limiter.Stats().Nodes == 2 })
+	})
+}
