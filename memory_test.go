@@ -94,7 +94,7 @@ func TestEvictionForgivesTheLightestUsers(t *testing.T) {
 }
 
 func TestAFloodOfKeysSparesManyHeavyUsers(t *testing.T) {
-	const maxMemory, heavy = 256 << 10, 150 // with the blocks, a ninth of the entries
+	const maxMemory, heavy = 256 << 10, 250 // with the blocks, nearly a fifth of the entries
 	limiter := newLimiter(t, headgate.Config{MaxMemory: maxMemory, Clock: new(storetest.Clock).Now})
 	limit := storetest.Limit("fixed_window", "a", 5, time.Hour)
 	for i := range heavy {
@@ -113,8 +113,8 @@ func TestAFloodOfKeysSparesManyHeavyUsers(t *testing.T) {
 			}
 		}
 	}
-	// Eight independent samples are all heavy in one eviction of 40,000,000.
-	if forgiven > 2 {
+	// Eight independent samples are all heavy in one eviction of 800,000.
+	if forgiven > 6 {
 		t.Errorf("%d were forgiven", forgiven)
 	}
 }

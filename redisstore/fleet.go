@@ -45,15 +45,16 @@ func (b *backend) beatAs(node string) {
 	for b.ctx.Err() == nil {
 		ctx, cancel := context.WithTimeout(b.ctx, beatEvery)
 		size, err := heartbeat.Run(ctx, b.client, []string{b.names.fleet()}, node, beatLifetime).Int64()
-		if err == nil {
+		switch {
+		case err == nil:
 			if sizes == nil {
 				b.warnOfEviction(ctx)
 			}
 			sizes = append(sizes[max(len(sizes)-beatsKept+1, 0):], size)
 			b.nodes.Store(max(slices.Max(sizes), 1))
-		} else if b.shards.slotsKnown.Load() {
+		case b.shards.slotsKnown.Load():
 			b.shards.doubtSlots()
-		} else {
+		default:
 			b.shards.whole.failed(err) // so that an idle node also shows an outage
 		}
 		cancel()

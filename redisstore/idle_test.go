@@ -50,11 +50,11 @@ func onEachReplicated(t *testing.T, test func(*testing.T, replicated)) {
 	})
 }
 
-// killHolder kills the primary that holds the keys, once its replica has them.
-func (r replicated) killHolder(t *testing.T, pattern string, keys int) {
+// holder is the primary that holds the keys, once its replica has them.
+func (r replicated) holder(t *testing.T, pattern string, keys int) *redistest.Server {
 	holds := func(s *redistest.Server) bool { return len(s.Do("keys", pattern).([]any)) == keys }
 	testenv.Await(t, "replication", func() bool { return slices.ContainsFunc(r.replicas, holds) })
-	r.primaries[slices.IndexFunc(r.primaries, holds)].Kill()
+	return r.primaries[slices.IndexFunc(r.primaries, holds)]
 }
 
 func TestAnIdleNodeReachesTheBoardAfterAFailover(t *testing.T) {
@@ -63,7 +63,7 @@ func TestAnIdleNodeReachesTheBoardAfterAFailover(t *testing.T) {
 		expires := u.read(list, "").Now + 3_600_000
 		before, after := store.Record{Name: "a", Written: 1, Expires: expires}, store.Record{Name: "b", Written: 2, Expires: expires}
 		_ = u.post(list, before)
-		servers.killHolder(t, "*changes*", 2)
+		servers.holder(t, "*changes*", 2).Kill()
 		u.want(list, before)
 		_ = u.post(list, after)
 		u.want(list, before, after)
@@ -73,7 +73,7 @@ func TestAnIdleNodeReachesTheBoardAfterAFailover(t *testing.T) {
 func TestAnIdleNodeCountsTheFleetAfterAFailover(t *testing.T) {
 	onEachReplicated(t, func(t *testing.T, servers replicated) {
 		limiter := newLimiter(t, headgate.Config{Store: servers.join()})
-		servers.killHolder(t, "*nodes", 1)
+		servers.holder(t, "*nodes", 1).Pause()
 		servers.join()
 		testenv.Await(t, "two nodes", func() bool { return limiter.Stats().Nodes == 2 })
 	})
