@@ -39,7 +39,7 @@ var suites = []suite{
 type samples map[string][]float64
 
 func main() {
-	rounds := flag.Int("rounds", 5, "how often to run each benchmark")
+	rounds := flag.Int("rounds", 9, "how often to run each benchmark")
 	only := flag.String("only", "", "run only the suites that match: memory, heap, redis, sizes, envoy, proxy, policy, replay")
 	flag.Parse()
 	if err := run(*rounds, *only); err != nil {
