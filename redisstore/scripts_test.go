@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"encoding/binary"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -148,5 +149,35 @@ func TestAResetLogLeavesNoRefundsBehind(t *testing.T) {
 	fields := server.Client.HKeys(t.Context(), s.key()).Val()
 	if slices.Sort(fields); !slices.Equal(fields, []string{"h", "r", "t"}) {
 		t.Errorf("the fields are %v", fields)
+	}
+}
+
+func TestALogLeavesNoPagesBehind(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s, random := newScripted(t, server.URL(), "a", algorithm.SlidingLog), rand.New(rand.NewPCG(1, 2))
+	for round := range 40 {
+		var charged []int64
+		// Refunds move the log's end back over pages, and charges move it on again.
+		for range 1 + random.IntN(4) {
+			for range random.IntN(50) {
+				s.want(int64(len(charged)+1), store.Enforce)
+				charged = append(charged, s.now)
+			}
+			for range random.IntN(len(charged) + 1) {
+				i := max(len(charged)-1-random.IntN(1<<random.IntN(7)), 0)
+				s.refunds = charged[i]
+				charged = slices.Delete(charged, i, i+1)
+				s.want(int64(len(charged)), store.Refund)
+			}
+		}
+		s.now += scriptedPeriod
+		s.want(1, store.Enforce)
+		s.now += scriptedPeriod
+		// Only the one live page may still have a field of refunds.
+		fields := slices.DeleteFunc(server.Client.HKeys(t.Context(), s.key()).Val(), func(name string) bool { return len(name) == 1 && name >= "a" })
+		if len(fields) > 1 || (len(fields) == 1 && fields[0][0] != 'r') {
+			t.Fatalf("round %d: the fields %v are left", round, fields)
+		}
 	}
 }

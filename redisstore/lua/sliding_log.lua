@@ -18,7 +18,8 @@ local MAX_DROPPED = 64 -- pages for each write, beyond as many as it seals
 local MAX_REWRITTEN = 32 -- entries after a refund
 local floor, min, format = math.floor, math.min, string.format
 
--- A log table holds the pages that were read under their numbers.
+-- A log table holds the pages that were read under their numbers. Redis has
+-- those from kept to below sealed, and those from unsaved on may have changed.
 local function page(log, number)
   local text = log[number]
   if not text then
@@ -164,6 +165,9 @@ local function write(log, state)
   for number = log.unsaved, tail - 2 do
     call('HSET', key, format('%d', number), log[number])
   end
+  for number = tail, log.sealed - 1 do -- refunds have moved the end back
+    call('HDEL', key, format('%d', number))
+  end
   if log.unsavedNodes then
     call('HSET', key, 'r', format('%d', log.refunded))
     for field, refunds in pairs(log.unsavedNodes) do
@@ -188,7 +192,7 @@ ledger = {
   open = function(key)
     local fields = call('HMGET', key, 'h', 't', 'r')
     if not fields[1] then
-      return {write = write, key = key, total = 0, first = 0, next = 0, kept = 0, unsaved = 0, refunded = 0, [0] = ''}, now, 0, 0, 0, 0, 0
+      return {write = write, key = key, total = 0, first = 0, next = 0, kept = 0, sealed = 0, unsaved = 0, refunded = 0, [0] = ''}, now, 0, 0, 0, 0, 0
     end
     local at, units, rest, life, blocked, ttl, total, next, live, dead = decode(HEADER, fields[1])
     if at < thisSecond or at > now then
@@ -200,7 +204,10 @@ ledger = {
     local first, tail = next - live, (next - next % PAGE) / PAGE
     local kept = (first - first % PAGE) / PAGE - dead
     local refunded = fields[3] and tonumber(fields[3]) or 0 -- no entry from this one on is in the tree
-    local log = {write = write, key = key, total = total, first = first, next = next, kept = kept, unsaved = tail, refunded = refunded, [tail] = fields[2]}
+    local log = {
+      write = write, key = key, total = total, first = first, next = next, refunded = refunded,
+      kept = kept, sealed = tail, unsaved = tail, [tail] = fields[2],
+    }
     if life <= 0 then
       log.first, units, rest, life = next, 0, 0, 0
     elseif rest <= at then
