@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -174,10 +175,13 @@ func TestALogLeavesNoPagesBehind(t *testing.T) {
 		s.now += scriptedPeriod
 		s.want(1, store.Enforce)
 		s.now += scriptedPeriod
-		// Only the one live page may still have a field of refunds.
-		fields := slices.DeleteFunc(server.Client.HKeys(t.Context(), s.key()).Val(), func(name string) bool { return len(name) == 1 && name >= "a" })
-		if len(fields) > 1 || (len(fields) == 1 && fields[0][0] != 'r') {
-			t.Fatalf("round %d: the fields %v are left", round, fields)
+		fields := server.Client.HGetAll(t.Context(), s.key()).Val()
+		next := binary.LittleEndian.Uint32([]byte(fields["h"][51:]))
+		livePage := fmt.Sprint((next - 1) / 4)
+		for name := range fields {
+			if !slices.Contains([]string{"h", "t", "r", livePage, "r" + livePage}, name) {
+				t.Fatalf("round %d: the field %s is left beside page %s", round, name, livePage)
+			}
 		}
 	}
 }
