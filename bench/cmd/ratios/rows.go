@@ -79,6 +79,6 @@ func (s samples) printRows() {
 		if r.atLeast > 0 {
 			target, met = fmt.Sprint("≥ ", r.atLeast), value >= r.atLeast
 		}
-		fmt.Printf("| %s | %.5g | %s | %s | %s | %s |\n", r.title, ours, peerText, ratioText, target, map[bool]string{true: "yes", false: "**no**"}[met])
+		fmt.Printf("| %s | %.6g | %s | %s | %s | %s |\n", r.title, ours, peerText, ratioText, target, map[bool]string{true: "yes", false: "**no**"}[met])
 	}
 }
