@@ -107,6 +107,6 @@ func median(values []float64) float64 { return slices.Sorted(slices.Values(value
 
 func (s samples) printMedians() {
 	for _, name := range slices.Sorted(maps.Keys(s)) {
-		fmt.Printf("%-80s %12.2f   (%.4g to %.4g)\n", name, median(s[name]), slices.Min(s[name]), slices.Max(s[name]))
+		fmt.Printf("%-80s %12.2f   (%.6g to %.6g)\n", name, median(s[name]), slices.Min(s[name]), slices.Max(s[name]))
 	}
 }
