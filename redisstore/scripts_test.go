@@ -176,6 +176,7 @@ func TestALogLeavesNoPagesBehind(t *testing.T) {
 		s.want(1, store.Enforce)
 		s.now += scriptedPeriod
 		fields := server.Client.HGetAll(t.Context(), s.key()).Val()
+		// The next entry's number follows the state and the total; a page holds four entries.
 		next := binary.LittleEndian.Uint32([]byte(fields["h"][51:]))
 		livePage := fmt.Sprint((next - 1) / 4)
 		for name := range fields {
