@@ -29,13 +29,14 @@ func (s *shard) noteLag(lag time.Duration) {
 func (s *shard) starved() bool { return time.Since(s.starvedAt) < starvedFor }
 
 // serverAtFault judges a wait from start to end, which has passed with no answer.
-// The server is at fault if a batch was with it for half of that time, or if it
-// has been failing.
+// The server is at fault if it has been failing, or if a batch was with it for half
+// of that time and it was found silent in the second half.
 func (s *shard) serverAtFault(start, end time.Time) bool {
 	s.noteLag(max(time.Since(end), s.backend.poller.lag()))
 	middle := start.Add(end.Sub(start) / 2)
-	stalled := s.breaker.failures.Load() > 0 || (len(s.flying) > 0 && s.flying[0].sentAt.Before(middle))
-	return stalled && !s.starved()
+	held := len(s.flying) > 0 && s.flying[0].sentAt.Before(middle)
+	silent := !s.heedsDeadlines || s.backend.silence.after(middle) // only a read with a deadline keeps looking
+	return (s.breaker.failures.Load() > 0 || (held && silent)) && !s.starved()
 }
 
 // timedOut is the error for a caller that got no answer.

@@ -17,13 +17,15 @@ const (
 )
 
 // dialer makes the connections of a client that [Open] made, with TLS if config is set.
-func dialer(config *tls.Config) func(ctx context.Context, network, addr string) (net.Conn, error) {
+func dialer(config *tls.Config, silence *silence) func(ctx context.Context, network, addr string) (net.Conn, error) {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		silence.dialing.Add(1)
+		defer silence.dialing.Add(-1)
 		conn, err := new(net.Dialer).DialContext(ctx, network, addr) // go-redis bounds ctx by its DialTimeout
 		if err != nil {
 			return nil, err
 		}
-		conn = &eagerConn{socket: conn.(socket)}
+		conn = &eagerConn{socket: conn.(socket), silence: silence}
 		if config == nil {
 			return conn, nil
 		}
@@ -52,6 +54,7 @@ type socket interface {
 type eagerConn struct {
 	socket
 	deadline atomic.Pointer[time.Time]
+	silence  *silence
 }
 
 func (c *eagerConn) SetDeadline(t time.Time) error {
@@ -66,16 +69,22 @@ func (c *eagerConn) SetReadDeadline(t time.Time) error {
 
 func (c *eagerConn) Read(p []byte) (int, error) {
 	for {
-		deadline, next := c.deadline.Load(), time.Now().Add(rereadEvery)
+		deadline, now := c.deadline.Load(), time.Now()
 		if deadline == nil || deadline.IsZero() {
 			return c.socket.Read(p)
 		}
+		next := now.Add(rereadEvery)
 		last := !next.Before(*deadline)
 		if last {
 			next = *deadline
 		}
 		_ = c.socket.SetReadDeadline(next) // if it fails, so does the read
-		if n, err := c.socket.Read(p); last || !errors.Is(err, os.ErrDeadlineExceeded) {
+		n, err := c.socket.Read(p)
+		timedOut := errors.Is(err, os.ErrDeadlineExceeded)
+		if timedOut && now.Before(next) { // past its deadline, a read fails without looking
+			c.silence.note(next)
+		}
+		if last || !timedOut {
 			return n, err
 		}
 	}

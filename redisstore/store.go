@@ -58,12 +58,13 @@ func Open(url string, options Options) (*Store, error) {
 	if err := checkPrefix(options.Prefix); err != nil {
 		return nil, err
 	}
-	client, err := newClient(url, options.TLS)
+	silence := new(silence)
+	client, err := newClient(url, options.TLS, silence)
 	if err != nil {
 		return nil, err
 	}
 	s := New(client, options)
-	s.backend.ownsClient = true
+	s.backend.ownsClient, s.backend.silence = true, silence
 	return s, nil
 }
 
@@ -127,6 +128,7 @@ type backend struct {
 	shards   shards
 	refusals refusals
 	poller   pollerLag
+	silence  *silence // nil for a caller's own client
 	nodes    atomic.Int64
 	board    board
 

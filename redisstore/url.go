@@ -30,12 +30,13 @@ type target struct {
 	topology string
 	query    url.Values
 	tls      *tls.Config // nil unless more than the scheme says is set
+	silence  *silence
 }
 
-func newClient(text string, override *tls.Config) (client redis.UniversalClient, err error) {
+func newClient(text string, override *tls.Config, silence *silence) (client redis.UniversalClient, err error) {
 	t, err := parseTarget(text)
 	if err == nil {
-		t.tls = cmp.Or(override, t.tls)
+		t.tls, t.silence = cmp.Or(override, t.tls), silence
 		switch t.topology {
 		case "sentinel":
 			client, err = t.sentinelClient()
@@ -137,7 +138,7 @@ func (t *target) serverClient() (redis.UniversalClient, error) {
 	}
 	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.DisableIdentity = true, -1, 1, true
 	o.DialTimeout, o.TLSConfig = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(t.tls, o.TLSConfig)
-	o.Dialer = dialer(o.TLSConfig)
+	o.Dialer = dialer(o.TLSConfig, t.silence)
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClient(o), nil
 }
@@ -152,7 +153,7 @@ func (t *target) clusterClient() (redis.UniversalClient, error) {
 	}
 	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.DisableIdentity = true, -1, 1, true
 	o.DialTimeout, o.TLSConfig = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(t.tls, o.TLSConfig)
-	o.Dialer = dialer(o.TLSConfig)
+	o.Dialer = dialer(o.TLSConfig, t.silence)
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClusterClient(o), nil
 }
@@ -176,6 +177,6 @@ func (t *target) sentinelClient() (redis.UniversalClient, error) {
 		o.TLSConfig.ServerName = "" // each server is checked under the name that it is dialled by
 	}
 	o.DialTimeout, o.TLSConfig = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(t.tls, o.TLSConfig)
-	o.Dialer = dialer(o.TLSConfig)
+	o.Dialer = dialer(o.TLSConfig, t.silence)
 	return redis.NewFailoverClient(o), nil
 }
