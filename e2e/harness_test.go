@@ -120,8 +120,14 @@ type node struct {
 // Give any further listener the address 127.0.0.1:0 and find it in addrs.
 func startNode(t *testing.T, args ...string) *node {
 	t.Helper()
+	return startNodeOf(t, binary, args...)
+}
+
+// startNodeOf is startNode for another build of headgate.
+func startNodeOf(t *testing.T, program string, args ...string) *node {
+	t.Helper()
 	args = append([]string{"serve", "--listen=127.0.0.1:0", "--api=127.0.0.1:0", "--log-format=json"}, args...)
-	n := &node{startProcess(t, exec.Command(binary, args...)), map[string]string{}}
+	n := &node{startProcess(t, exec.Command(program, args...)), map[string]string{}}
 	eventually(t, "headgate is ready", func() bool {
 		select {
 		case <-n.exited:
