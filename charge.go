@@ -9,14 +9,14 @@ import (
 
 // charge is an item that a store was charged for, and can be corrected there.
 type charge struct {
-	item store.Item
-	def  *definition
-	home home
-	at   int64
+	item       store.Item
+	def        *definition
+	answeredBy answeredBy
+	at         int64
 }
 
 func (g *group) charge(i int) charge {
-	return charge{item: g.Items[i], def: g.notes[i].def, home: g.notes[i].home, at: g.Results[i].At}
+	return charge{item: g.Items[i], def: g.meta[i].def, answeredBy: g.meta[i].answeredBy, at: g.Results[i].At}
 }
 
 func newLeaseID() (id algorithm.LeaseID) {
@@ -50,12 +50,12 @@ func (c *charge) settle(final int64) (item store.Item, needed bool) {
 	}
 }
 
-// partsOf groups the charges that can be corrected in one atomic call.
-func (l *Limiter) partsOf(charges []charge) [][]int {
-	return partition(len(charges), func(i int) int {
-		if charges[i].home == inLocal {
+// partitionsOf groups the charges that can be corrected in one atomic call.
+func (l *Limiter) partitionsOf(charges []charge) [][]int {
+	return groupBy(len(charges), func(i int) int {
+		if charges[i].answeredBy == byLocalStore {
 			return -1
 		}
-		return l.shared.Part(charges[i].item.Key)
+		return l.shared.Partition(charges[i].item.Key)
 	})
 }

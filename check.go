@@ -1,6 +1,7 @@
 package headgate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/headgate/headgate/internal/algorithm"
@@ -13,14 +14,22 @@ type Mode uint8
 // The modes.
 const (
 	// Enforce is charged when every Enforce check of the group fits.
-	Enforce = Mode(store.Enforce)
+	Enforce Mode = iota
 	// Shadow is charged when it fits and the group is admitted.
-	Shadow = Mode(store.Shadow)
+	Shadow
 	// DryRun is never charged.
-	DryRun = Mode(store.DryRun)
+	DryRun
 	// Force is always charged, whether it fits or not.
-	Force = Mode(store.Force)
+	Force
 )
+
+var modeOps = [...]store.Op{Enforce: store.Enforce, Shadow: store.Shadow, DryRun: store.DryRun, Force: store.Force}
+
+// op is the operation that a store runs for a valid mode.
+func (m Mode) op() store.Op { return modeOps[m] }
+
+// modeOf is the mode of an operation that decides.
+func modeOf(op store.Op) Mode { return Mode(slices.Index(modeOps[:], op)) }
 
 // Check asks for some units of one key's limit. Make one with [Limit.For].
 type Check struct {
@@ -88,5 +97,5 @@ func (c *Check) validate(leased bool) error {
 // item is a valid check as a store takes it.
 func (c *Check) item() store.Item {
 	whole := &c.limit.def.whole
-	return store.Item{Limit: whole, Key: c.key, ID: whole.Counter(c.key), Op: store.Op(c.mode), Cost: c.cost, Time: c.time}
+	return store.Item{Limit: whole, Key: c.key, ID: whole.Counter(c.key), Op: c.mode.op(), Cost: c.cost, Time: c.time}
 }

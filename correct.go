@@ -53,8 +53,8 @@ func (l *Limiter) correct(ctx context.Context, check Check, op store.Op, when in
 	if l.shared == nil {
 		return nil
 	}
-	if op == store.Reset && g.notes[0].home != inLocal {
+	if op == store.Reset && g.meta[0].answeredBy != byLocalStore {
 		l.applyLocal(g) // what an outage left behind
 	}
-	return g.notes[0].err
+	return g.meta[0].err
 }

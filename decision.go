@@ -13,19 +13,23 @@ type Reason uint8
 // The reasons.
 const (
 	// OverLimit will fit after RetryAfter.
-	OverLimit = Reason(store.OverLimit)
+	OverLimit Reason = iota + 1
 	// NeverFits is a cost above the limit's capacity.
-	NeverFits = Reason(store.NeverFits)
+	NeverFits
 	// Blocked is a key under [Limiter.Block].
-	Blocked = Reason(store.Blocked)
+	Blocked
 	// StoreDown is the answer of [FailClosed], or of [FailLocal] to a cost that
 	// fits the limit but not this node's share.
-	StoreDown = Reason(store.Unavailable)
+	StoreDown
 	// Canceled is a caller whose context ended before the store answered.
-	Canceled = StoreDown + 1
+	Canceled
 	// Invalid is input out of bounds; Err names it.
-	Invalid = StoreDown + 2
+	Invalid
 )
+
+var verdictReasons = [...]Reason{
+	store.Fits: 0, store.OverLimit: OverLimit, store.NeverFits: NeverFits, store.Blocked: Blocked, store.Unavailable: StoreDown,
+}
 
 var reasonNames = map[Reason]string{
 	OverLimit: "over_limit", NeverFits: "never_fits", Blocked: "blocked",
@@ -61,7 +65,7 @@ type Decision struct {
 func (d Decision) Degraded() bool { return d.Err != nil && errors.Is(d.Err, ErrStoreDown) }
 
 func (d *Decision) fill(limit Limit, r *store.Result) {
-	d.Allowed, d.Reason, d.Limit = r.Verdict == store.Fits, Reason(r.Verdict), limit
+	d.Allowed, d.Reason, d.Limit = r.Verdict == store.Fits, verdictReasons[r.Verdict], limit
 	d.Remaining, d.At = r.Remaining, time.UnixMicro(r.At)
 	d.RetryAfter, d.ResetAfter, d.Delay = micros(r.RetryAfter), micros(r.ResetAfter), micros(r.Delay)
 }

@@ -8,28 +8,28 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// home is the store that answered for an item.
-type home uint8
+// answeredBy is the store that answered for an item.
+type answeredBy uint8
 
 const (
-	nowhere home = iota // the failure mode answered by itself
-	inShared
-	inLocal
+	byFailureMode answeredBy = iota // the failure mode answered by itself
+	bySharedStore
+	byLocalStore
 )
 
-// note is what the limiter knows of an item, beside what a store does.
-type note struct {
-	def  *definition
-	home home
-	err  error
+// itemMeta is what the limiter knows of an item, beside what a store does.
+type itemMeta struct {
+	def        *definition
+	answeredBy answeredBy
+	err        error
 }
 
 // group is the working state of one call: an item for each distinct counter.
 type group struct {
 	store.Request
-	notes  []note // one for each item
-	itemOf []int  // for each check
-	leased bool   // slots may be taken
+	meta   []itemMeta // one for each item
+	itemOf []int      // for each check
+	leased bool       // slots may be taken
 }
 
 var groups = sync.Pool{New: func() any { return new(group) }}
@@ -38,9 +38,9 @@ func newGroup() *group { return groups.Get().(*group) }
 
 func (g *group) free() {
 	clear(g.Items)
-	clear(g.notes)
+	clear(g.meta)
 	items, results := g.Items[:0], g.Results[:0]
-	*g = group{notes: g.notes[:0], itemOf: g.itemOf[:0]}
+	*g = group{meta: g.meta[:0], itemOf: g.itemOf[:0]}
 	g.Items, g.Results = items, results
 	groups.Put(g)
 }
@@ -48,7 +48,7 @@ func (g *group) free() {
 func (g *group) add(item store.Item, def *definition) {
 	g.Items = append(g.Items, item)
 	g.Results = append(g.Results, store.Result{})
-	g.notes = append(g.notes, note{def: def})
+	g.meta = append(g.meta, itemMeta{def: def})
 }
 
 func (g *group) addChecks(checks []Check) error {
@@ -84,7 +84,7 @@ func (g *group) addCheck(check *Check) error {
 	g.itemOf = append(g.itemOf, at)
 	twin.Cost, twin.Time = min(twin.Cost+item.Cost, algorithm.MaxUnits), min(twin.Time, item.Time)
 	if a, b := item.Limit, twin.Limit; a.Capacity < b.Capacity || (a.Capacity == b.Capacity && a.Rate < b.Rate) {
-		twin.Limit, g.notes[at].def = a, def
+		twin.Limit, g.meta[at].def = a, def
 	}
 	return nil
 }
@@ -96,7 +96,7 @@ func (g *group) subset(indexes []int) *group {
 	sub.Request = g.Request
 	sub.Items, sub.Results = items, results
 	for _, i := range indexes {
-		sub.add(g.Items[i], g.notes[i].def)
+		sub.add(g.Items[i], g.meta[i].def)
 	}
 	return sub
 }
@@ -104,7 +104,7 @@ func (g *group) subset(indexes []int) *group {
 // absorb takes back the answers of a subset, and frees it.
 func (g *group) absorb(sub *group, indexes []int) {
 	for at, i := range indexes {
-		g.Results[i], g.notes[i] = sub.Results[at], sub.notes[at]
+		g.Results[i], g.meta[i] = sub.Results[at], sub.meta[at]
 	}
 	sub.free()
 }

@@ -16,20 +16,20 @@ import (
 )
 
 // A token carries a reservation's charges, so that no key is stored. The store
-// holds a ticket for it: a lease named by the token's hash. Settling ends that
+// holds a lease for it, named by the token's hash. Settling ends that
 // lease in the same atomic call as its corrections, so it happens once, and a
-// token that was altered names no ticket.
+// token that was altered names no token lease.
 
-var tickets = Concurrency("headgate:tickets", maxUnits)
+var tokenLeases = Concurrency("headgate:tickets", maxUnits)
 
-func ticketItem(key string, op store.Op, lease algorithm.Lease) store.Item {
-	check := tickets.For(key)
+func tokenLeaseItem(key string, op store.Op, lease algorithm.Lease) store.Item {
+	check := tokenLeases.For(key)
 	item := check.item()
 	item.Op, item.Lease = op, lease
 	return item
 }
 
-func ticketOf(payload []byte) *algorithm.LeaseID {
+func tokenLeaseOf(payload []byte) *algorithm.LeaseID {
 	sum := sha256.Sum256(payload)
 	return (*algorithm.LeaseID)(sum[:len(algorithm.LeaseID{})])
 }
@@ -38,25 +38,25 @@ func ticketOf(payload []byte) *algorithm.LeaseID {
 type tokenPayload struct {
 	Nonce   string        `json:"n"`
 	Charges []tokenCharge `json:"c"`
-	// Local says that the store failed to take the ticket, so its maker holds it.
+	// Local says that the store failed to take the token lease, so its maker holds it.
 	Local bool `json:"l,omitempty"`
 }
 
 type tokenCharge struct {
-	Kind   algorithm.Kind `json:"a"`
-	Name   string         `json:"n"`
-	Units  int64          `json:"r"`
-	Period time.Duration  `json:"p"`
-	Size   int64          `json:"s,omitempty"`
-	Unit   CalendarUnit   `json:"u,omitempty"`
-	Zone   string         `json:"z,omitempty"`
-	Offset int            `json:"o,omitempty"` // for a zone that has no rules under its name
-	Key    []byte         `json:"k"`
-	Cost   int64          `json:"c"`
-	Mode   Mode           `json:"m,omitempty"`
-	At     int64          `json:"t"`
-	Lease  []byte         `json:"l,omitempty"`
-	Home   home           `json:"h"`
+	Kind       algorithm.Kind `json:"a"`
+	Name       string         `json:"n"`
+	Units      int64          `json:"r"`
+	Period     time.Duration  `json:"p"`
+	Size       int64          `json:"s,omitempty"`
+	Unit       CalendarUnit   `json:"u,omitempty"`
+	Zone       string         `json:"z,omitempty"`
+	Offset     int            `json:"o,omitempty"` // for a zone that has no rules under its name
+	Key        []byte         `json:"k"`
+	Cost       int64          `json:"c"`
+	Mode       Mode           `json:"m,omitempty"`
+	At         int64          `json:"t"`
+	Lease      []byte         `json:"l,omitempty"`
+	AnsweredBy answeredBy     `json:"h"`
 }
 
 // Handoff passes the reservation to whoever has the token: any node on the same
@@ -78,7 +78,7 @@ func (r *Reservation) Handoff(ctx context.Context, ttl time.Duration) (token str
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.settled || r.ticket != nil {
+	if r.settled || r.tokenLease != nil {
 		return "", ErrSettled
 	}
 	content := tokenPayload{Nonce: rand.Text()}
@@ -94,31 +94,31 @@ func (r *Reservation) Handoff(ctx context.Context, ttl time.Duration) (token str
 }
 
 func (l *Limiter) failsClosed(c charge) bool {
-	return c.home == inShared && c.item.Op == store.Enforce && cmp.Or(c.def.onFailure, l.config.OnFailure) == FailClosed
+	return c.answeredBy == bySharedStore && c.item.Op == store.Enforce && cmp.Or(c.def.onFailure, l.config.OnFailure) == FailClosed
 }
 
-// issue records a ticket for the content, and returns its token. The caller holds mu.
+// issue records a token lease for the content, and returns its token. The caller holds mu.
 func (r *Reservation) issue(ctx context.Context, content tokenPayload, ttl time.Duration) (string, error) {
 	payload, err := json.Marshal(content)
 	if err != nil {
 		return "", err
 	}
-	r.ticket, r.ticketIsLocal = ticketOf(payload), content.Local
+	r.tokenLease, r.tokenIsLocal = tokenLeaseOf(payload), content.Local
 	if content.Local {
-		r.updateLocalTicket(store.Force, ttl.Microseconds())
+		r.updateLocalToken(store.Force, ttl.Microseconds())
 	} else if err := r.extend(ctx, store.Force, ttl); err != nil {
-		r.ticket = nil
+		r.tokenLease = nil
 		return "", err
 	}
 	r.stopRenewal()
 	return base64.RawURLEncoding.EncodeToString(payload), nil
 }
 
-// updateLocalTicket reports whether there was a ticket to apply op to.
-func (r *Reservation) updateLocalTicket(op store.Op, life int64) bool {
+// updateLocalToken reports whether there was a token lease to apply op to.
+func (r *Reservation) updateLocalToken(op store.Op, life int64) bool {
 	g := newGroup()
 	defer g.free()
-	g.add(ticketItem("", op, algorithm.Lease{ID: *r.ticket, Life: life}), tickets.def)
+	g.add(tokenLeaseItem("", op, algorithm.Lease{ID: *r.tokenLease, Life: life}), tokenLeases.def)
 	r.limiter.applyLocal(g)
 	return g.Results[0].Changed
 }
@@ -138,14 +138,14 @@ func (r *Reservation) Renew(ctx context.Context, ttl time.Duration) error {
 	switch {
 	case r.settled:
 		return ErrSettled
-	case r.ticket == nil:
+	case r.tokenLease == nil:
 		return nil
 	}
 	return r.extend(ctx, store.Renew, ttl)
 }
 
-func (r *Reservation) extend(ctx context.Context, ticketOp store.Op, ttl time.Duration) error {
-	return r.update(ctx, ticketOp, ttl.Microseconds(), func(c *charge) (store.Item, bool) {
+func (r *Reservation) extend(ctx context.Context, tokenOp store.Op, ttl time.Duration) error {
+	return r.update(ctx, tokenOp, ttl.Microseconds(), func(c *charge) (store.Item, bool) {
 		item := c.as(store.Renew, c.item.Cost)
 		item.Lease.Life = ttl.Microseconds()
 		return item, c.holdsSlots()
@@ -161,10 +161,10 @@ func (l *Limiter) Resume(token string) (*Reservation, error) {
 	if err != nil || json.Unmarshal(payload, &content) != nil || content.Nonce == "" || len(content.Charges) > maxChecks {
 		return nil, errToken
 	}
-	r := &Reservation{limiter: l, ticket: ticketOf(payload), ticketIsLocal: content.Local}
+	r := &Reservation{limiter: l.base, tokenLease: tokenLeaseOf(payload), tokenIsLocal: content.Local}
 	for _, encoded := range content.Charges {
 		c, ok := encoded.decode()
-		if !ok || (c.home == inShared && l.shared == nil) {
+		if !ok || (c.answeredBy == bySharedStore && l.shared == nil) {
 			return nil, errToken
 		}
 		r.charges = append(r.charges, c)
@@ -176,7 +176,7 @@ func encodeCharge(c *charge) tokenCharge {
 	t := c.def.terms
 	encoded := tokenCharge{
 		Kind: t.kind, Name: t.name, Units: t.rate.units, Period: t.rate.period, Size: t.size, Unit: t.rate.unit,
-		Key: []byte(c.item.Key), Cost: c.item.Cost, Mode: Mode(c.item.Op), At: c.at, Home: c.home,
+		Key: []byte(c.item.Key), Cost: c.item.Cost, Mode: modeOf(c.item.Op), At: c.at, AnsweredBy: c.answeredBy,
 	}
 	if t.rate.zone != nil {
 		encoded.Zone = t.rate.zone.String()
@@ -198,10 +198,10 @@ func (e tokenCharge) decode() (c charge, ok bool) {
 		rate = PerCalendar(e.Units, e.Unit, cmp.Or(zone, time.FixedZone(e.Zone, e.Offset)))
 	}
 	check := terms{kind: e.Kind, name: e.Name, rate: rate, size: e.Size}.limit().For(string(e.Key)).WithMode(e.Mode)
-	if check.validate(true) != nil || e.Cost < 0 || e.Cost > algorithm.MaxUnits || e.Home > inLocal {
+	if check.validate(true) != nil || e.Cost < 0 || e.Cost > algorithm.MaxUnits || e.AnsweredBy > byLocalStore {
 		return charge{}, false
 	}
-	c = charge{item: check.item(), def: check.limit.def, home: e.Home, at: e.At}
+	c = charge{item: check.item(), def: check.limit.def, answeredBy: e.AnsweredBy, at: e.At}
 	c.item.Cost = e.Cost
 	copy(c.item.Lease.ID[:], e.Lease)
 	return c, true

@@ -16,27 +16,35 @@ import (
 // Every call returns within [Config.Timeout], but for [Limiter.Wait]. A call
 // whose context ends first is refused as [Canceled], and may have been charged.
 type Limiter struct {
+	access
 	config Config
 	err    error // of config
 	local  *memory.Store
 	shared store.Shared // nil if counters are local
 	// alone is set when a single check needs nothing but the local store.
-	alone  bool
-	lines  lines
-	closed atomic.Bool
+	alone bool
+	// base is the Limiter that New made. It is another in a copy from store.WithOptions.
+	base       *Limiter
+	clockID    store.ClockID // of config.Clock, or 0
+	waitQueues *waitQueues
+	closed     *atomic.Bool
 }
 
-func init() {
-	store.SharedOf = func(limiter any) store.Shared { return limiter.(*Limiter).shared }
-}
+// access lets Headgate's own packages use store.SharedOf and store.WithOptions.
+// Embedded under this name, it adds nothing to the exported API.
+type access = store.Access
 
 // New makes a Limiter. See [Config.Validate].
 func New(config Config) *Limiter {
-	l := &Limiter{config: config.withDefaults(), err: config.Validate()}
+	l := &Limiter{config: config.withDefaults(), err: config.Validate(), waitQueues: new(waitQueues), closed: new(atomic.Bool)}
 	l.local = memory.New(l.config.MaxMemory, config.Clock)
 	if config.Store != nil {
 		l.shared = config.Store.Shared(store.Seal{})
 	}
+	if config.Clock != nil {
+		l.clockID = store.NewClockID()
+	}
+	l.base, l.access = l, store.NewAccess(l.shared, l.config.Timeout)
 	l.alone = l.err == nil && l.shared == nil && config.Nodes <= 1
 	return l
 }
@@ -63,7 +71,7 @@ func (l *Limiter) AllowN(ctx context.Context, limit Limit, key string, cost int6
 
 func (l *Limiter) allow(ctx context.Context, limit Limit, key string, cost int64, d *Decision) {
 	def := limit.def
-	if !l.alone || def == nil || !def.isRate || def.kind.HasLedger() || uint64(cost-1) >= maxUnits || ctx.Err() != nil {
+	if !l.alone || def == nil || !def.isRate || def.kind.ListsCharges() || uint64(cost-1) >= maxUnits || ctx.Err() != nil {
 		l.decideOne(ctx, &Check{limit, key, cost, store.NoMaxDelay, Enforce}, d)
 		return
 	}
@@ -103,7 +111,7 @@ func (l *Limiter) AllowAll(ctx context.Context, checks ...Check) (overall Decisi
 
 // decideOne is decide for one check, which in memory needs no group.
 func (l *Limiter) decideOne(ctx context.Context, c *Check, d *Decision) {
-	if def := c.limit.def; l.alone && def != nil && def.isRate && uint64(c.cost) <= maxUnits && ctx.Err() == nil {
+	if def := c.limit.def; l.alone && def != nil && def.isRate && uint64(c.cost) <= maxUnits && c.mode <= Force && ctx.Err() == nil {
 		l.decideAlone(c, def.whole.Counter(c.key), l.local.Now(), d)
 	} else {
 		*d = l.decideAsGroup(ctx, *c)
@@ -116,7 +124,7 @@ func (l *Limiter) decideAlone(c *Check, id store.CounterID, now int64, d *Decisi
 		item   store.Item
 		result store.Result
 	)
-	item.Limit, item.ID, item.Op, item.Cost, item.Time = &c.limit.def.whole, id, store.Op(c.mode), c.cost, c.time
+	item.Limit, item.ID, item.Op, item.Cost, item.Time = &c.limit.def.whole, id, c.mode.op(), c.cost, c.time
 	l.local.Decide(&item, now, &result)
 	d.fill(c.limit, &result)
 }
@@ -139,7 +147,7 @@ func (l *Limiter) decide(ctx context.Context, g *group, checks []Check, each []D
 	}
 	for i, at := range g.itemOf {
 		each[i].fill(checks[i].limit, &g.Results[at])
-		each[i].Err = g.notes[at].err
+		each[i].Err = g.meta[at].err
 	}
 	overall := summarize(checks, each)
 	if overall.Limit.def == nil {

@@ -20,15 +20,15 @@ import (
 // A nil Reservation, which a refusal gives, holds nothing.
 type Reservation struct {
 	limiter *Limiter
-	// charges has every check of the group, with home nowhere if it was not charged.
+	// charges has every check of the group, marked byFailureMode if it was not charged.
 	charges []charge
 
 	mu      sync.Mutex
 	settled bool
 	renewal *time.Timer
-	// ticket is set once the store, not this value, knows whether it is settled.
-	ticket        *algorithm.LeaseID
-	ticketIsLocal bool
+	// tokenLease is set once the store, not this value, knows whether it is settled.
+	tokenLease   *algorithm.LeaseID
+	tokenIsLocal bool
 }
 
 // Reserve is [Limiter.AllowAll] for costs that are estimates, and for
@@ -45,11 +45,11 @@ func (l *Limiter) Reserve(ctx context.Context, checks ...Check) (r *Reservation,
 	if !overall.Allowed {
 		return nil, overall, each
 	}
-	r = &Reservation{limiter: l, charges: make([]charge, len(g.Items))}
+	r = &Reservation{limiter: l.base, charges: make([]charge, len(g.Items))}
 	for i, item := range g.Items {
 		r.charges[i] = g.charge(i)
 		if item.Op == store.DryRun || (item.Op == store.Shadow && g.Results[i].Verdict != store.Fits) {
-			r.charges[i].home = nowhere
+			r.charges[i].answeredBy = byFailureMode
 		}
 	}
 	r.mu.Lock()
@@ -70,15 +70,15 @@ func (l *Limiter) freeStraySlots(ctx context.Context, g *group, admitted bool) {
 		if !admitted && g.Results[i].Changed {
 			held = append(held, c)
 		}
-		if wasSent := !g.Deadline.IsZero(); wasSent && c.home != inShared {
-			c.home = inShared
+		if wasSent := !g.Deadline.IsZero(); wasSent && c.answeredBy != bySharedStore {
+			c.answeredBy = bySharedStore
 			doubtful = append(doubtful, c)
 		}
 	}
 	if l.shared == nil {
 		l.refundAll(ctx, held)
 	} else if stray := slices.Concat(held, doubtful); len(stray) > 0 {
-		go l.freeUntil(ctx, stray, g.Deadline)
+		go l.base.freeUntil(ctx, stray, g.Deadline)
 	}
 }
 
@@ -99,13 +99,13 @@ func (r *Reservation) Checks() []Check {
 	}
 	var checks []Check
 	for _, c := range r.charged() {
-		checks = append(checks, Limit{c.def}.For(c.item.Key).WithCost(c.item.Cost).WithMode(Mode(c.item.Op)))
+		checks = append(checks, Limit{c.def}.For(c.item.Key).WithCost(c.item.Cost).WithMode(modeOf(c.item.Op)))
 	}
 	return checks
 }
 
 func (r *Reservation) charged() []charge {
-	return slices.DeleteFunc(slices.Clone(r.charges), func(c charge) bool { return c.home == nowhere })
+	return slices.DeleteFunc(slices.Clone(r.charges), func(c charge) bool { return c.answeredBy == byFailureMode })
 }
 
 // Settle ends the reservation: it frees its slots, and replaces the estimate of
@@ -129,7 +129,7 @@ func (r *Reservation) Settle(ctx context.Context, actual ...Check) error {
 	if r.settled {
 		return ErrSettled
 	}
-	r.settled = r.ticket == nil
+	r.settled = r.tokenLease == nil
 	r.stopRenewal()
 	return r.update(ctx, store.Refund, 0, func(c *charge) (store.Item, bool) {
 		final, given := finals[c.item.ID]
@@ -159,36 +159,36 @@ func (r *Reservation) finalCosts(actual []Check) (map[store.CounterID]int64, err
 }
 
 // update sends the item that change makes of each charge to the store that
-// holds it. With a ticket, each part first applies ticketOp to its own copy of
-// the ticket, and does nothing if that copy is gone. A local ticket guards them all.
-func (r *Reservation) update(ctx context.Context, ticketOp store.Op, life int64, change func(*charge) (store.Item, bool)) error {
-	if r.ticketIsLocal && !r.updateLocalTicket(ticketOp, life) {
+// holds it. With a token lease, each partition first applies tokenOp to its own copy of
+// the token lease, and does nothing if that copy is gone. A local token lease guards them all.
+func (r *Reservation) update(ctx context.Context, tokenOp store.Op, life int64, change func(*charge) (store.Item, bool)) error {
+	if r.tokenIsLocal && !r.updateLocalToken(tokenOp, life) {
 		return ErrSettled
 	}
 	charges := r.charged()
-	parts := r.limiter.partsOf(charges)
-	errs := make([]error, len(parts))
-	inParallel(len(parts), func(p int) {
-		first := &charges[parts[p][0]]
+	partitions := r.limiter.partitionsOf(charges)
+	errs := make([]error, len(partitions))
+	inParallel(len(partitions), func(p int) {
+		first := &charges[partitions[p][0]]
 		g := newGroup()
 		defer g.free()
-		if r.ticket != nil && !r.ticketIsLocal {
-			g.add(ticketItem(first.item.Key, ticketOp, algorithm.Lease{ID: *r.ticket, Life: life}), tickets.def)
-			g.Guarded = ticketOp != store.Force
+		if r.tokenLease != nil && !r.tokenIsLocal {
+			g.add(tokenLeaseItem(first.item.Key, tokenOp, algorithm.Lease{ID: *r.tokenLease, Life: life}), tokenLeases.def)
+			g.Guarded = tokenOp != store.Force
 		}
-		for _, i := range parts[p] {
+		for _, i := range partitions[p] {
 			if item, needed := change(&charges[i]); needed {
 				g.add(item, charges[i].def)
 			}
 		}
 		if len(g.Items) > 0 {
-			errs[p] = r.limiter.applyAt(ctx, first.home, g)
+			errs[p] = r.limiter.applyAt(ctx, first.answeredBy, g)
 		}
 		if errs[p] == nil && g.Guarded && !g.Results[0].Changed {
 			errs[p] = ErrSettled
 		}
 	})
-	// A retry finds some parts settled by the attempt before it.
+	// A retry finds some partitions settled by the attempt before it.
 	failures := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return errors.Is(err, ErrSettled) })
 	if len(failures) == 0 && len(errs) > 0 {
 		return ErrSettled
@@ -200,7 +200,7 @@ func (r *Reservation) update(ctx context.Context, ticketOp store.Op, life int64,
 func (r *Reservation) scheduleRenewal() {
 	var shortest int64
 	for i := range r.charges {
-		if c := &r.charges[i]; c.home != nowhere && c.holdsSlots() && (shortest == 0 || c.item.Lease.Life < shortest) {
+		if c := &r.charges[i]; c.answeredBy != byFailureMode && c.holdsSlots() && (shortest == 0 || c.item.Lease.Life < shortest) {
 			shortest = c.item.Lease.Life
 		}
 	}
@@ -218,7 +218,7 @@ func (r *Reservation) stopRenewal() {
 func (r *Reservation) renewSlots() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.settled || r.ticket != nil || r.limiter.closed.Load() {
+	if r.settled || r.tokenLease != nil || r.limiter.closed.Load() {
 		return
 	}
 	// A failure leaves two more attempts before the lease ends.

@@ -21,37 +21,37 @@ func (l *Limiter) apply(ctx context.Context, g *group) bool {
 	switch {
 	case len(g.Items) == 0:
 		return true
-	case l.shared == nil:
+	case l.shared == nil, store.OptionsOf(l).LocalOnly:
 		l.applyLocal(g)
 		return true
 	}
-	l.prepare(ctx, g)
-	if parts := l.parts(g.Items); len(parts) > 1 {
-		return l.applyParts(ctx, g, parts)
+	l.prepare(g)
+	if partitions := l.partitions(g.Items); len(partitions) > 1 {
+		return l.applyPartitions(ctx, g, partitions)
 	}
 	return l.applyShared(ctx, g)
 }
 
 // prepare starts the time that the shared store has to answer.
-func (l *Limiter) prepare(ctx context.Context, g *group) {
-	options, now := store.OptionsOf(ctx), time.Now()
+func (l *Limiter) prepare(g *group) {
+	options, now := store.OptionsOf(l), time.Now()
 	g.Deadline, g.DigestKeys = now.Add(l.config.Timeout), options.DigestKeys
 	g.GiveUp, g.Timeout = g.Deadline, l.config.Timeout
-	if options.Patience > 0 && options.Patience < l.config.Timeout {
-		g.GiveUp = now.Add(options.Patience)
+	if !options.GiveUp.IsZero() && options.GiveUp.Before(g.Deadline) {
+		g.GiveUp = options.GiveUp
 	}
 	if l.config.Clock != nil {
-		g.Now, g.Clock = l.local.Now(), l
+		g.Now, g.Clock = l.local.Now(), l.clockID
 	}
 }
 
-// applyShared is apply for a prepared group whose keys are in one part.
+// applyShared is apply for a prepared group whose keys are in one partition.
 func (l *Limiter) applyShared(ctx context.Context, g *group) bool {
 	err := l.shared.Apply(ctx, &g.Request)
 	switch {
 	case err == nil:
-		for i := range g.notes {
-			g.notes[i].home = inShared
+		for i := range g.meta {
+			g.meta[i].answeredBy = bySharedStore
 		}
 	case errors.Is(err, store.ErrCanceled):
 		return false
@@ -67,7 +67,7 @@ func (l *Limiter) fail(g *group, cause error) {
 	var local []int
 	for i := range g.Items {
 		item, result := &g.Items[i], &g.Results[i]
-		mode := cmp.Or(g.notes[i].def.onFailure, l.config.OnFailure)
+		mode := cmp.Or(g.meta[i].def.onFailure, l.config.OnFailure)
 		*result = store.Result{At: now}
 		switch {
 		case mode == FailLocal, mode == FailOpen && errors.Is(cause, store.ErrOverloaded):
@@ -88,8 +88,8 @@ func (l *Limiter) fail(g *group, cause error) {
 		g.absorb(sub, local)
 	}
 	err := storeDown(cause)
-	for i := range g.notes {
-		g.notes[i].err = err
+	for i := range g.meta {
+		g.meta[i].err = err
 	}
 }
 
@@ -99,28 +99,28 @@ func storeDown(cause error) error { return fmt.Errorf("%w: %w", ErrStoreDown, ca
 func (l *Limiter) applyLocal(g *group) {
 	nodes := l.nodes()
 	for i := range g.Items {
-		g.Items[i].Limit = g.notes[i].def.shareOf(nodes)
+		g.Items[i].Limit = g.meta[i].def.shareOf(nodes)
 	}
 	l.local.Apply(&g.Group)
 	for i := range g.Items {
-		item, result, note := &g.Items[i], &g.Results[i], &g.notes[i]
-		item.Limit, note.home = &note.def.whole, inLocal
+		item, result, meta := &g.Items[i], &g.Results[i], &g.meta[i]
+		item.Limit, meta.answeredBy = &meta.def.whole, byLocalStore
 		if result.Verdict == store.NeverFits && item.Cost <= item.Limit.Capacity {
-			result.Verdict, result.RetryAfter, note.err = store.Unavailable, storeDownRetry, errAboveShare
+			result.Verdict, result.RetryAfter, meta.err = store.Unavailable, storeDownRetry, errAboveShare
 		}
 	}
 }
 
-// applyAt runs a group of one part on the store that holds its counters, with
+// applyAt runs a group of one partition on the store that holds its counters, with
 // no failure mode. It does not heed the caller's context: what it corrects has
 // happened already.
-func (l *Limiter) applyAt(ctx context.Context, where home, g *group) error {
-	if where == inLocal {
+func (l *Limiter) applyAt(ctx context.Context, where answeredBy, g *group) error {
+	if where == byLocalStore {
 		l.applyLocal(g)
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx)
-	l.prepare(ctx, g)
+	l.prepare(g)
 	if err := l.shared.Apply(ctx, &g.Request); err != nil {
 		return storeDown(err)
 	}

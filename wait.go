@@ -12,7 +12,7 @@ import (
 
 // Wait blocks until the checks fit, charges them, and sleeps for any delay of a
 // [LeakyBucket]. Callers in one process go in order of arrival; only the first
-// in line asks the store, at the moment when it can fit.
+// in the queue asks the store, at the moment when it can fit.
 //
 // Wait returns [ErrDeadline] at once, and charges nothing, when it can tell that
 // the turn would come after ctx's deadline or a check's MaxDelay. A caller that
@@ -75,9 +75,9 @@ func (w *wait) tooLong(d time.Duration) bool { return w.hasDeadline && d > time.
 
 // admit waits until the checks are charged, and gives their delay.
 func (w *wait) admit(ctx context.Context) (time.Duration, error) {
-	lines := &w.limiter.lines
-	lines.arrive(&w.waiter)
-	defer lines.leave(&w.waiter)
+	waitQueues := w.limiter.waitQueues
+	waitQueues.arrive(&w.waiter)
+	defer waitQueues.leave(&w.waiter)
 	for {
 		if err := w.reachFront(ctx); err != nil {
 			return 0, err
@@ -100,15 +100,15 @@ func (w *wait) admit(ctx context.Context) (time.Duration, error) {
 				if w.tooLong(turnAfter(d)) {
 					return 0, ErrDeadline
 				}
-				lines.join(&w.waiter, check.item().ID)
+				waitQueues.join(&w.waiter, check.item().ID)
 			}
 		}
-		if lines.leads(&w.waiter) {
+		if waitQueues.leads(&w.waiter) {
 			if overall.Degraded() {
 				// The store may be back long before this node's share has room.
 				overall.RetryAfter = min(overall.RetryAfter, micros(storeDownRetry))
 			}
-			wakeUp := lines.asleep(&w.waiter)
+			wakeUp := waitQueues.asleep(&w.waiter)
 			err := sleep(ctx, overall.RetryAfter)
 			wakeUp()
 			if err != nil {
@@ -142,16 +142,16 @@ func (w *wait) attempt(ctx context.Context) (Decision, []Decision) {
 	return overall, each
 }
 
-// reachFront returns once nobody is ahead in any line.
+// reachFront returns once nobody is ahead in any queue.
 func (w *wait) reachFront(ctx context.Context) error {
-	lines := &w.limiter.lines
+	waitQueues := w.limiter.waitQueues
 	var expired <-chan time.Time
 	for {
-		if lines.leads(&w.waiter) {
+		if waitQueues.leads(&w.waiter) {
 			return nil
 		}
-		for _, b := range lines.backlogs(&w.waiter) {
-			if w.tooLong(w.earliestTurn(ctx, b)) && lines.stillHolds(b) {
+		for _, b := range waitQueues.backlogs(&w.waiter) {
+			if w.tooLong(w.earliestTurn(ctx, b)) && waitQueues.stillHolds(b) {
 				return ErrDeadline
 			}
 		}
@@ -185,7 +185,7 @@ func (w *wait) earliestTurn(ctx context.Context, b backlog) time.Duration {
 	if d.Reason == Blocked {
 		return d.RetryAfter
 	}
-	seen := algorithm.Outlook{At: d.At.UnixMicro(), Remaining: d.Remaining, RetryAfter: d.RetryAfter.Microseconds(), ResetAfter: d.ResetAfter.Microseconds()}
+	seen := algorithm.PeekResult{At: d.At.UnixMicro(), Remaining: d.Remaining, RetryAfter: d.RetryAfter.Microseconds(), ResetAfter: d.ResetAfter.Microseconds()}
 	return micros(numbers.EarliestTurn(seen, b.ahead, w.costs[b.counter]))
 }
 

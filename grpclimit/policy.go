@@ -29,7 +29,7 @@ import (
 // it reports its refusals, and follows their overrides, blocks and changes of
 // mode. The first call for a store waits up to a second to read those.
 func Policy(limiter *headgate.Limiter, p *policy.Policy, options ...PolicyOption) *Interceptor {
-	g := &gate{config: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p), Desk: ops.Of(limiter)}}
+	g := &gate{config: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p), Agent: ops.Of(limiter)}}
 	for _, option := range options {
 		option(g)
 	}

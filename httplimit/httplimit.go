@@ -44,7 +44,7 @@ func Limit(limiter *headgate.Limiter, limit headgate.Limit, options ...LimitOpti
 // it reports its refusals, and follows their overrides, blocks and changes of
 // mode. The first call for a store waits up to a second to read those.
 func Policy(limiter *headgate.Limiter, p *policy.Policy, options ...PolicyOption) func(http.Handler) http.Handler {
-	s := policySettings{engine: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p), Desk: ops.Of(limiter)}}
+	s := policySettings{engine: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p), Agent: ops.Of(limiter)}}
 	for _, option := range options {
 		option(&s)
 	}

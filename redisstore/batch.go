@@ -40,7 +40,7 @@ type batch struct {
 	load    int          // results to come
 	readers atomic.Int32 // callers that have yet to collect
 
-	clock any // of the requests, if they bring their own
+	clock store.ClockID // of the requests, if they bring their own
 	now   int64
 
 	done     chan struct{}

@@ -33,7 +33,7 @@ var (
 	errBoardBusy = errors.New("redisstore: earlier calls are still waiting for a reply")
 )
 
-// board is the [store.Board] of a backend. docs/redis-format-operations.md
+// board is the [store.Records] of a backend. docs/redis-format-operations.md
 // describes what it stores.
 type board struct {
 	backend *backend
@@ -41,7 +41,7 @@ type board struct {
 	warned  atomic.Bool
 }
 
-func (b *backend) Board() store.Board { return &b.board }
+func (b *backend) Records() store.Records { return &b.board }
 
 func (b *board) Closed() <-chan struct{} { return b.backend.ctx.Done() }
 

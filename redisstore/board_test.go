@@ -20,7 +20,7 @@ import (
 // boardUser retries what a loaded machine made late, which posting allows.
 type boardUser struct {
 	*testing.T
-	board store.Board
+	board store.Records
 }
 
 func (u boardUser) post(list store.List, records ...store.Record) (err error) {
@@ -57,7 +57,7 @@ func TestBoard(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			testBoard(boardUser{t, open(t, start(t), redisstore.Options{}).Shared(store.Seal{}).Board()})
+			testBoard(boardUser{t, open(t, start(t), redisstore.Options{}).Shared(store.Seal{}).Records()})
 		})
 	}
 }
@@ -107,7 +107,7 @@ func TestBoardGivesUpOnAClientWithoutDeadlines(t *testing.T) {
 	defer client.Close()
 	s := redisstore.New(client, redisstore.Options{Logger: slog.New(slog.DiscardHandler)})
 	defer s.Close()
-	u, list := boardUser{t, s.Shared(store.Seal{}).Board()}, store.List{Name: "changes", Most: 1}
+	u, list := boardUser{t, s.Shared(store.Seal{}).Records()}, store.List{Name: "changes", Most: 1}
 	u.want(list)
 	server.Pause()
 	if _, err := u.board.Read(t.Context(), list, ""); !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -124,7 +124,7 @@ func TestBoardSaysOnceThatACommandIsForbidden(t *testing.T) {
 	s := open(t, "redis://narrow:secret@"+server.Addr, redisstore.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	for range 2 {
 		testenv.Await(t, "a refusal", func() bool {
-			_, err := s.Shared(store.Seal{}).Board().Read(t.Context(), store.List{Name: "changes"}, "")
+			_, err := s.Shared(store.Seal{}).Records().Read(t.Context(), store.List{Name: "changes"}, "")
 			_, refused := errors.AsType[redis.Error](err)
 			return refused
 		})

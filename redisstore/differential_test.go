@@ -205,7 +205,7 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 
 func (r *traffic) send(t *testing.T, backend *backend) (requests []*store.Request) {
 	deadline := time.Now().Add(time.Minute)
-	terms := store.Request{Now: r.now, Clock: r, Deadline: deadline, GiveUp: deadline}
+	terms := store.Request{Now: r.now, Clock: 1, Deadline: deadline, GiveUp: deadline}
 	b := newBatch(&terms)
 	var places []ticket
 	shared := r.item()

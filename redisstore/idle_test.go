@@ -59,7 +59,7 @@ func (r replicated) holder(t *testing.T, pattern string, keys int) *redistest.Se
 
 func TestAnIdleNodeReachesTheBoardAfterAFailover(t *testing.T) {
 	onEachReplicated(t, func(t *testing.T, servers replicated) {
-		u, list := boardUser{t, servers.join().Shared(store.Seal{}).Board()}, store.List{Name: "changes", Most: 2}
+		u, list := boardUser{t, servers.join().Shared(store.Seal{}).Records()}, store.List{Name: "changes", Most: 2}
 		expires := u.read(list, "").Now + 3_600_000
 		before, after := store.Record{Name: "a", Written: 1, Expires: expires}, store.Record{Name: "b", Written: 2, Expires: expires}
 		_ = u.post(list, before)

@@ -38,7 +38,7 @@ type refusal struct {
 
 // moment is when a reply was made, by the store's clock and by this node's.
 type moment struct {
-	clock          any
+	clock          store.ClockID
 	now            int64
 	sent, received time.Time
 }
@@ -81,7 +81,7 @@ func (r *refusals) remember(items []item, group *store.Group, counters []store.C
 	}
 	kept := &refusal{slices.Clone(items), slices.Clone(counters), when, math.MaxInt64}
 	for i := range counters {
-		if log, ok := counters[i].Ledger.(*summary); ok && log.units > 0 {
+		if log, ok := counters[i].Charges.(*summary); ok && log.units > 0 {
 			kept.until = min(kept.until, log.oldestExpires)
 		}
 	}
@@ -100,7 +100,7 @@ func (r *refusals) answer(request *store.Request, life time.Duration) bool {
 		}
 	}
 	elapsed, now := time.Since(kept.received), request.Now
-	if kept.clock == nil {
+	if kept.clock == 0 {
 		now = kept.now + elapsed.Microseconds()
 	}
 	age := max(elapsed+kept.received.Sub(kept.sent), time.Duration(now-kept.now)*time.Microsecond)

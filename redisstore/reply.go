@@ -39,8 +39,8 @@ func (r *reply) counters(to []store.Counter, items []item) []store.Counter {
 		c.At, c.Units, c.Rest = r.number(), r.number(), r.number()
 		c.Expires, c.BlockedUntil = c.At+r.number(), r.number()
 		r.take(ttlBytes)
-		if items[i].Limit.Kind.HasLedger() {
-			c.Ledger = &summary{
+		if items[i].Limit.Kind.ListsCharges() {
+			c.Charges = &summary{
 				units: c.Units, expires: c.Expires, oldestExpires: c.Rest,
 				roomAt: c.At + r.number(), unitsAfter: r.number(), expiresAfter: c.At + r.number(), found: r.take(1) != "\x00",
 			}
@@ -50,7 +50,7 @@ func (r *reply) counters(to []store.Counter, items []item) []store.Counter {
 	return to
 }
 
-// summary stands in for a ledger that stays in Redis. It knows the answers to
+// summary stands in for a charge list that stays in Redis. It knows the answers to
 // the questions of one item, until the oldest entry expires.
 type summary struct {
 	units, expires int64

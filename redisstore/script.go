@@ -101,7 +101,7 @@ func (e *encoder) encode(names *names, b *batch, s *script, near int64) {
 	clear(e.counters)
 	e.checks, e.steps = e.checks[:0], e.steps[:0]
 	now := int64(-1)
-	if b.clock != nil {
+	if b.clock != 0 {
 		now, near = b.now, b.now
 	}
 	e.plan = appendNumbers(e.plan[:0], now)
@@ -137,7 +137,7 @@ func (e *encoder) encode(names *names, b *batch, s *script, near int64) {
 func (e *encoder) isPlain(b *batch, s *script) bool {
 	one := &b.items[s.calls[0].first].Item
 	return len(e.checks) == 1 && len(e.counters) == len(s.calls) &&
-		divisible(one) && !one.Limit.Kind.HasLedger() && one.Limit.Calendar == nil &&
+		divisible(one) && !one.Limit.Kind.ListsCharges() && one.Limit.Calendar == nil &&
 		!slices.ContainsFunc(s.calls, func(c *call) bool { return !b.isSimple(c) || c.count-c.left > 1 })
 }
 

@@ -44,7 +44,7 @@ func (s *scripted) key() string {
 func (s *scripted) try(ops ...store.Op) (used int64, err error) {
 	s.now++
 	deadline := time.Now().Add(time.Minute)
-	request := store.Request{Now: s.now, Clock: s, Deadline: deadline, GiveUp: deadline}
+	request := store.Request{Now: s.now, Clock: 1, Deadline: deadline, GiveUp: deadline}
 	b := newBatch(&request)
 	var last ticket
 	for _, op := range ops {

@@ -144,7 +144,7 @@ func (b *backend) Apply(ctx context.Context, request *store.Request) error {
 		return b.err
 	case b.closed.Load():
 		return errClosed
-	case request.Clock != nil && (request.Now < 0 || request.Now > lastClock):
+	case request.Clock != 0 && (request.Now < 0 || request.Now > lastClock):
 		return errClockRange
 	case b.refusals.answer(request, refusalLife):
 		return nil
@@ -168,7 +168,7 @@ func (b *backend) Apply(ctx context.Context, request *store.Request) error {
 	return err
 }
 
-func (b *backend) Part(key string) int {
+func (b *backend) Partition(key string) int {
 	if b.shards.oneServer {
 		return 0
 	}

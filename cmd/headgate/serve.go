@@ -40,8 +40,8 @@ type serving struct {
 	ctx context.Context
 	// stopping ends when they begin to.
 	stopping context.Context
-	// desk is nil on a node that no operator can reach, and locateEnvoy on one without an Envoy config.
-	desk        *ops.Desk
+	// agent is nil on a node that no operator can reach, and locateEnvoy on one without an Envoy config.
+	agent       *ops.Agent
 	locateEnvoy func(string) (ops.Counter, bool)
 	stderr      io.Writer
 }
@@ -71,13 +71,13 @@ func (c *serveCmd) Run(ctx context.Context, std streams) error {
 
 	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
-	desk := c.Admin.desk(lifetime, limiter)
+	agent := c.Admin.agent(lifetime, limiter)
 	s := &serving{
-		Node:      server.NewNode(server.NodeConfig{Limiter: limiter, Policy: policy, Desk: desk, Log: log, Version: thisBuild().Version}),
+		Node:      server.NewNode(server.NodeConfig{Limiter: limiter, Policy: policy, Agent: agent, Log: log, Version: thisBuild().Version}),
 		listeners: &server.Group{Log: log, ClientTimeout: c.ClientTimeout, DrainDelay: c.DrainDelay, DrainTimeout: c.DrainTimeout},
 		ctx:       lifetime,
 		stopping:  ctx,
-		desk:      desk,
+		agent:     agent,
 		stderr:    std.stderr,
 	}
 	for _, add := range []func(*serving) error{c.Traffic.add, c.API.add, c.Envoy.add, c.Admin.add} {

@@ -28,8 +28,8 @@ func (f adminTokenFlags) read() (string, error) {
 	return readSecret("admin-token", strings.TrimSpace(f.AdminToken), f.AdminTokenFile)
 }
 
-// desk is nil for a node that no operator can reach: one with neither Redis nor --admin.
-func (f *adminFlags) desk(ctx context.Context, limiter *headgate.Limiter) *ops.Desk {
+// agent is nil for a node that no operator can reach: one with neither Redis nor --admin.
+func (f *adminFlags) agent(ctx context.Context, limiter *headgate.Limiter) *ops.Agent {
 	if shared := ops.Of(limiter); shared != nil || f.Admin == "" {
 		return shared
 	}
@@ -52,6 +52,6 @@ func (f *adminFlags) add(s *serving) error {
 	if f.TLS == (tlsFlags{}) && !server.IsLoopback(string(f.Admin)) {
 		s.Log.Warn("the admin token will cross the network in the clear: give --admin-tls-cert, or put TLS in front", "address", f.Admin)
 	}
-	handler := admin.Handler(admin.Config{Token: token, Engine: s.Engine, Desk: s.desk, LocateEnvoy: s.locateEnvoy, Log: s.Log})
+	handler := admin.Handler(admin.Config{Token: token, Engine: s.Engine, Agent: s.agent, LocateEnvoy: s.locateEnvoy, Log: s.Log})
 	return s.addHTTP("admin", f.Admin, f.TLS, handler)
 }

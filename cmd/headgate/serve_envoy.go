@@ -45,7 +45,7 @@ func (f *envoyFlags) add(s *serving) error {
 		return errors.New("--grpc-max-connection-age cannot be negative")
 	}
 	service, err := envoy.New(s.Engine.Limiter(), f.Config.EnvoyConfig, envoy.Options{
-		LoadOptions: f.Config.options(), Shadow: f.EnvoyShadow, Headers: f.EnvoyHeaders, Metadata: f.EnvoyMetadata, Log: s.Log, Desk: s.desk,
+		LoadOptions: f.Config.options(), Shadow: f.EnvoyShadow, Headers: f.EnvoyHeaders, Metadata: f.EnvoyMetadata, Log: s.Log, Agent: s.agent,
 	})
 	if err != nil {
 		return fmt.Errorf("cannot use the Envoy config:\n%w", err)

@@ -79,7 +79,7 @@ func (a *api) reset(c call, request *ResetRequest) (Outcome, error) {
 			return Outcome{}, err
 		}
 		act.record(ops.Action{Action: "reset", Rule: s.Rule, Key: s.Masked}, "Reset "+s.Masked+" under "+s.Rule)
-		if block, ok := a.Desk.InForce().Find(ops.Change{Kind: ops.Block, Rule: s.Rule, Subject: s}); ok {
+		if block, ok := a.Agent.Snapshot().Find(ops.Change{Kind: ops.Block, Rule: s.Rule, Subject: s}); ok {
 			if err := act.undo(block); err != nil {
 				return Outcome{}, err
 			}
@@ -154,14 +154,14 @@ func (a *api) switchRule(c call, request *RuleRequest) (Outcome, error) {
 
 // finish makes the changes, or undoes those like them.
 func (act *action) finish(undo bool, changes ...ops.Change) (Outcome, error) {
-	if !undo && changes[0].Kind != ops.Mode && !act.Desk.HasRoom(changes) {
+	if !undo && changes[0].Kind != ops.Mode && !act.Agent.HasRoom(changes) {
 		return Outcome{}, ops.ErrFull
 	}
 	for _, c := range changes {
 		var err error
 		if !undo {
 			err = act.make(c)
-		} else if inForce, ok := act.Desk.InForce().Find(c); ok {
+		} else if inForce, ok := act.Agent.Snapshot().Find(c); ok {
 			err = act.undo(inForce)
 		}
 		if err != nil {
@@ -179,7 +179,7 @@ func (act *action) finish(undo bool, changes ...ops.Change) (Outcome, error) {
 
 func (act *action) make(c ops.Change) error {
 	c.Reason, c.By = act.Reason, act.By
-	c, reach, err := act.Desk.Make(act, c, act.term)
+	c, reach, err := act.Agent.Make(act, c, act.term)
 	if err != nil {
 		return err
 	}
@@ -203,7 +203,7 @@ func (act *action) warn(c ops.Change) {
 	if err != nil {
 		return
 	}
-	_, blocked := act.Desk.InForce().Find(ops.Change{Kind: ops.Block, Rule: c.Rule, Subject: c.Subject})
+	_, blocked := act.Agent.Snapshot().Find(ops.Change{Kind: ops.Block, Rule: c.Rule, Subject: c.Subject})
 	switch mode := act.modeOf(rule); {
 	case c.Kind == ops.Mode && mode.String() != c.Mode:
 		act.note("Every rule is switched to %s, which wins while it lasts.", mode)
@@ -223,7 +223,7 @@ func (act *action) note(format string, args ...any) {
 }
 
 func (act *action) undo(c ops.Change) error {
-	reach, err := act.Desk.Undo(act, c)
+	reach, err := act.Agent.Undo(act, c)
 	if err != nil {
 		return err
 	}
@@ -245,7 +245,7 @@ func (act *action) changed(c ops.Change, reach ops.Reach) {
 // record writes the audit line, as a warning so that a quiet log has it too.
 func (act *action) record(line ops.Action, sentence string) {
 	line.Reason, line.By, line.From = act.Reason, act.By, act.peer
-	act.Desk.Audit(line)
+	act.Agent.Audit(line)
 	fields := []any{"action", line.Action, "rule", line.Rule}
 	for _, field := range [][2]string{{"key", line.Key}, {"effect", line.Effect}, {"reason", line.Reason}, {"by", line.By}} {
 		if field[1] != "" {

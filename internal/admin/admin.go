@@ -23,8 +23,8 @@ import (
 type Config struct {
 	Token  string
 	Engine *engine.Engine
-	// Desk is the engine's.
-	Desk *ops.Desk
+	// Agent is the engine's.
+	Agent *ops.Agent
 	// LocateEnvoy finds the counter of a descriptor in this node's Envoy config.
 	LocateEnvoy func(descriptor string) (ops.Counter, bool)
 	// Log gets the audit lines.
@@ -144,7 +144,7 @@ func (a *api) respond(w http.ResponseWriter, response any, err error) {
 // scopeOf says whose data an answer holds, given the errors of reading the store.
 func (a *api) scopeOf(errs ...error) Scope {
 	switch {
-	case !a.Desk.Shared():
+	case !a.Agent.Shared():
 		return Local
 	case cmp.Or(errs...) != nil:
 		return Partial

@@ -35,7 +35,7 @@ func TestEveryRouteRefusesAMissingOrWrongToken(t *testing.T) {
 			t.Errorf("with %s: %d", header, got.Code)
 		}
 	}
-	if n.desk.InForce() != nil || strings.Contains(n.log.String(), token[1:]) {
+	if n.agent.Snapshot() != nil || strings.Contains(n.log.String(), token[1:]) {
 		t.Errorf("a refused call changed something, or a token was logged: %s", &n.log)
 	}
 }

@@ -77,7 +77,7 @@ func (f *survey) inspect(c call, s ops.Subject) (Finding, error) {
 	if s.Special {
 		why += ", and gives this key numbers of its own"
 	}
-	mode, effect := f.modeOf(rule), f.Desk.InForce().OnSubject(s, stated)
+	mode, effect := f.modeOf(rule), f.Agent.Snapshot().OnSubject(s, stated)
 	finding := f.finding(s, why, mode)
 	switch {
 	case mode == rules.Off:
@@ -112,14 +112,14 @@ func (f *survey) explainRequest(c call, description server.Description, e *Expla
 		if r.KeyMissing {
 			why += "; the request lacks " + strings.Join(r.Rule.KeyAttributes(), " or ")
 		}
-		return f.finding(f.Desk.Subject(r.Counter()), why, r.Mode)
+		return f.finding(f.Agent.Subject(r.Counter()), why, r.Mode)
 	}
 	for i := range v.Rules {
 		finding := begin(&v.Rules[i])
 		finding.judge(ops.LimitOf(v.Rules[i].Limit), v.Rules[i].Answer)
 		found[v.Rules[i].Rule] = finding
 	}
-	for _, m := range v.Passed {
+	for _, m := range v.Skipped {
 		finding := begin(&engine.Result{Match: m})
 		switch {
 		case m.Mode == rules.Off:
@@ -139,7 +139,7 @@ func (f *survey) explainRequest(c call, description server.Description, e *Expla
 			e.Rules = append(e.Rules, finding)
 		} else if len(unmatched) < maxFindings {
 			_, why := v.Policy.Why(rule, request)
-			mode := f.Desk.InForce().Mode(rule.Name, rule.Mode)
+			mode := f.Agent.Snapshot().Mode(rule.Name, rule.Mode)
 			unmatched = append(unmatched, Finding{Rule: rule.Name, Why: why, Mode: mode.String(), Allowed: true, Verdict: "does not match", Changes: []Change{}})
 		}
 	}
@@ -154,7 +154,7 @@ func (f *survey) finding(s ops.Subject, why string, mode rules.Mode) Finding {
 	finding := Finding{Rule: s.Rule, Matched: true, Why: why, Mode: mode.String(), Key: s.Masked, Refusals: f.refusalCount(s)}
 	listed := finding.Refusals > 0
 	var changes []ops.Change
-	for _, c := range f.Desk.InForce().Changes() {
+	for _, c := range f.Agent.Snapshot().Changes() {
 		ofKey := c.Kind != ops.Mode && c.Subject.Is(s)
 		if ofKey || c.Kind == ops.Mode && (c.Rule == s.Rule || c.Rule == ops.Everything) {
 			changes, listed = append(changes, c), listed || ofKey

@@ -56,7 +56,7 @@ descriptors:
 type node struct {
 	*testing.T
 	engine *engine.Engine
-	desk   *ops.Desk
+	agent  *ops.Agent
 	envoy  http.Handler
 	admin  http.Handler
 	log    strings.Builder
@@ -74,19 +74,19 @@ func start(t *testing.T, redis *redistest.Server, policy, envoyConfig string) *n
 	}
 	limiter := headgate.New(config)
 	t.Cleanup(func() { limiter.Close() })
-	n := &node{T: t, desk: ops.Of(limiter)}
+	n := &node{T: t, agent: ops.Of(limiter)}
 	if redis == nil {
-		n.desk = ops.Local(t.Context())
+		n.agent = ops.Local(t.Context())
 	}
 	set, err := rules.Parse("policy", []byte(policy))
 	must(t, err)
-	n.engine = engine.New(engine.Config{Limiter: limiter, Policy: rules.Fixed(set), Desk: n.desk})
+	n.engine = engine.New(engine.Config{Limiter: limiter, Policy: rules.Fixed(set), Agent: n.agent})
 	path := filepath.Join(t.TempDir(), "envoy.yaml")
 	must(t, os.WriteFile(path, []byte(envoyConfig), 0o600))
-	service, err := envoy.New(limiter, path, envoy.Options{Desk: n.desk})
+	service, err := envoy.New(limiter, path, envoy.Options{Agent: n.agent})
 	must(t, err)
 	n.envoy = service.Handler(func() bool { return true })
-	n.admin = Handler(Config{Token: token, Engine: n.engine, Desk: n.desk, LocateEnvoy: service.Locate, Log: slog.New(slog.NewTextHandler(&n.log, nil))})
+	n.admin = Handler(Config{Token: token, Engine: n.engine, Agent: n.agent, LocateEnvoy: service.Locate, Log: slog.New(slog.NewTextHandler(&n.log, nil))})
 	return n
 }
 
@@ -141,7 +141,7 @@ func ask[Answer any](n *node, route, body string) (answer Answer) {
 func (n *node) act(worker *node, route, body string) Outcome {
 	n.Helper()
 	outcome := ask[Outcome](n, "POST /v1/"+route, body)
-	testenv.Await(n, "the worker to follow", func() bool { return n.desk.Sync(n.Context()) == nil && worker.desk.Sync(n.Context()) == nil })
+	testenv.Await(n, "the worker to follow", func() bool { return n.agent.Sync(n.Context()) == nil && worker.agent.Sync(n.Context()) == nil })
 	return outcome
 }
 

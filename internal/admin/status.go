@@ -19,12 +19,12 @@ func (a *api) status(r *http.Request) (Status, error) {
 	var traffic ops.History
 	var trafficErr error
 	var reading sync.WaitGroup
-	reading.Go(func() { traffic, trafficErr = a.Desk.Traffic(r.Context()) })
-	nodes, nodesErr := a.Desk.Nodes(r.Context())
+	reading.Go(func() { traffic, trafficErr = a.Agent.Traffic(r.Context()) })
+	nodes, nodesErr := a.Agent.Nodes(r.Context())
 	reading.Wait()
 
 	s := Status{
-		Scope: a.scopeOf(nodesErr, trafficErr), Now: a.Desk.Now(), Store: "healthy", Rules: []Rule{}, Traffic: ops.Series{},
+		Scope: a.scopeOf(nodesErr, trafficErr), Now: a.Agent.Now(), Store: "healthy", Rules: []Rule{}, Traffic: ops.Series{},
 		Step: ops.TrafficStep.Milliseconds(), LastStep: time.UnixMilli(traffic.Last * ops.TrafficStep.Milliseconds()).UTC(),
 	}
 	if total := traffic.Rules[ops.Everything]; total != nil {
@@ -61,7 +61,7 @@ func versions(node ops.Node, kind string) []string {
 }
 
 func (a *api) modeOf(rule ops.Rule) rules.Mode {
-	return a.Desk.InForce().Mode(rule.Name, rules.Mode(max(slices.Index(rules.Modes, rule.Mode), 0)))
+	return a.Agent.Snapshot().Mode(rule.Name, rules.Mode(max(slices.Index(rules.Modes, rule.Mode), 0)))
 }
 
 func (a *api) top(r *http.Request) (Top, error) {
@@ -81,7 +81,7 @@ func (a *api) top(r *http.Request) (Top, error) {
 		if (rule == "" || rule == key.Rule) && len(top.Keys) < limit {
 			top.Keys = append(top.Keys, TopKey{
 				ID: key.ID(), Rule: key.Rule, Key: key.Masked, Refusals: key.Refusals(), ByMinute: key.Counts,
-				Reason: key.Reason, Shadow: key.Shadow, LastAgo: max(a.Desk.Now().Sub(key.Last), 0).Milliseconds(),
+				Reason: key.Reason, Shadow: key.Shadow, LastAgo: max(a.Agent.Now().Sub(key.Last), 0).Milliseconds(),
 			})
 		}
 	}
@@ -94,10 +94,10 @@ func (a *api) top(r *http.Request) (Top, error) {
 func (a *api) changes(r *http.Request) (Changes, error) {
 	var syncErr error
 	var reading sync.WaitGroup
-	reading.Go(func() { syncErr = a.Desk.Sync(r.Context()) })
-	actions, err := a.Desk.Actions(r.Context())
+	reading.Go(func() { syncErr = a.Agent.Sync(r.Context()) })
+	actions, err := a.Agent.Actions(r.Context())
 	reading.Wait()
-	return Changes{a.scopeOf(syncErr, err), a.render(a.Desk.InForce().Changes()...), append([]ops.Action{}, actions...)}, nil
+	return Changes{a.scopeOf(syncErr, err), a.render(a.Agent.Snapshot().Changes()...), append([]ops.Action{}, actions...)}, nil
 }
 
 func (a *api) render(changes ...ops.Change) []Change {
@@ -105,7 +105,7 @@ func (a *api) render(changes ...ops.Change) []Change {
 	for i, c := range changes {
 		rendered[i] = Change{
 			Kind: c.Kind, Rule: c.Rule, Effect: c.Effect(), Reason: c.Reason, By: c.By,
-			Made: c.Made, Ends: c.Ends, EndsIn: max(c.Ends.Sub(a.Desk.Now()), 0).Milliseconds(),
+			Made: c.Made, Ends: c.Ends, EndsIn: max(c.Ends.Sub(a.Agent.Now()), 0).Milliseconds(),
 		}
 		if c.Kind != ops.Mode {
 			rendered[i].Key, rendered[i].ID = c.Subject.Masked, c.Subject.ID()
@@ -127,9 +127,9 @@ func (a *api) survey(ctx context.Context) *survey {
 	f := &survey{api: a}
 	var syncErr, topErr error
 	var reading sync.WaitGroup
-	reading.Go(func() { syncErr = a.Desk.Sync(ctx) })
-	reading.Go(func() { f.top, topErr = a.Desk.Top(ctx) })
-	nodes, nodesErr := a.Desk.Nodes(ctx)
+	reading.Go(func() { syncErr = a.Agent.Sync(ctx) })
+	reading.Go(func() { f.top, topErr = a.Agent.Top(ctx) })
+	nodes, nodesErr := a.Agent.Nodes(ctx)
 	reading.Wait()
 	f.scope, f.rules = a.scopeOf(syncErr, topErr, nodesErr), ops.RulesOf(nodes)
 	return f

@@ -31,7 +31,7 @@ func (f *survey) listed() []ops.Subject {
 	for _, key := range f.top {
 		subjects = append(subjects, key.Subject)
 	}
-	for _, c := range f.Desk.InForce().Changes() {
+	for _, c := range f.Agent.Snapshot().Changes() {
 		if c.Kind != ops.Mode {
 			subjects = append(subjects, c.Subject)
 		}
@@ -194,7 +194,7 @@ func (f *survey) locate(rule ops.Rule, key []string) (ops.Subject, error) {
 	if m.KeyMissing {
 		return ops.Subject{}, bad("key", "must not be blank")
 	}
-	return f.Desk.Subject(ops.Counter{
+	return f.Agent.Subject(ops.Counter{
 		Rule: rule.Name, Keyspace: m.Rule, Key: m.Key, Limit: m.Limit, Special: m.Override > 0, Exempt: m.Standing == rules.Unlimited,
 	}), nil
 }
@@ -212,7 +212,7 @@ func standIn(rule ops.Rule) (*rules.Set, error) {
 func (f *survey) locateDescriptor(rule ops.Rule, descriptor string) (ops.Subject, error) {
 	if f.LocateEnvoy != nil {
 		if counter, ok := f.LocateEnvoy(descriptor); ok && counter.Rule == rule.Name {
-			return f.Desk.Subject(counter), nil
+			return f.Agent.Subject(counter), nil
 		}
 	}
 	return ops.Subject{}, bad("key", "must be a descriptor of the rule %s in this node's Envoy config, written DOMAIN,KEY=VALUE,KEY=VALUE; "+

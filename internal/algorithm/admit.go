@@ -1,7 +1,7 @@
 package algorithm
 
 // Admit is the common case in one step: for a cost above 0 that fits a counter
-// with no ledger, it gives the state that [Limit.Advance] and [Limit.Charge]
+// with no charge list, it gives the state that [Limit.Advance] and [Limit.Charge]
 // would, the units in use and a leaky bucket's delay. Otherwise used is 0.
 func (l *Limit) Admit(s State, now, cost int64) (after State, used, delay int64) {
 	now = max(now, s.At)

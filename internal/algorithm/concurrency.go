@@ -15,7 +15,7 @@ type Lease struct {
 // nobody knows when a holder will finish.
 const SlotRetry = 1_000_000
 
-// Slots is a concurrency limit's [Ledger]: its leases, by ID and by expiry.
+// Slots is a concurrency limit's [Charges]: its leases, by ID and by expiry.
 type Slots struct {
 	byID     map[LeaseID]*slot
 	byExpiry slotHeap
@@ -31,7 +31,7 @@ type slot struct {
 // Bytes estimates the memory that the leases hold. A map keeps its largest size.
 func (s *Slots) Bytes() int64 { return 320 + 112*int64(cap(s.byExpiry)) }
 
-// Read implements [Ledger]. It ends the leases that have expired.
+// Read implements [Charges]. It ends the leases that have expired.
 func (s *Slots) Read(now int64) (units, expires int64) {
 	for len(s.byExpiry) > 0 && s.byExpiry[0].Expires <= now {
 		s.Remove(now, s.byExpiry[0].Entry)
@@ -39,10 +39,10 @@ func (s *Slots) Read(now int64) (units, expires int64) {
 	return s.units, s.expires
 }
 
-// Wait implements [Ledger].
+// Wait implements [Charges].
 func (s *Slots) Wait(_, _ int64) int64 { return SlotRetry }
 
-// Add implements [Ledger]. The lease must not be held already.
+// Add implements [Charges]. The lease must not be held already.
 func (s *Slots) Add(_ int64, entry Entry) {
 	if s.byID == nil {
 		s.byID = map[LeaseID]*slot{}
@@ -54,7 +54,7 @@ func (s *Slots) Add(_ int64, entry Entry) {
 	s.expires = max(s.expires, entry.Expires)
 }
 
-// Remove implements [Ledger]. A lease ends whole.
+// Remove implements [Charges]. A lease ends whole.
 func (s *Slots) Remove(_ int64, entry Entry) bool {
 	held := s.byID[entry.Lease]
 	if held == nil {

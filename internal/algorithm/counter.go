@@ -17,8 +17,8 @@ func Fresh(now int64) State { return State{At: now, Expires: now} }
 // [Limit.Advance] and then the other methods, and saves it if Changed.
 type Counter struct {
 	State
-	Ledger  Ledger // for kinds that have one
-	Used    int64  // units in use at At, rounded up
+	Charges Charges // for kinds that have one
+	Used    int64   // units in use at At, rounded up
 	Changed bool
 }
 
@@ -38,7 +38,7 @@ func (l *Limit) Advance(c *Counter, now int64) {
 		l.slideCounter(c, now)
 	default:
 		c.At = now
-		readLedger(c)
+		readCharges(c)
 	}
 }
 
@@ -61,7 +61,7 @@ func (l *Limit) waitForRoom(c *Counter, room int64) int64 {
 	case FixedWindow:
 		return c.Expires - c.At
 	default:
-		return c.Ledger.Wait(c.At, room)
+		return c.Charges.Wait(c.At, room)
 	}
 }
 
@@ -116,9 +116,9 @@ func (l *Limit) Refund(c *Counter, units, chargedAt int64, lease LeaseID) {
 	case SlidingCounter:
 		l.refundSlidingCounter(c, units, chargedAt)
 	default:
-		if c.Ledger.Remove(c.At, Entry{Expires: chargedAt + l.Period, Units: units, Lease: lease}) {
+		if c.Charges.Remove(c.At, Entry{Expires: chargedAt + l.Period, Units: units, Lease: lease}) {
 			c.Changed = true
-			readLedger(c)
+			readCharges(c)
 		}
 	}
 }

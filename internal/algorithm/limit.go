@@ -29,8 +29,8 @@ func (k Kind) IsBucket() bool { return k == TokenBucket || k == LeakyBucket }
 // Queues reports whether an admitted request must wait its turn.
 func (k Kind) Queues() bool { return k == LeakyBucket }
 
-// HasLedger reports whether a counter lists its charges one by one.
-func (k Kind) HasLedger() bool { return k == SlidingLog || k == Concurrency }
+// ListsCharges reports whether a counter lists its charges one by one.
+func (k Kind) ListsCharges() bool { return k == SlidingLog || k == Concurrency }
 
 // Debt saturates at these bounds, which keep every stored number exact in the
 // doubles of Redis's Lua.

@@ -6,7 +6,7 @@ import (
 	"unsafe"
 )
 
-// Log is a sliding log's [Ledger]: an entry for each instant that was charged,
+// Log is a sliding log's [Charges]: an entry for each instant that was charged,
 // in time order. Entries hold running totals, so that every question is a
 // binary search. Reading drops nothing, since the clock may step back.
 type Log struct {
@@ -49,7 +49,7 @@ func (g *Log) unitsFrom(i int) int64 {
 	return int64(g.total - g.entries[i].before - g.refunds.from(i))
 }
 
-// Read implements [Ledger].
+// Read implements [Charges].
 func (g *Log) Read(now int64) (units, expires int64) {
 	if units = g.unitsFrom(g.firstLive(now)); units == 0 {
 		return 0, 0
@@ -60,13 +60,13 @@ func (g *Log) Read(now int64) (units, expires int64) {
 	return units, now + g.Wait(now, 0) // the last entries were refunded whole
 }
 
-// Wait implements [Ledger].
+// Wait implements [Charges].
 func (g *Log) Wait(now, room int64) int64 {
 	last := g.first + sort.Search(len(g.entries)-g.first, func(i int) bool { return g.unitsFrom(g.first+i+1) <= room })
 	return g.entries[last].expires - now
 }
 
-// Add implements [Ledger].
+// Add implements [Charges].
 func (g *Log) Add(now int64, entry Entry) {
 	g.first = g.firstLive(now)
 	if live := g.entries[g.first:]; g.first > len(live) {
@@ -85,7 +85,7 @@ func (g *Log) Add(now int64, entry Entry) {
 	g.total += uint64(entry.Units)
 }
 
-// Remove implements [Ledger].
+// Remove implements [Charges].
 func (g *Log) Remove(now int64, entry Entry) bool {
 	i := g.firstLive(max(now, entry.Expires-1))
 	if i == len(g.entries) || g.entries[i].expires != entry.Expires {

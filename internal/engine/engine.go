@@ -35,8 +35,8 @@ type Config struct {
 	// Adjust may change the mode, limit or standing of each match before it is
 	// acted on. It sees rules that are off, too.
 	Adjust func(*rules.Match)
-	// Desk applies operators' live changes, and hears what was decided. It may be nil.
-	Desk *ops.Desk
+	// Agent applies operators' live changes, and hears what was decided. It may be nil.
+	Agent *ops.Agent
 	// Utilization replaces the worker shedder's count of requests in flight.
 	Utilization func() float64
 	// NoShedding ignores the policy's shedders, as a replay must.
@@ -53,7 +53,7 @@ type Engine struct {
 
 // New returns an Engine.
 func New(config Config) *Engine {
-	config.Desk.Enforces(config.Policy, func() ops.Source { return describePolicy(config.Policy.Current()) })
+	config.Agent.Enforces(config.Policy, func() ops.Source { return describePolicy(config.Policy.Current()) })
 	return &Engine{config: config}
 }
 
@@ -100,7 +100,7 @@ func (e *Engine) DecideUnder(ctx context.Context, set *rules.Set, r *rules.Reque
 			return nil, err
 		}
 	}
-	return e.decide(ctx, v, e.screen(ctx, v, r, intent), intent)
+	return e.decide(ctx, v, e.checkShedders(ctx, v, r, intent), intent)
 }
 
 // DecideKey judges a key under one rule alone: see [rules.Set.MatchKey].
@@ -164,7 +164,7 @@ func (v *Verdict) include(m rules.Match, intent Intent) error {
 	if adjust := v.engine.config.Adjust; adjust != nil {
 		adjust(&r.Match)
 	}
-	r.obey(v.engine.config.Desk.InForce())
+	r.applyChanges(v.engine.config.Agent.Snapshot())
 	switch {
 	case r.Mode == rules.Off, r.Rule.HoldsSlot() && intent == Once:
 	case r.Standing == rules.Counted, r.Standing == rules.Keyless:
@@ -172,7 +172,7 @@ func (v *Verdict) include(m rules.Match, intent Intent) error {
 	case r.Standing == rules.Malformed && r.Mode == rules.Enforce:
 		return r.Err
 	}
-	v.Passed = append(v.Passed, r.Match)
+	v.Skipped = append(v.Skipped, r.Match)
 	v.Rules = v.Rules[:last]
 	return nil
 }
@@ -188,8 +188,8 @@ func (e *Engine) decide(ctx context.Context, v *Verdict, fleet []headgate.Check,
 	if !v.Allowed {
 		v.leave()
 	}
-	if e.config.Desk != nil && intent != Peek {
-		v.tell(e.config.Desk)
+	if e.config.Agent != nil && intent != Peek {
+		v.recordTraffic(e.config.Agent)
 	}
 	if e.config.Observe != nil && intent != Peek {
 		v.Took = time.Since(v.started)
@@ -258,7 +258,7 @@ func checkMode(mode rules.Mode, dry bool) headgate.Mode {
 func (v *Verdict) fitGroup(most int) error {
 	for i := len(v.Rules) - 1; i >= 0 && len(v.Rules) > most; i-- {
 		if v.Rules[i].Mode == rules.Shadow {
-			v.Passed = append(v.Passed, v.Rules[i].Match)
+			v.Skipped = append(v.Skipped, v.Rules[i].Match)
 			v.Rules = slices.Delete(v.Rules, i, i+1)
 		}
 	}

@@ -67,8 +67,8 @@ func wantField(t *testing.T, err error, field string) {
 func TestPeekChargesAndBlocksNothing(t *testing.T) {
 	e := newEngine(t, "rules: [{name: a, rate: 1/s, block_for: 1h}, {name: b, algorithm: concurrency, max: 3}]")
 	expect(t, e, Peek, "200 a:1 b:3")
-	if v := expect(t, e, Once, "200 a:0"); len(v.Passed) != 1 || v.NeedsFinish() {
-		t.Errorf("Once must pass over the concurrency rule: %+v", v.Passed)
+	if v := expect(t, e, Once, "200 a:0"); len(v.Skipped) != 1 || v.NeedsFinish() {
+		t.Errorf("Once must pass over the concurrency rule: %+v", v.Skipped)
 	}
 	for range 2 {
 		expect(t, e, Peek, "429 a:0:over_limit b:3")
@@ -136,8 +136,8 @@ func TestTooManyRulesForOneRequest(t *testing.T) {
 		return text
 	}
 	r := &rules.Request{IP: rules.ParseAddr("192.0.2.1")}
-	if v := must(newEngine(t, policy(63, 3)).Decide(t.Context(), r, Once)); !v.Allowed || len(v.Rules) != 64 || len(v.Passed) != 2 {
-		t.Errorf("%d rules applied and %d were passed over", len(v.Rules), len(v.Passed))
+	if v := must(newEngine(t, policy(63, 3)).Decide(t.Context(), r, Once)); !v.Allowed || len(v.Rules) != 64 || len(v.Skipped) != 2 {
+		t.Errorf("%d rules applied and %d were passed over", len(v.Rules), len(v.Skipped))
 	}
 	if _, err := newEngine(t, policy(65, 0)).Decide(t.Context(), r, Once); err == nil || !strings.Contains(err.Error(), "at most 64") {
 		t.Errorf("got %v", err)

@@ -8,8 +8,8 @@ import (
 	"github.com/headgate/headgate/shed"
 )
 
-// obey applies operators' changes, which win over the policy's own overrides.
-func (r *Result) obey(changes *ops.InForce) {
+// applyChanges applies operators' changes, which win over the policy's own overrides.
+func (r *Result) applyChanges(changes *ops.Snapshot) {
 	if changes == nil {
 		return
 	}
@@ -31,33 +31,33 @@ func (r *Result) Counter() ops.Counter {
 	return ops.Counter{Rule: r.Rule.Name, Keyspace: r.Rule, Key: r.Key, Limit: cmp.Or(r.stated, r.Limit), Special: r.Override > 0}
 }
 
-// tell counts the verdict for the console, and lists the keys that it refused.
-func (v *Verdict) tell(desk *ops.Desk) {
+// recordTraffic counts the verdict for the console, and lists the keys that it refused.
+func (v *Verdict) recordTraffic(agent *ops.Agent) {
 	if v.Reason == Canceled {
 		return
 	}
-	desk.Count(ops.Everything, v.outcome())
+	agent.Count(ops.Everything, v.outcome())
 	for _, s := range v.Sheds {
 		if s.Shadow {
-			desk.Count(s.Shedder, ops.ShadowRefused)
+			agent.Count(s.Shedder, ops.ShadowRefused)
 		} else {
-			desk.Count(s.Shedder, ops.Shed)
+			agent.Count(s.Shedder, ops.Shed)
 		}
 	}
 	for i := range v.unjudged {
-		desk.Count(v.unjudged[i].Rule.Name, ops.Shed)
+		agent.Count(v.unjudged[i].Rule.Name, ops.Shed)
 	}
 	for i := range v.Rules {
 		switch r, shadow := &v.Rules[i], v.Rules[i].Mode == rules.Shadow; {
 		case !r.Allowed:
-			desk.Refuse(r.Counter(), r.Reason, shadow)
+			agent.Refuse(r.Counter(), r.Reason, shadow)
 		case v.Reason == Overloaded:
-			desk.Count(r.Rule.Name, ops.Shed)
+			agent.Count(r.Rule.Name, ops.Shed)
 		case !v.Allowed: // by another rule
 		case r.Delay > 0 && !shadow:
-			desk.Count(r.Rule.Name, ops.Delayed)
+			agent.Count(r.Rule.Name, ops.Delayed)
 		default:
-			desk.Count(r.Rule.Name, ops.Admitted)
+			agent.Count(r.Rule.Name, ops.Admitted)
 		}
 	}
 }
@@ -75,7 +75,7 @@ func (v *Verdict) outcome() ops.Outcome {
 }
 
 // shedderMode relies on the two kinds of mode having the same values.
-func shedderMode(changes *ops.InForce, name string, stated shed.Mode) shed.Mode {
+func shedderMode(changes *ops.Snapshot, name string, stated shed.Mode) shed.Mode {
 	return shed.Mode(changes.Mode(name, rules.Mode(stated)))
 }
 

@@ -30,7 +30,7 @@ type Shed struct {
 // shedders are those of one version of the policy and of the live changes; either may be nil.
 type shedders struct {
 	policy  *rules.Set
-	changes *ops.InForce
+	changes *ops.Snapshot
 	fleet   *shed.Fleet
 	worker  *shed.Worker
 }
@@ -38,12 +38,12 @@ type shedders struct {
 // currentShedders carries the worker from one version of the policy to the
 // next, so that a reload in the middle of an overload does not let it all in.
 func (e *Engine) currentShedders() *shedders {
-	if s := e.shedders.Load(); s != nil && s.policy == e.Policy() && s.changes == e.config.Desk.InForce() {
+	if s := e.shedders.Load(); s != nil && s.policy == e.Policy() && s.changes == e.config.Agent.Snapshot() {
 		return s
 	}
 	e.reconfigure.Lock()
 	defer e.reconfigure.Unlock()
-	old, next := e.shedders.Load(), &shedders{policy: e.Policy(), changes: e.config.Desk.InForce()}
+	old, next := e.shedders.Load(), &shedders{policy: e.Policy(), changes: e.config.Agent.Snapshot()}
 	// The errors below cannot happen: parsing has validated the settings.
 	if next.policy.Fleet != nil {
 		settings := *next.policy.Fleet
@@ -74,9 +74,9 @@ func (e *Engine) Shedding(priority shed.Priority) float64 {
 	return 0
 }
 
-// screen puts the request to the worker shedder, which needs no store, and
+// checkShedders puts the request to the worker shedder, which needs no store, and
 // returns the fleet shedder's checks, to be made along with the rules'.
-func (e *Engine) screen(ctx context.Context, v *Verdict, r *rules.Request, intent Intent) []headgate.Check {
+func (e *Engine) checkShedders(ctx context.Context, v *Verdict, r *rules.Request, intent Intent) []headgate.Check {
 	if e.config.NoShedding || intent == Once || intent == Peek {
 		return nil
 	}

@@ -58,9 +58,9 @@ type Verdict struct {
 	Deciding *Result
 	// Rules holds the rules that applied, shadow ones included, in file order.
 	Rules []Result
-	// Passed holds the rules that cover the request and had no say: those that are
+	// Skipped holds the rules that cover the request and had no say: those that are
 	// off, unlimited, skipped for want of a key, or of no use to the Intent.
-	Passed []rules.Match
+	Skipped []rules.Match
 	// Priority is set only if the policy has a shedder that applies.
 	Priority shed.Priority
 	// Sheds lists the shedders that had no room for the request.

@@ -30,21 +30,14 @@ func newCall(ctx context.Context, limiter *headgate.Limiter, now time.Time) call
 	if deadline, ok := ctx.Deadline(); ok {
 		left := deadline.Sub(now)
 		c.answerBy = now.Add(max(left-min(left/2, 100*time.Millisecond), minPatience))
+		c.limiter = store.WithOptions(limiter, store.Options{GiveUp: c.answerBy})
 	}
 	return c
 }
 
-// storeContext is for one trip to the store.
-func (c call) storeContext() context.Context {
-	if c.answerBy.IsZero() {
-		return c.ctx
-	}
-	return store.WithPatience(c.ctx, max(time.Until(c.answerBy), time.Millisecond))
-}
-
 // decide makes the hits' checks as one group, and records the decisions.
 func (c call) decide(hits []*hit, checks []headgate.Check) (headgate.Decision, error) {
-	overall, each := c.limiter.AllowAll(c.storeContext(), checks...)
+	overall, each := c.limiter.AllowAll(c.ctx, checks...)
 	if overall.Reason == headgate.Canceled || overall.Reason == headgate.Invalid {
 		return overall, overall.Err
 	}
@@ -81,13 +74,13 @@ func (c call) charge(all []hit, freeRefusals bool) (verdict, error) {
 // cannot tell which entry is meant, and a refund would void a queue's pacing.
 func (c call) refund(h *hit) {
 	limit, key := h.check.Limit(), h.check.Key()
-	h.decision = c.limiter.Peek(c.storeContext(), limit, key, 0)
+	h.decision = c.limiter.Peek(c.ctx, limit, key, 0)
 	if algorithm := limit.Algorithm(); algorithm == leakyBucket || algorithm == "sliding_log" {
 		return
 	}
 	// During an outage the refund is lost, which errs on the side of the limit.
-	_ = c.limiter.Refund(c.storeContext(), limit, key, h.check.Cost(), h.decision.At)
-	h.decision = c.limiter.Peek(c.storeContext(), limit, key, 0)
+	_ = c.limiter.Refund(c.ctx, limit, key, h.check.Cost(), h.decision.At)
+	h.decision = c.limiter.Peek(c.ctx, limit, key, 0)
 }
 
 // chargeEach charges every hit, fitting or not. A key that is repeated waits for
@@ -192,7 +185,7 @@ func (c call) chargeOverdrafts(hits []*hit, admitted bool) {
 		return
 	}
 	// The usage has happened, so it counts even if the caller has hung up.
-	_, each := c.limiter.AllowAll(context.WithoutCancel(c.storeContext()), checks...)
+	_, each := c.limiter.AllowAll(context.WithoutCancel(c.ctx), checks...)
 	for i, h := range owing {
 		h.decision.Remaining, h.decision.ResetAfter = each[i].Remaining, each[i].ResetAfter
 		if h.over() {

@@ -19,7 +19,7 @@ import (
 var barrier = headgate.FixedWindow("envoy:blocked", headgate.Per(0, time.Millisecond))
 
 // obey applies operators' changes to a call's hits.
-func obey(changes *ops.InForce, hits []hit) {
+func obey(changes *ops.Snapshot, hits []hit) {
 	if changes == nil {
 		return
 	}
@@ -30,7 +30,7 @@ func obey(changes *ops.InForce, hits []hit) {
 	}
 }
 
-func (h *hit) obey(changes *ops.InForce) {
+func (h *hit) obey(changes *ops.Snapshot) {
 	mode := changes.Mode(h.rule.Name, h.rule.mode())
 	effect := changes.OnKey(h.rule.Name, h.check.Key(), h.check.Limit())
 	if mode == rules.Off {
@@ -61,14 +61,14 @@ func (r *Rule) mode() rules.Mode {
 	return rules.Enforce
 }
 
-// conclude gives blocked hits their answer, and tells the desk of the call.
+// conclude gives blocked hits their answer, and tells the agent of the call.
 func (s *Service) conclude(hits []hit, v verdict) {
-	desk := s.options.Desk
-	if desk == nil {
+	agent := s.options.Agent
+	if agent == nil {
 		return
 	}
 	refused := v.refused && !s.options.Shadow
-	desk.Count(ops.Everything, outcomeOf(refused, v.delay > 0 && !s.options.Shadow))
+	agent.Count(ops.Everything, outcomeOf(refused, v.delay > 0 && !s.options.Shadow))
 	for i := range hits {
 		h := &hits[i]
 		if h.barredFor > 0 {
@@ -76,9 +76,9 @@ func (s *Service) conclude(hits []hit, v verdict) {
 		}
 		switch {
 		case h.over():
-			desk.Refuse(h.counter(), h.decision.Reason.String(), h.rule.Shadow || s.options.Shadow)
+			agent.Refuse(h.counter(), h.decision.Reason.String(), h.rule.Shadow || s.options.Shadow)
 		case h.counted() && !refused:
-			desk.Count(h.rule.Name, outcomeOf(false, h.decision.Delay > 0 && !h.rule.Shadow && !s.options.Shadow))
+			agent.Count(h.rule.Name, outcomeOf(false, h.decision.Delay > 0 && !h.rule.Shadow && !s.options.Shadow))
 		}
 	}
 }

@@ -27,8 +27,8 @@ type Options struct {
 	Metadata bool
 	// Log gets a line for each reload and warning. Nil discards them.
 	Log *slog.Logger
-	// Desk applies operators' live changes, and hears what was decided. It may be nil.
-	Desk *ops.Desk
+	// Agent applies operators' live changes, and hears what was decided. It may be nil.
+	Agent *ops.Agent
 }
 
 // A Service answers Envoy's rate limit calls.
@@ -49,7 +49,7 @@ func New(limiter *headgate.Limiter, path string, options Options) (*Service, err
 	if err := s.load(s.read()); err != nil {
 		return nil, err
 	}
-	options.Desk.Enforces(s, s.describe)
+	options.Agent.Enforces(s, s.describe)
 	return s, nil
 }
 
@@ -69,7 +69,7 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 	if err != nil {
 		return nil, s.invalid(err)
 	}
-	obey(s.options.Desk.InForce(), hits)
+	obey(s.options.Agent.Snapshot(), hits)
 	verdict, err := newCall(ctx, s.limiter, start).charge(hits, domain != nil && domain.freeRefusals)
 	if err != nil {
 		return nil, s.failed(ctx, err)

@@ -34,7 +34,7 @@ type entry struct {
 	units uint64 // 52 bits, above 12 of the tag
 	life  uint64 // 53 bits of Expires - At, above 8 of the capacity and 3 of the kind
 	at    int64
-	rest  int64 // for a kind with a ledger, that ledger's index in the shard
+	rest  int64 // for a kind with a charge list, that charge list's index in the shard
 }
 
 const entrySize = unsafe.Sizeof(entry{})

@@ -15,9 +15,9 @@ const entryBytes = int64(entrySize) * loadScale / minLoad
 type shard struct {
 	sync.Mutex
 	table
-	ledgers *ledgers // nil while there are none
-	blocks  int      // entries of blockKind
-	grown   int64    // bytes not yet added to the store's total
+	chargeLists *chargeLists // nil while there are none
+	blocks      int          // entries of blockKind
+	grown       int64        // bytes not yet added to the store's total
 }
 
 // load fills c with the item's counter as of now.
@@ -28,8 +28,8 @@ func (s *shard) load(item *store.Item, c *store.Counter, now int64) {
 	} else {
 		c.State = algorithm.Fresh(now)
 	}
-	if kind := item.Limit.Kind; kind.HasLedger() {
-		c.Ledger = s.loadLedger(e, kind)
+	if kind := item.Limit.Kind; kind.ListsCharges() {
+		c.Charges = s.loadCharges(e, kind)
 	}
 	c.BlockedUntil = math.MinInt64
 	if s.blocks > 0 {
@@ -49,8 +49,8 @@ func (s *shard) save(item *store.Item, c *store.Counter) {
 	}
 	e, added := s.obtain(counterEntry(item.ID))
 	state := c.State
-	if c.Ledger != nil {
-		state.Rest = s.saveLedger(e, added, c.Ledger.(ledger))
+	if c.Charges != nil {
+		state.Rest = s.saveCharges(e, added, c.Charges.(chargeList))
 	}
 	e.set(&item.Limit.Limit, state)
 	if item.Op == store.Block {
@@ -85,8 +85,8 @@ func (s *shard) drop(index int) {
 	s.grown -= entryBytes
 	if e := &s.slots[index]; e.kind() == blockKind {
 		s.blocks--
-	} else if e.kind().HasLedger() {
-		s.dropLedger(e.rest)
+	} else if e.kind().ListsCharges() {
+		s.dropCharges(e.rest)
 	}
 	s.remove(index)
 }

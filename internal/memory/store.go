@@ -22,7 +22,7 @@ const (
 // Store holds counters in memory. It runs no goroutine while it is empty.
 type Store struct {
 	shards    []shard
-	tables    []whereabouts // apart from the shards, whose cache lines pass between cores
+	tables    []prefetchHint // apart from the shards, whose cache lines pass between cores
 	budget    int64
 	clock     clock
 	sweeper   sweeper
@@ -35,7 +35,7 @@ type Store struct {
 func New(maxBytes int64, now func() time.Time) *Store {
 	wanted := min(max(maxBytes/bytesPerShard, 1), maxShards)
 	shards := int64(1) << (bits.Len64(uint64(wanted)) - 1)
-	s := &Store{shards: make([]shard, shards), tables: make([]whereabouts, shards), budget: max(maxBytes-shards*shardSlack, maxBytes/2)}
+	s := &Store{shards: make([]shard, shards), tables: make([]prefetchHint, shards), budget: max(maxBytes-shards*shardSlack, maxBytes/2)}
 	s.clock.start(now)
 	return s
 }
@@ -46,7 +46,7 @@ func (s *Store) Now() int64 { return s.clock.now() }
 func (s *Store) shardIndex(id store.CounterID) int { return int(id.Hi>>32) & (len(s.shards) - 1) }
 
 // Admit is the common case of [Store.Decide], at half its cost: a cost above 0
-// that fits a known counter with no ledger, under Enforce and any delay. If used
+// that fits a known counter with no charge list, under Enforce and any delay. If used
 // is 0 it did nothing, and at is the time.
 func (s *Store) Admit(limit *store.Limit, id store.CounterID, cost int64) (used, at, expires, delay int64) {
 	index := s.shardIndex(id)

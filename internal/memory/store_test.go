@@ -11,7 +11,7 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// Each key's cost is its own, so a key that is given another's ledger shows it.
+// Each key's cost is its own, so a key that is given another's charge list shows it.
 func TestLedgersStayWithTheirKeysThroughResetsAndSweeps(t *testing.T) {
 	const keys, period = 300, 1000
 	var (
@@ -56,7 +56,7 @@ func TestLedgersStayWithTheirKeysThroughResetsAndSweeps(t *testing.T) {
 	}
 	now += period
 	sweep()
-	if entries, bytes, evictions := subject.Stats(); entries != 0 || bytes != 0 || evictions != 0 || subject.shards[0].ledgers != nil {
+	if entries, bytes, evictions := subject.Stats(); entries != 0 || bytes != 0 || evictions != 0 || subject.shards[0].chargeLists != nil {
 		t.Errorf("%d entries, %d bytes and %d evictions", entries, bytes, evictions)
 	}
 }

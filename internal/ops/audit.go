@@ -39,14 +39,14 @@ type auditLog struct {
 }
 
 // Audit records an action. The next report takes it to the store.
-func (d *Desk) Audit(a Action) {
-	a.ID, a.At = rand.Text(), d.Now()
-	log := &d.audit
+func (a *Agent) Audit(action Action) {
+	action.ID, action.At = rand.Text(), a.Now()
+	log := &a.audit
 	log.mu.Lock()
 	defer log.mu.Unlock()
-	log.own = appendBounded(log.own, a)
-	if d.board != nil {
-		log.unsent = appendBounded(log.unsent, store.Record{Name: a.ID, Value: encode(a), Written: a.At.UnixMilli(), Expires: a.At.Add(auditLife).UnixMilli()})
+	log.own = appendBounded(log.own, action)
+	if a.records != nil {
+		log.unsent = appendBounded(log.unsent, store.Record{Name: action.ID, Value: encode(action), Written: action.At.UnixMilli(), Expires: action.At.Add(auditLife).UnixMilli()})
 	}
 }
 
@@ -54,12 +54,12 @@ func appendBounded[T any](list []T, item T) []T {
 	return append(list[max(len(list)+1-auditList.Most, 0):], item)
 }
 
-func (d *Desk) flushAudit(ctx context.Context) {
-	log := &d.audit
+func (a *Agent) flushAudit(ctx context.Context) {
+	log := &a.audit
 	log.mu.Lock()
 	batch := slices.Clone(log.unsent)
 	log.mu.Unlock()
-	if len(batch) == 0 || d.board.Post(ctx, auditList, batch...) != nil {
+	if len(batch) == 0 || a.records.Post(ctx, auditList, batch...) != nil {
 		return
 	}
 	log.mu.Lock()
@@ -69,11 +69,11 @@ func (d *Desk) flushAudit(ctx context.Context) {
 
 // Actions returns the fleet's last actions, newest first. With an error, which
 // is the store's, they are this node's alone.
-func (d *Desk) Actions(ctx context.Context) ([]Action, error) {
-	stored, err := readOthers[Action](ctx, d, auditList)
-	d.audit.mu.Lock()
-	actions := slices.Clone(d.audit.own)
-	d.audit.mu.Unlock()
+func (a *Agent) Actions(ctx context.Context) ([]Action, error) {
+	stored, err := readOthers[Action](ctx, a, auditList)
+	a.audit.mu.Lock()
+	actions := slices.Clone(a.audit.own)
+	a.audit.mu.Unlock()
 	own := map[string]bool{}
 	for _, a := range actions {
 		own[a.ID] = true

@@ -61,31 +61,31 @@ func TestStoredSamplesOpenWithTheListedCommands(t *testing.T) {
 		put(list, "n1", samples(t, list)[0])
 	}
 
-	d, _ := onRedis(t, "redis://lists:secret@"+server.Addr)
-	mustSync(t, d)
+	a, _ := onRedis(t, "redis://lists:secret@"+server.Addr)
+	mustSync(t, a)
 	var effects []string
-	for _, c := range d.InForce().Changes() {
+	for _, c := range a.Snapshot().Changes() {
 		effects = append(effects, c.Rule+": "+c.Effect())
 	}
 	if want := []string{"monthly: blocked", "*: shadow", "api: 50/s, burst 500", "later: off"}; !slices.Equal(effects, want) {
 		t.Errorf("in force: %q, want %q", effects, want)
 	}
-	if got := d.InForce().OnKey("api", "k1", apiLimit).Limit.Capacity(); got != 500 {
+	if got := a.Snapshot().OnKey("api", "k1", apiLimit).Limit.Capacity(); got != 500 {
 		t.Errorf("k1 has a burst of %d", got)
 	}
 	testenv.Await(t, "the reports to be read", func() bool {
-		actions, _ := d.Actions(t.Context())
-		nodes, _ := d.Nodes(t.Context())
-		traffic, _ := d.Traffic(t.Context())
-		keys, _ := d.Top(t.Context())
+		actions, _ := a.Actions(t.Context())
+		nodes, _ := a.Nodes(t.Context())
+		traffic, _ := a.Traffic(t.Context())
+		keys, _ := a.Top(t.Context())
 		return len(actions) == 1 && len(RulesOf(nodes)) == 1 && slices.Contains(traffic.Rules["api"]["refused"], 7) &&
-			len(keys) == 1 && keys[0].Refusals() == 9 && keys[0].Is(d.Subject(counter("api", "k1")))
+			len(keys) == 1 && keys[0].Refusals() == 9 && keys[0].Is(a.Subject(counter("api", "k1")))
 	})
 
 	// An expired record and a full list take a post through every command.
 	server.Do("zadd", "headgate:1:{list:audit}:expiry", 1, "expired")
 	for range auditList.Most {
-		d.Audit(Action{Action: "reset"})
+		a.Audit(Action{Action: "reset"})
 	}
 	testenv.Await(t, "the audit to be stored, and bounded", func() bool {
 		return server.Do("hlen", "headgate:1:{list:audit}") == int64(auditList.Most+1) && server.Do("pttl", "headgate:1:{list:audit}:expiry").(int64) > 0

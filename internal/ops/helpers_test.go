@@ -22,13 +22,15 @@ func counter(rule, key string) Counter {
 	return Counter{Rule: rule, Keyspace: secretKeys{}, Key: key, Limit: apiLimit}
 }
 
-func block(d *Desk, key string) Change {
-	return Change{Kind: Block, Rule: "api", Subject: d.Subject(counter("api", key))}
+func block(a *Agent, key string) Change {
+	return Change{Kind: Block, Rule: "api", Subject: a.Subject(counter("api", key))}
 }
 
-func blocked(d *Desk, key string) bool { return d.InForce().OnKey("api", key, apiLimit).BlockedFor > 0 }
+func blocked(a *Agent, key string) bool {
+	return a.Snapshot().OnKey("api", key, apiLimit).BlockedFor > 0
+}
 
-func onRedis(t *testing.T, url string) (*Desk, *redisstore.Store) {
+func onRedis(t *testing.T, url string) (*Agent, *redisstore.Store) {
 	t.Helper()
 	shared, err := redisstore.Open(url, redisstore.Options{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
@@ -42,16 +44,16 @@ func onRedis(t *testing.T, url string) (*Desk, *redisstore.Store) {
 	return Of(limiter), shared
 }
 
-func mustMake(t testing.TB, d *Desk, c Change, lasts time.Duration) (Change, Reach) {
+func mustMake(t testing.TB, a *Agent, c Change, lasts time.Duration) (Change, Reach) {
 	t.Helper()
-	c, reach, err := d.Make(t.Context(), c, lasts)
+	c, reach, err := a.Make(t.Context(), c, lasts)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return c, reach
 }
 
-func mustSync(t *testing.T, d *Desk) {
+func mustSync(t *testing.T, a *Agent) {
 	t.Helper()
-	testenv.Await(t, "the store to answer", func() bool { return d.Sync(t.Context()) == nil })
+	testenv.Await(t, "the store to answer", func() bool { return a.Sync(t.Context()) == nil })
 }

@@ -56,19 +56,19 @@ type Rule struct {
 	Limit Limit `json:"limit,omitzero"`
 }
 
-// Enforces tells the Desk of a source of rules. owner identifies it, so that a
+// Enforces tells the Agent of a source of rules. owner identifies it, so that a
 // source that is given again replaces itself.
-func (d *Desk) Enforces(owner any, describe func() Source) {
-	if d != nil {
-		d.sources.Store(owner, describe)
+func (a *Agent) Enforces(owner any, describe func() Source) {
+	if a != nil {
+		a.sources.Store(owner, describe)
 	}
 }
 
 // describe lists at most so many rules; a negative number is no bound.
-func (d *Desk) describe(most int) Node {
-	node := d.self
-	node.Degraded, node.Changes = d.shared != nil && d.shared.Degraded(), len(d.InForce().Changes())
-	for _, describe := range d.sources.Range {
+func (a *Agent) describe(most int) Node {
+	node := a.self
+	node.Degraded, node.Changes = a.shared != nil && a.shared.Degraded(), len(a.Snapshot().Changes())
+	for _, describe := range a.sources.Range {
 		node.Sources = append(node.Sources, describe.(func() Source)())
 	}
 	slices.SortFunc(node.Sources, func(a, b Source) int { return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Version, b.Version)) })
@@ -83,10 +83,10 @@ func (d *Desk) describe(most int) Node {
 
 // Nodes returns this node, then the others by host. With an error, which is the
 // store's, it returns this one alone.
-func (d *Desk) Nodes(ctx context.Context) ([]Node, error) {
-	others, err := readOthers[Node](ctx, d, nodeList)
+func (a *Agent) Nodes(ctx context.Context) ([]Node, error) {
+	others, err := readOthers[Node](ctx, a, nodeList)
 	slices.SortFunc(others, func(a, b Node) int { return cmp.Or(cmp.Compare(a.Host, b.Host), a.Started.Compare(b.Started)) })
-	return append([]Node{d.describe(-1)}, others...), err
+	return append([]Node{a.describe(-1)}, others...), err
 }
 
 // RulesOf lists the rules of some nodes, each as the first node that has it states it.

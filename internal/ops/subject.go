@@ -48,13 +48,13 @@ type Subject struct {
 }
 
 // Subject describes a counter.
-func (d *Desk) Subject(c Counter) Subject {
+func (a *Agent) Subject(c Counter) Subject {
 	s := Subject{Rule: c.Rule, Masked: c.Keyspace.MaskKey(c.Key), Limit: LimitOf(c.Limit), Special: c.Special, exempt: c.Exempt, keys: c.Keyspace.Counters(c.Key)}
 	if len(s.Masked) > maxMaskedBytes {
 		s.Masked = strings.ToValidUTF8(s.Masked[:maxMaskedBytes], "") + "…"
 	}
 	for _, key := range s.keys {
-		s.Digests = append(s.Digests, d.digest(key))
+		s.Digests = append(s.Digests, a.digest(key))
 	}
 	return s
 }
@@ -84,24 +84,24 @@ func (s Subject) Under(rule Rule) Subject {
 	return s
 }
 
-// counters returns the keys to give the limiter, and the context to give them in.
-func (s Subject) counters(ctx context.Context) (context.Context, []string) {
+// counters returns the subject's keys, and a limiter that takes them in that form.
+func (s Subject) counters(limiter *headgate.Limiter) (*headgate.Limiter, []string) {
 	if s.keys != nil {
-		return ctx, s.keys
+		return limiter, s.keys
 	}
-	return store.WithDigestKeys(ctx), s.Digests
+	return store.WithOptions(limiter, store.Options{DigestKeys: true}), s.Digests
 }
 
 // Peek asks whether one more unit would fit under limit, and charges nothing.
 func (s Subject) Peek(ctx context.Context, limiter *headgate.Limiter, limit headgate.Limit) headgate.Decision {
-	ctx, keys := s.counters(ctx)
+	limiter, keys := s.counters(limiter)
 	return limiter.Peek(ctx, limit, keys[0], 1)
 }
 
 // Reset forgets what the key has used under its rule, and any lockout.
 func (s Subject) Reset(ctx context.Context, limiter *headgate.Limiter) error {
 	limit, err := s.Limit.Build()
-	ctx, keys := s.counters(ctx)
+	limiter, keys := s.counters(limiter)
 	for i := 0; i < len(keys) && err == nil; i++ {
 		err = limiter.Reset(ctx, limit, keys[i])
 	}

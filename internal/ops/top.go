@@ -48,16 +48,16 @@ type refusal struct {
 }
 
 // Refuse counts a request that a rule refused or, in shadow, would have, and lists its key.
-func (d *Desk) Refuse(c Counter, reason string, shadow bool) {
-	if d == nil {
+func (a *Agent) Refuse(c Counter, reason string, shadow bool) {
+	if a == nil {
 		return
 	}
 	if shadow {
-		d.Count(c.Rule, ShadowRefused)
+		a.Count(c.Rule, ShadowRefused)
 	} else {
-		d.Count(c.Rule, Refused)
+		a.Count(c.Rule, Refused)
 	}
-	now, s := d.clock.now(), d.top.of(c.Rule)
+	now, s := a.clock.now(), a.top.of(c.Rule)
 	s.Lock()
 	defer s.Unlock()
 	s.Add(time.UnixMilli(now), sketch.Key{Group: c.Rule, Name: c.Key}, refusal{c.Keyspace, c.Limit, reason, now, c.Special, shadow})
@@ -117,9 +117,9 @@ type topReport struct {
 }
 
 // ownTop takes each rule's first key, then each rule's second, and so on.
-func (d *Desk) ownTop(now time.Time, most int) topReport {
+func (a *Agent) ownTop(now time.Time, most int) topReport {
 	var items []sketch.Item[refusal]
-	d.top.each(func(s *lockedSketch) { items = append(items, s.Items(now)...) })
+	a.top.each(func(s *lockedSketch) { items = append(items, s.Items(now)...) })
 	byRule := map[string][]*sketch.Item[refusal]{}
 	for i := range items {
 		byRule[items[i].Group] = append(byRule[items[i].Group], &items[i])
@@ -146,7 +146,7 @@ func (d *Desk) ownTop(now time.Time, most int) topReport {
 			counts = counts[:len(counts)-1]
 		}
 		report.Keys = append(report.Keys, TopKey{
-			Subject: d.Subject(Counter{Rule: item.Group, Keyspace: last.keyspace, Key: item.Name, Limit: last.limit, Special: last.special}),
+			Subject: a.Subject(Counter{Rule: item.Group, Keyspace: last.keyspace, Key: item.Name, Limit: last.limit, Special: last.special}),
 			Counts:  counts, Reason: last.reason, Shadow: last.shadow, Last: time.UnixMilli(last.at).UTC(),
 		})
 	}
@@ -155,9 +155,9 @@ func (d *Desk) ownTop(now time.Time, most int) topReport {
 
 // Top returns the fleet's most refused keys, most refused first. With an error,
 // which is the store's, they are this node's alone.
-func (d *Desk) Top(ctx context.Context) ([]TopKey, error) {
-	others, err := readOthers[topReport](ctx, d, topList)
-	own := d.ownTop(d.Now(), maxSketches*maxReportedKeys)
+func (a *Agent) Top(ctx context.Context) ([]TopKey, error) {
+	others, err := readOthers[topReport](ctx, a, topList)
+	own := a.ownTop(a.Now(), maxSketches*maxReportedKeys)
 	var keys []TopKey
 	places := map[[2]string]int{}
 	for _, report := range append([]topReport{own}, others...) {

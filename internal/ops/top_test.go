@@ -19,32 +19,32 @@ func heapBytes() int64 {
 }
 
 func TestAHeavyKeyIsFirstAmongFiveMillion(t *testing.T) {
-	d, before := Local(t.Context()), heapBytes()
-	d.Refuse(counter("login", "quiet"), "over_limit", false)
+	a, before := Local(t.Context()), heapBytes()
+	a.Refuse(counter("login", "quiet"), "over_limit", false)
 	for i := range 5_000_000 {
-		d.Refuse(counter("api", "key-"+strconv.Itoa(i)), "over_limit", false)
+		a.Refuse(counter("api", "key-"+strconv.Itoa(i)), "over_limit", false)
 		if i > 1_000_000 && i%1000 == 0 {
-			d.Refuse(counter("api", "heavy"), "over_limit", false)
+			a.Refuse(counter("api", "heavy"), "over_limit", false)
 		}
 	}
 	if grown := heapBytes() - before; grown > 4<<20 {
 		t.Errorf("the heap grew by %d bytes", grown)
 	}
-	keys, _ := d.Top(t.Context())
+	keys, _ := a.Top(t.Context())
 	if first := keys[0]; first.Masked != rules.Mask("heavy") || first.Refusals() != 3999 {
 		t.Errorf("first is %s, with %d", first.Masked, first.Refusals())
 	}
-	if report := d.ownTop(d.Now(), 2); report.Keys[1].Masked != rules.Mask("quiet") {
+	if report := a.ownTop(a.Now(), 2); report.Keys[1].Masked != rules.Mask("quiet") {
 		t.Errorf("the flood hid another rule's key: %v", report)
 	}
 }
 
 func TestRulesPastTheirOwnSketchesAreListed(t *testing.T) {
-	d := Local(t.Context())
+	a := Local(t.Context())
 	for i := range 3 * maxSketches {
-		d.Refuse(counter("rule"+strconv.Itoa(i), "k"), "over_limit", false)
+		a.Refuse(counter("rule"+strconv.Itoa(i), "k"), "over_limit", false)
 	}
-	if keys, _ := d.Top(t.Context()); len(keys) != 3*maxSketches {
+	if keys, _ := a.Top(t.Context()); len(keys) != 3*maxSketches {
 		t.Errorf("%d are listed", len(keys))
 	}
 }
@@ -67,39 +67,39 @@ func TestRefusalsAddUpAcrossNodesAndOutliveThem(t *testing.T) {
 }
 
 func TestAnAdmittedRequestAllocatesNothing(t *testing.T) {
-	d := Local(t.Context())
-	mustMake(t, d, block(d, "k"), time.Hour)
-	if allocations := testing.AllocsPerRun(100, func() { admit(d, "untouched") }); allocations != 0 {
+	a := Local(t.Context())
+	mustMake(t, a, block(a, "k"), time.Hour)
+	if allocations := testing.AllocsPerRun(100, func() { admit(a, "untouched") }); allocations != 0 {
 		t.Errorf("%v allocations", allocations)
 	}
 }
 
-func admit(d *Desk, rule string) {
-	if changes := d.InForce(); changes != nil {
+func admit(a *Agent, rule string) {
+	if changes := a.Snapshot(); changes != nil {
 		changes.Mode(rule, rules.Enforce)
 		changes.OnKey(rule, "sk_live_0123456789abcdef", apiLimit)
 	}
-	d.Count(Everything, Admitted)
-	d.Count(rule, Admitted)
+	a.Count(Everything, Admitted)
+	a.Count(rule, Admitted)
 }
 
 func BenchmarkAdmitted(b *testing.B) {
-	d := Local(b.Context())
-	admit(d, "api")
-	d.sample()
+	a := Local(b.Context())
+	admit(a, "api")
+	a.sample()
 	run := func(b *testing.B) {
 		for b.Loop() {
-			admit(d, "api")
+			admit(a, "api")
 		}
 	}
 	b.Run("no change", run)
-	mustMake(b, d, block(d, "k"), time.Hour)
+	mustMake(b, a, block(a, "k"), time.Hour)
 	b.Run("another key of the rule is blocked", run)
 }
 
 func BenchmarkRefused(b *testing.B) {
-	d := Local(b.Context())
+	a := Local(b.Context())
 	for b.Loop() {
-		d.Refuse(counter("api", "sk_live_0123456789abcdef"), "over_limit", false)
+		a.Refuse(counter("api", "sk_live_0123456789abcdef"), "over_limit", false)
 	}
 }

@@ -62,9 +62,9 @@ type tally struct {
 }
 
 // Count counts a request under a rule, a shedder or [Everything], with one atomic addition.
-func (d *Desk) Count(rule string, outcome Outcome) {
-	if d != nil {
-		d.traffic.of(rule).fresh[outcome].Add(1)
+func (a *Agent) Count(rule string, outcome Outcome) {
+	if a != nil {
+		a.traffic.of(rule).fresh[outcome].Add(1)
 	}
 }
 
@@ -88,10 +88,10 @@ func (t *traffic) of(rule string) *tally {
 func stepOf(t time.Time) int64 { return t.UnixMilli() / TrafficStep.Milliseconds() }
 
 // sample files the fresh counts under the current step, and lets go of what is too old.
-func (d *Desk) sample() {
-	now := d.Now()
-	d.top.expire(now)
-	t, step := &d.traffic, stepOf(now)
+func (a *Agent) sample() {
+	now := a.Now()
+	a.top.expire(now)
+	t, step := &a.traffic, stepOf(now)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if settled := t.settled.Load(); settled == nil || len(*settled) != len(t.byRule) {
@@ -154,10 +154,10 @@ func (h History) add(rule, outcome string, step, count int64) {
 
 // Traffic returns the fleet's history. With an error, which is the store's, it
 // is this node's alone.
-func (d *Desk) Traffic(ctx context.Context) (History, error) {
-	others, err := readOthers[History](ctx, d, trafficList)
-	d.sample()
-	sum := d.traffic.history(d.Now(), maxReportedSeries)
+func (a *Agent) Traffic(ctx context.Context) (History, error) {
+	others, err := readOthers[History](ctx, a, trafficList)
+	a.sample()
+	sum := a.traffic.history(a.Now(), maxReportedSeries)
 	for _, other := range others {
 		for rule, series := range other.Rules {
 			for outcome, counts := range series {

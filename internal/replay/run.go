@@ -200,10 +200,10 @@ func (c *Change) add(before, now *engine.Verdict) bool {
 }
 
 func (r *run) count(verdict *engine.Verdict, at int64, newly bool) {
-	for i := range verdict.Passed {
-		t := r.tallies[verdict.Passed[i].Rule]
+	for i := range verdict.Skipped {
+		t := r.tallies[verdict.Skipped[i].Rule]
 		t.matched++
-		t.gaps.add(&verdict.Passed[i])
+		t.gaps.add(&verdict.Skipped[i])
 		r.timelines.add(t.series, at, admitted)
 	}
 	for i := range verdict.Rules {

@@ -118,14 +118,14 @@ func (s engineState) Collect(out chan<- prometheus.Metric) {
 
 var changesDesc = prometheus.NewDesc("headgate_live_changes", "Operators' changes in force on this node. The kind all is the switch over every rule.", []string{"kind"}, nil)
 
-// liveChanges works with a nil desk, which has none.
-type liveChanges struct{ desk *ops.Desk }
+// liveChanges works with a nil agent, which has none.
+type liveChanges struct{ agent *ops.Agent }
 
 func (c liveChanges) Describe(out chan<- *prometheus.Desc) { out <- changesDesc }
 
 func (c liveChanges) Collect(out chan<- prometheus.Metric) {
 	counts := map[string]float64{ops.Override: 0, ops.Block: 0, ops.Mode: 0, "all": 0}
-	for _, change := range c.desk.InForce().Changes() {
+	for _, change := range c.agent.Snapshot().Changes() {
 		if change.Rule == ops.Everything {
 			counts["all"]++
 		} else if _, known := counts[change.Kind]; known {

@@ -21,8 +21,8 @@ type NodeConfig struct {
 	Log     *slog.Logger
 	// Version is the program's, for the metrics.
 	Version string
-	// Desk is as in [engine.Config], and may be nil.
-	Desk *ops.Desk
+	// Agent is as in [engine.Config], and may be nil.
+	Agent *ops.Agent
 }
 
 // A Node is what every listener of one server shares: an engine whose verdicts
@@ -42,7 +42,7 @@ func NewNode(config NodeConfig) *Node {
 	n.Engine = engine.New(engine.Config{
 		Limiter: config.Limiter,
 		Policy:  config.Policy,
-		Desk:    config.Desk,
+		Agent:   config.Agent,
 		Observe: func(v *engine.Verdict) {
 			n.Metrics.observe(v)
 			if verbose {
@@ -51,7 +51,7 @@ func NewNode(config NodeConfig) *Node {
 		},
 	})
 	n.Metrics.watch(n.Engine)
-	n.Metrics.Registry.MustRegister(liveChanges{config.Desk})
+	n.Metrics.Registry.MustRegister(liveChanges{config.Agent})
 	return n
 }
 

@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/headgate/headgate/internal/algorithm"
@@ -77,13 +78,21 @@ type Group struct {
 	Guarded bool
 }
 
+// ClockID tells one caller's clock from another's. The zero value is the store's own clock.
+type ClockID uint64
+
+var lastClockID atomic.Uint64
+
+// NewClockID returns one that is not in use.
+func NewClockID() ClockID { return ClockID(lastClockID.Add(1)) }
+
 // Request is a [Group] on its way to a shared store.
 type Request struct {
 	Group
 	// Now replaces the store's time if Clock, which says whose reading it is, is set.
 	Now   int64
-	Clock any
-	// Partial says that the group has other parts, whose answers also count.
+	Clock ClockID
+	// Partial says that the group has other partitions, whose answers also count.
 	Partial bool
 	// Deadline is when the store counts as having failed, Timeout after the call began.
 	Timeout  time.Duration
@@ -102,19 +111,19 @@ var (
 
 // Shared is a store that several nodes use.
 type Shared interface {
-	// Apply runs the request atomically; its keys must be in one part. It
+	// Apply runs the request atomically; its keys must be in one partition. It
 	// returns by GiveUp, and keeps no reference to the request.
 	Apply(ctx context.Context, request *Request) error
-	// Part is equal for keys whose counters can change atomically.
-	Part(key string) int
+	// Partition is equal for keys whose counters can change atomically.
+	Partition(key string) int
 	// Digest stands for a key wherever the key itself must not be stored.
 	Digest(key string) string
 	// Nodes is the last known size of the fleet, at least 1.
 	Nodes() int
 	// Degraded reports whether any part of the store is known to be failing.
 	Degraded() bool
-	// Board is where the fleet shares what is not a counter.
-	Board() Board
+	// Records is where the fleet shares what is not a counter.
+	Records() Records
 }
 
 // Seal keeps other modules from implementing or calling a store, so that

@@ -1,4 +1,4 @@
--- Unpacks the state of a counter that has no ledger, and moves it on to now.
+-- Unpacks the state of a counter that has no charge list, and moves it on to now.
 
 if not state or #state ~= STATE_BYTES then -- a stray value must not fail the whole batch
   fresh = fresh or encode(STATE, now, 0, 0, 0, 0, 0)

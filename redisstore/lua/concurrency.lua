@@ -26,7 +26,7 @@ local function write(slots, state)
   end
 end
 
-ledger = {
+chargeList = {
   clear = function(slots)
     slots.changes, slots.reaped, slots.unfinished = {}, ALL, false
   end,

@@ -26,14 +26,14 @@ for place = 9, #plan, CHECK_BYTES do
     break
   end
 end
-states = states or {unpack(KEYS)} -- ledgers read their own
+states = states or {unpack(KEYS)} -- charge lists read their own
 local ttls = {} -- of the counters to write
-local books     -- what a ledger holds beside its state, for each such counter
+local books     -- what a charge list holds beside its state, for each such counter
 local reply, replied = {encode('<d', now), unpack(states)}, 1 -- at its size, as growing is slow
 
 -- The check in hand. Its algorithm is pasted in where it is first needed; one
--- that lists its charges sets ledger in place of advance.
-local current, kind, op, rate, period, capacity, cost, time, extra, ledger
+-- that lists its charges sets chargeList in place of advance.
+local current, kind, op, rate, period, capacity, cost, time, extra, chargeList
 local algorithms = #plan > 8 + CHECK_BYTES and {}
 
 -- A group is gone through twice: to try its checks, and then to apply them.
@@ -57,9 +57,9 @@ while step < lastStep do
     end
     local known = algorithms and algorithms[kind]
     if known then
-      advance, change, ledger = known[1], known[2], known[3]
+      advance, change, chargeList = known[1], known[2], known[3]
     else
-      ledger = nil
+      chargeList = nil
       if kind <= LEAKY_BUCKET then
         --paste bucket.lua
       elseif kind == FIXED_WINDOW then
@@ -72,20 +72,20 @@ while step < lastStep do
         --paste concurrency.lua
       end
       if algorithms then
-        algorithms[kind] = {advance, change, ledger}
+        algorithms[kind] = {advance, change, chargeList}
       end
     end
   end
 
   local state, book = states[index], books and books[index]
   local at, units, rest, life, blocked, ttl, used
-  if not ledger then
+  if not chargeList then
     --paste catch_up.lua
   elseif book then
     at, units, rest, life, blocked, ttl = decode(STATE, state)
     used = units
   else
-    book, at, units, rest, life, blocked, ttl = ledger.open(KEYS[index])
+    book, at, units, rest, life, blocked, ttl = chargeList.open(KEYS[index])
     state, books, used = encode(STATE, at, units, rest, life, blocked, ttl), books or {}, units
     states[index], books[index] = state, book
   end
@@ -118,8 +118,8 @@ while step < lastStep do
       blocked, found = math.max(blocked, at + time), true
     elseif op == RESET then
       states[index], ttls[index] = encode(STATE, now, 0, 0, 0, 0, 0), FORGOTTEN
-      if ledger then
-        ledger.clear(book)
+      if chargeList then
+        chargeList.clear(book)
       end
     end
     if charge > MAX_UNITS - units then
@@ -136,9 +136,9 @@ while step < lastStep do
 
     replied = replied + 1
     reply[replied] = state
-    if ledger then -- add what the caller cannot work out without the list of charges
+    if chargeList then -- add what the caller cannot work out without the list of charges
       local room = capacity - cost
-      local wait = op <= FORCE and room >= 0 and units > room and ledger.wait(book, at, units, rest, room) or 0
+      local wait = op <= FORCE and room >= 0 and units > room and chargeList.wait(book, at, units, rest, room) or 0
       replied = replied + 1
       reply[replied] = encode('<dddB', wait, units - charge, life, found and 1 or 0)
     end

@@ -1,6 +1,6 @@
 -- Does what decide.lua would, in four fifths of its time, for the commonest
 -- batch: each key is asked once to enforce the same check, which has a cost
--- above 0 and no ledger, calendar or longest delay.
+-- above 0 and no charge list, calendar or longest delay.
 
 --paste prelude.lua
 

@@ -184,7 +184,7 @@ local function write(log, state)
   end
 end
 
-ledger = {
+chargeList = {
   clear = function(log)
     log.first = log.next
   end,

@@ -9,10 +9,10 @@ import (
 	"github.com/headgate/headgate/internal/rules"
 )
 
-// InForce holds the changes in force at one moment. It is immutable, and a nil
+// Snapshot holds the changes in force at one moment. It is immutable, and a nil
 // one holds none.
-type InForce struct {
-	desk    *Desk
+type Snapshot struct {
+	agent   *Agent
 	changes []Change
 	// least is the mode that the switch over everything sets as a floor.
 	least  rules.Mode
@@ -33,19 +33,19 @@ type keyChanges struct {
 
 type renumbered struct{ from, to headgate.Limit }
 
-// InForce costs one atomic load.
-func (d *Desk) InForce() *InForce {
-	if d == nil {
+// Snapshot costs one atomic load.
+func (a *Agent) Snapshot() *Snapshot {
+	if a == nil {
 		return nil
 	}
-	return d.inForce.Load()
+	return a.snapshot.Load()
 }
 
-func newInForce(d *Desk, changes []Change) *InForce {
+func newSnapshot(a *Agent, changes []Change) *Snapshot {
 	if len(changes) == 0 {
 		return nil
 	}
-	f := &InForce{desk: d, changes: changes, byRule: map[string]*ruleChanges{}}
+	f := &Snapshot{agent: a, changes: changes, byRule: map[string]*ruleChanges{}}
 	for i := range changes {
 		c := &changes[i]
 		if f.byRule[c.Rule] == nil {
@@ -77,7 +77,7 @@ func (r *ruleChanges) add(c *Change) {
 }
 
 // Changes lists them, newest first. The slice must not be changed.
-func (f *InForce) Changes() []Change {
+func (f *Snapshot) Changes() []Change {
 	if f == nil {
 		return nil
 	}
@@ -85,7 +85,7 @@ func (f *InForce) Changes() []Change {
 }
 
 // Find returns the change in force that one like c would replace.
-func (f *InForce) Find(c Change) (Change, bool) {
+func (f *Snapshot) Find(c Change) (Change, bool) {
 	i := slices.IndexFunc(f.Changes(), func(other Change) bool { return other.Rule == c.Rule && other.name() == c.name() })
 	if i < 0 {
 		return Change{}, false
@@ -95,7 +95,7 @@ func (f *InForce) Find(c Change) (Change, bool) {
 
 // Mode returns the mode of a rule or a shedder, given the one in its file. The
 // switch over everything only ever makes it more lenient.
-func (f *InForce) Mode(rule string, stated rules.Mode) rules.Mode {
+func (f *Snapshot) Mode(rule string, stated rules.Mode) rules.Mode {
 	if f == nil {
 		return stated
 	}
@@ -116,33 +116,33 @@ type Effect struct {
 }
 
 // OnKey hashes the key only if some key of the rule has a change.
-func (f *InForce) OnKey(rule, key string, limit headgate.Limit) Effect {
+func (f *Snapshot) OnKey(rule, key string, limit headgate.Limit) Effect {
 	if f == nil || f.byRule[rule] == nil || len(f.byRule[rule].byKey) == 0 {
 		return Effect{Limit: limit}
 	}
 	byKey := f.byRule[rule].byKey
-	changes := byKey[f.desk.digest(key)]
+	changes := byKey[f.agent.digest(key)]
 	if owner, isTwin := rules.PreflightOf(key); changes == nil && isTwin {
-		changes = byKey[f.desk.digest(owner)]
+		changes = byKey[f.agent.digest(owner)]
 	}
 	return f.effect(changes, limit)
 }
 
 // OnSubject is OnKey for a key that may be known only by its digest.
-func (f *InForce) OnSubject(s Subject, limit headgate.Limit) Effect {
+func (f *Snapshot) OnSubject(s Subject, limit headgate.Limit) Effect {
 	if f == nil || f.byRule[s.Rule] == nil {
 		return Effect{Limit: limit}
 	}
 	return f.effect(f.byRule[s.Rule].byKey[s.digest()], limit)
 }
 
-func (f *InForce) effect(k *keyChanges, limit headgate.Limit) Effect {
+func (f *Snapshot) effect(k *keyChanges, limit headgate.Limit) Effect {
 	e := Effect{Limit: limit}
 	if k == nil {
 		return e
 	}
 	if k.block != nil {
-		e.BlockedFor = max(k.block.Ends.Sub(f.desk.Now()), 0)
+		e.BlockedFor = max(k.block.Ends.Sub(f.agent.Now()), 0)
 	}
 	switch {
 	case k.override == nil:

@@ -9,16 +9,16 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// lines keeps the callers of Wait in order. A counter has a line while it makes
-// somebody wait. Every line is in order of arrival, so the oldest waiter is
-// first in all of its lines, and none waits for another in a circle.
-type lines struct {
+// waitQueues keeps the callers of Wait in order. A counter has a queue while it makes
+// somebody wait. Every queue is in order of arrival, so the oldest waiter is
+// first in all of its queues, and none waits for another in a circle.
+type waitQueues struct {
 	mu        sync.Mutex
-	byCounter map[store.CounterID]*line
+	byCounter map[store.CounterID]*waitQueue
 	arrivals  uint64
 }
 
-type line struct {
+type waitQueue struct {
 	waiters []*waiter
 	queued  int64 // the waiters' costs together
 	// sleep counts the times that the first waiter fell asleep or woke; it is
@@ -36,7 +36,7 @@ type waiter struct {
 	wake        chan struct{}
 }
 
-// backlog is the cost ahead of a waiter in a line whose first waiter sleeps.
+// backlog is the cost ahead of a waiter in a queue whose first waiter sleeps.
 type backlog struct {
 	counter store.CounterID
 	ahead   int64
@@ -50,38 +50,38 @@ func (w *waiter) signal() {
 	}
 }
 
-func (n *line) position(w *waiter) (at int, found bool) {
+func (n *waitQueue) position(w *waiter) (at int, found bool) {
 	return slices.BinarySearchFunc(n.waiters, w, func(a, b *waiter) int { return cmp.Compare(a.arrival, b.arrival) })
 }
 
 // arrive puts a waiter behind everybody who waits for one of its counters.
-func (ls *lines) arrive(w *waiter) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	ls.arrivals++
-	w.arrival = ls.arrivals
+func (qs *waitQueues) arrive(w *waiter) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	qs.arrivals++
+	w.arrival = qs.arrivals
 	for counter := range w.costs {
-		if ls.byCounter[counter] != nil {
-			ls.joinLocked(w, counter)
+		if qs.byCounter[counter] != nil {
+			qs.joinLocked(w, counter)
 		}
 	}
 }
 
 // join has a waiter hold its place for a counter that refused it.
-func (ls *lines) join(w *waiter, counter store.CounterID) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	ls.joinLocked(w, counter)
+func (qs *waitQueues) join(w *waiter, counter store.CounterID) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	qs.joinLocked(w, counter)
 }
 
-func (ls *lines) joinLocked(w *waiter, counter store.CounterID) {
-	n := ls.byCounter[counter]
+func (qs *waitQueues) joinLocked(w *waiter, counter store.CounterID) {
+	n := qs.byCounter[counter]
 	if n == nil {
-		if ls.byCounter == nil {
-			ls.byCounter = map[store.CounterID]*line{}
+		if qs.byCounter == nil {
+			qs.byCounter = map[store.CounterID]*waitQueue{}
 		}
-		n = &line{unsure: map[*waiter]bool{}}
-		ls.byCounter[counter] = n
+		n = &waitQueue{unsure: map[*waiter]bool{}}
+		qs.byCounter[counter] = n
 	}
 	at, found := n.position(w)
 	if found {
@@ -95,16 +95,16 @@ func (ls *lines) joinLocked(w *waiter, counter store.CounterID) {
 	}
 }
 
-func (ls *lines) leave(w *waiter) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
+func (qs *waitQueues) leave(w *waiter) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
 	for _, counter := range w.joined {
-		n := ls.byCounter[counter]
+		n := qs.byCounter[counter]
 		n.queued -= w.costs[counter]
 		delete(n.unsure, w)
 		switch at, _ := n.position(w); {
 		case len(n.waiters) == 1:
-			delete(ls.byCounter, counter)
+			delete(qs.byCounter, counter)
 		case at == 0:
 			n.waiters[0], n.waiters = nil, n.waiters[1:]
 			n.waiters[0].signal()
@@ -115,20 +115,20 @@ func (ls *lines) leave(w *waiter) {
 	w.joined = nil
 }
 
-// leads reports whether a waiter is first in all its lines.
-func (ls *lines) leads(w *waiter) bool {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	return !slices.ContainsFunc(w.joined, func(counter store.CounterID) bool { return ls.byCounter[counter].waiters[0] != w })
+// leads reports whether a waiter is first in all its queues.
+func (qs *waitQueues) leads(w *waiter) bool {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	return !slices.ContainsFunc(w.joined, func(counter store.CounterID) bool { return qs.byCounter[counter].waiters[0] != w })
 }
 
-// backlogs gives what is ahead of an unsure waiter in the lines that stand
-// still, once for each line.
-func (ls *lines) backlogs(w *waiter) (backlogs []backlog) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
+// backlogs gives what is ahead of an unsure waiter in the queues that stand
+// still, once for each queue.
+func (qs *waitQueues) backlogs(w *waiter) (backlogs []backlog) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
 	for _, counter := range w.joined {
-		n := ls.byCounter[counter]
+		n := qs.byCounter[counter]
 		if !n.unsure[w] || n.sleep%2 == 0 {
 			continue
 		}
@@ -143,20 +143,20 @@ func (ls *lines) backlogs(w *waiter) (backlogs []backlog) {
 	return backlogs
 }
 
-// stillHolds reports whether nobody in the line has been charged since b was taken.
-func (ls *lines) stillHolds(b backlog) bool {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	return ls.byCounter[b.counter].sleep == b.sleep
+// stillHolds reports whether nobody in the queue has been charged since b was taken.
+func (qs *waitQueues) stillHolds(b backlog) bool {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	return qs.byCounter[b.counter].sleep == b.sleep
 }
 
-// asleep marks the lines that a waiter leads as still until wakeUp is called.
-func (ls *lines) asleep(w *waiter) (wakeUp func()) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	var still []*line
+// asleep marks the queues that a waiter leads as still until wakeUp is called.
+func (qs *waitQueues) asleep(w *waiter) (wakeUp func()) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	var still []*waitQueue
 	for _, counter := range w.joined {
-		if n := ls.byCounter[counter]; n.waiters[0] == w && n.sleep%2 == 0 {
+		if n := qs.byCounter[counter]; n.waiters[0] == w && n.sleep%2 == 0 {
 			n.sleep++
 			still = append(still, n)
 			for unsure := range n.unsure {
@@ -165,8 +165,8 @@ func (ls *lines) asleep(w *waiter) (wakeUp func()) {
 		}
 	}
 	return func() {
-		ls.mu.Lock()
-		defer ls.mu.Unlock()
+		qs.mu.Lock()
+		defer qs.mu.Unlock()
 		for _, n := range still {
 			n.sleep++
 		}

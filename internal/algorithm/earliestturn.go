@@ -1,7 +1,7 @@
 package algorithm
 
-// Outlook is what a store answered when asked whether an [Limit.Overhang] fits.
-type Outlook struct{ At, Remaining, RetryAfter, ResetAfter int64 }
+// PeekResult is what a store answered when asked whether an [Limit.Overhang] fits.
+type PeekResult struct{ At, Remaining, RetryAfter, ResetAfter int64 }
 
 // Overhang is what is left of total, from 1 to the capacity, after taking out
 // whole capacities.
@@ -15,7 +15,7 @@ func (l *Limit) Overhang(total int64) int64 {
 // EarliestTurn is a wait before which a cost cannot go, when other units must
 // go ahead of it. It is exact for buckets, and for windows and logs when every
 // cost is 1; for the sliding counter it may be short.
-func (l *Limit) EarliestTurn(seen Outlook, ahead, cost int64) int64 {
+func (l *Limit) EarliestTurn(seen PeekResult, ahead, cost int64) int64 {
 	total := ahead + cost
 	if l.Capacity == 0 {
 		return seen.RetryAfter

@@ -19,37 +19,37 @@ import (
 
 func TestAChangeEndsOnTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := Local(t.Context())
-		mustMake(t, d, block(d, "k"), 7*24*time.Hour)
-		if _, reach := mustMake(t, d, block(d, "k"), 90*time.Second); reach != ThisNode {
+		a := Local(t.Context())
+		mustMake(t, a, block(a, "k"), 7*24*time.Hour)
+		if _, reach := mustMake(t, a, block(a, "k"), 90*time.Second); reach != ThisNode {
 			t.Errorf("reach: %s", reach)
 		}
 		time.Sleep(89 * time.Second)
-		if got := d.InForce().OnKey("api", "k", apiLimit).BlockedFor; got != time.Second || blocked(d, "other") {
+		if got := a.Snapshot().OnKey("api", "k", apiLimit).BlockedFor; got != time.Second || blocked(a, "other") {
 			t.Errorf("blocked for %v", got)
 		}
 		time.Sleep(time.Second)
-		if synctest.Wait(); d.InForce() != nil {
-			t.Errorf("still in force: %v", d.InForce().Changes())
+		if synctest.Wait(); a.Snapshot() != nil {
+			t.Errorf("still in force: %v", a.Snapshot().Changes())
 		}
 	})
 }
 
 func TestTheSwitchOverEverythingOnlyLoosens(t *testing.T) {
-	d := Local(t.Context())
-	mustMake(t, d, Change{Kind: Mode, Rule: "promoted", Mode: "enforce"}, time.Hour)
-	if got := d.InForce().Mode("promoted", rules.Off); got != rules.Enforce {
+	a := Local(t.Context())
+	mustMake(t, a, Change{Kind: Mode, Rule: "promoted", Mode: "enforce"}, time.Hour)
+	if got := a.Snapshot().Mode("promoted", rules.Off); got != rules.Enforce {
 		t.Errorf("a rule that was switched on is %v", got)
 	}
-	mustMake(t, d, Change{Kind: Mode, Rule: Everything, Mode: "shadow"}, time.Hour)
-	if f := d.InForce(); f.Mode("promoted", rules.Off) != rules.Shadow || f.Mode("a", rules.Enforce) != rules.Shadow || f.Mode("a", rules.Off) != rules.Off {
+	mustMake(t, a, Change{Kind: Mode, Rule: Everything, Mode: "shadow"}, time.Hour)
+	if f := a.Snapshot(); f.Mode("promoted", rules.Off) != rules.Shadow || f.Mode("a", rules.Enforce) != rules.Shadow || f.Mode("a", rules.Off) != rules.Off {
 		t.Error("shadow for everything must leave what is off alone, and enforce nothing")
 	}
 }
 
 func TestAnOverrideFollowsAnEditedRule(t *testing.T) {
-	d := Local(t.Context())
-	mustMake(t, d, Change{Kind: Override, Rule: "api", Subject: d.Subject(counter("api", "k")), Numbers: &Numbers{50, 1_000_000, 500}}, time.Hour)
+	a := Local(t.Context())
+	mustMake(t, a, Change{Kind: Override, Rule: "api", Subject: a.Subject(counter("api", "k")), Numbers: &Numbers{50, 1_000_000, 500}}, time.Hour)
 	for stated, want := range map[headgate.Limit]string{
 		apiLimit.WithFailureMode(headgate.FailClosed):                                "50/s, burst 500",
 		headgate.TokenBucket("api", headgate.Per(600, time.Minute), 100):             "3000/min, burst 500",
@@ -57,7 +57,7 @@ func TestAnOverrideFollowsAnEditedRule(t *testing.T) {
 		headgate.SlidingLog("api", headgate.Per(1, 1000*time.Hour)):                  "1/1000h", // past a log's bound
 		headgate.FixedWindow("api", headgate.PerCalendar(1, headgate.Day, time.UTC)): "4320000/day",
 	} {
-		got := d.InForce().OnKey("api", "k", stated).Limit
+		got := a.Snapshot().OnKey("api", "k", stated).Limit
 		if LimitOf(got).String() != want || got.FailureMode() != stated.FailureMode() || !LimitOf(got).SharesCounters(LimitOf(stated)) {
 			t.Errorf("%v became %v, want %s", stated, got, want)
 		}
@@ -65,19 +65,19 @@ func TestAnOverrideFollowsAnEditedRule(t *testing.T) {
 }
 
 func TestAFullListStillTakesASwitch(t *testing.T) {
-	d := Local(t.Context())
+	a := Local(t.Context())
 	for i := range MaxChanges - 1 {
-		d.ledger.keep(entry{Record: store.Record{Name: strconv.Itoa(i), Expires: d.clock.now() + 3_600_000}})
+		a.changes.keep(entry{Record: store.Record{Name: strconv.Itoa(i), Expires: a.clock.now() + 3_600_000}})
 	}
-	if d.HasRoom([]Change{block(d, "a"), block(d, "b")}) || !d.HasRoom([]Change{block(d, "a")}) {
+	if a.HasRoom([]Change{block(a, "a"), block(a, "b")}) || !a.HasRoom([]Change{block(a, "a")}) {
 		t.Error("there is room for exactly one")
 	}
-	mustMake(t, d, block(d, "a"), time.Hour)
-	if _, _, err := d.Make(t.Context(), block(d, "b"), time.Hour); !errors.Is(err, ErrFull) || blocked(d, "b") {
+	mustMake(t, a, block(a, "a"), time.Hour)
+	if _, _, err := a.Make(t.Context(), block(a, "b"), time.Hour); !errors.Is(err, ErrFull) || blocked(a, "b") {
 		t.Errorf("one too many: %v", err)
 	}
-	mustMake(t, d, block(d, "a"), 2*time.Hour)
-	mustMake(t, d, Change{Kind: Mode, Rule: Everything, Mode: "off"}, time.Hour)
+	mustMake(t, a, block(a, "a"), 2*time.Hour)
+	mustMake(t, a, Change{Kind: Mode, Rule: Everything, Mode: "off"}, time.Hour)
 }
 
 func TestChangesOutliveTheStoreAndTheNodes(t *testing.T) {
@@ -107,14 +107,14 @@ func TestChangesOutliveTheStoreAndTheNodes(t *testing.T) {
 	second.Close()
 	c, _ := onRedis(t, server.URL())
 	mustSync(t, c)
-	if got, _ := c.InForce().Find(kept); !got.Ends.Equal(kept.Ends) || !blocked(c, "in the outage") || blocked(c, "undone") {
-		t.Errorf("a new node found %v", c.InForce().Changes())
+	if got, _ := c.Snapshot().Find(kept); !got.Ends.Equal(kept.Ends) || !blocked(c, "in the outage") || blocked(c, "undone") {
+		t.Errorf("a new node found %v", c.Snapshot().Changes())
 	}
-	testenv.Await(t, "a closed store's desk to go", func() bool { _, there := desks.Load(a.board); return !there })
+	testenv.Await(t, "a closed store's desk to go", func() bool { _, there := agents.Load(a.records); return !there })
 }
 
-// sharedBoard is a board on virtual time, whose clock is an hour ahead.
-type sharedBoard struct {
+// sharedRecords is a store.Records on virtual time, whose clock is an hour ahead.
+type sharedRecords struct {
 	store.Shared
 	closed chan struct{}
 	nodes  int
@@ -124,13 +124,13 @@ type sharedBoard struct {
 	posts int
 }
 
-func (b *sharedBoard) Board() store.Board       { return b }
-func (b *sharedBoard) Digest(key string) string { return localDigest(key) }
-func (b *sharedBoard) Nodes() int               { return b.nodes }
-func (b *sharedBoard) Degraded() bool           { return false }
-func (b *sharedBoard) Closed() <-chan struct{}  { return b.closed }
+func (b *sharedRecords) Records() store.Records   { return b }
+func (b *sharedRecords) Digest(key string) string { return localDigest(key) }
+func (b *sharedRecords) Nodes() int               { return b.nodes }
+func (b *sharedRecords) Degraded() bool           { return false }
+func (b *sharedRecords) Closed() <-chan struct{}  { return b.closed }
 
-func (b *sharedBoard) Post(_ context.Context, list store.List, records ...store.Record) error {
+func (b *sharedRecords) Post(_ context.Context, list store.List, records ...store.Record) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.posts++; b.lists[list.Name] == nil {
@@ -142,7 +142,7 @@ func (b *sharedBoard) Post(_ context.Context, list store.List, records ...store.
 	return nil
 }
 
-func (b *sharedBoard) Read(_ context.Context, list store.List, _ string) (store.Page, error) {
+func (b *sharedRecords) Read(_ context.Context, list store.List, _ string) (store.Page, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	page := store.Page{Now: time.Now().Add(time.Hour).UnixMilli(), Revision: strconv.Itoa(b.posts)}
@@ -156,15 +156,15 @@ func (b *sharedBoard) Read(_ context.Context, list store.List, _ string) (store.
 
 func TestThePromisedDelays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		board := &sharedBoard{closed: make(chan struct{}), lists: map[string]map[string]store.Record{}}
-		defer close(board.closed)
-		a, b := join(board), join(board)
+		records := &sharedRecords{closed: make(chan struct{}), lists: map[string]map[string]store.Record{}}
+		defer close(records.closed)
+		a, b := join(records), join(records)
 		time.Sleep(time.Millisecond)
 
 		mustMake(t, a, block(a, "k"), time.Minute)
 		b.Refuse(counter("api", "k"), "blocked", false)
 		time.Sleep(time.Second)
-		if got := b.InForce().OnKey("api", "k", apiLimit).BlockedFor; got != 59*time.Second {
+		if got := b.Snapshot().OnKey("api", "k", apiLimit).BlockedFor; got != 59*time.Second {
 			t.Errorf("after a second the other node blocks for %v", got)
 		}
 		time.Sleep(2 * time.Second)
@@ -189,9 +189,9 @@ func TestThePromisedDelays(t *testing.T) {
 func TestReportsShrinkToFit(t *testing.T) {
 	for _, c := range []struct{ nodes, ruleBytes, want int }{{20, 10, 200}, {80, 10, 50}, {1000, 10, 20}, {1, 2000, 100}} {
 		synctest.Test(t, func(t *testing.T) {
-			board := &sharedBoard{closed: make(chan struct{}), nodes: c.nodes, lists: map[string]map[string]store.Record{}}
-			defer close(board.closed)
-			a, b := join(board), join(board)
+			records := &sharedRecords{closed: make(chan struct{}), nodes: c.nodes, lists: map[string]map[string]store.Record{}}
+			defer close(records.closed)
+			a, b := join(records), join(records)
 			for i := range 250 {
 				b.Refuse(counter(strings.Repeat("r", c.ruleBytes), strconv.Itoa(i)), "over_limit", false)
 			}

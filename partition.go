@@ -11,31 +11,31 @@ import (
 )
 
 // On Redis Cluster only counters of one key change atomically. A group with
-// several keys is charged part by part, and taken back if any part refuses. It
+// several keys is charged partition by partition, and taken back if any partition refuses. It
 // may briefly refuse too much; docs/guarantees.md has the bound.
 
-// parts lists the items of each part, and returns nil if there is only one.
-func (l *Limiter) parts(items []store.Item) [][]int {
+// partitions lists the items of each partition, and returns nil if there is only one.
+func (l *Limiter) partitions(items []store.Item) [][]int {
 	if !slices.ContainsFunc(items[1:], func(item store.Item) bool {
-		return item.Key != items[0].Key && l.shared.Part(item.Key) != l.shared.Part(items[0].Key)
+		return item.Key != items[0].Key && l.shared.Partition(item.Key) != l.shared.Partition(items[0].Key)
 	}) {
 		return nil
 	}
-	return partition(len(items), func(i int) int { return l.shared.Part(items[i].Key) })
+	return groupBy(len(items), func(i int) int { return l.shared.Partition(items[i].Key) })
 }
 
-// partition groups the indexes below n by their label.
-func partition(n int, label func(i int) int) (parts [][]int) {
+// groupBy groups the indexes below n by their label.
+func groupBy(n int, label func(i int) int) (partitions [][]int) {
 	var labels []int
 	for i := range n {
 		own := label(i)
 		at := slices.Index(labels, own)
 		if at < 0 {
-			at, labels, parts = len(parts), append(labels, own), append(parts, nil)
+			at, labels, partitions = len(partitions), append(labels, own), append(partitions, nil)
 		}
-		parts[at] = append(parts[at], i)
+		partitions[at] = append(partitions[at], i)
 	}
-	return parts
+	return partitions
 }
 
 // inParallel runs each of n tasks, the first on this goroutine.
@@ -50,14 +50,14 @@ func inParallel(n int, task func(i int)) {
 	others.Wait()
 }
 
-func (l *Limiter) applyParts(ctx context.Context, g *group, parts [][]int) bool {
+func (l *Limiter) applyPartitions(ctx context.Context, g *group, partitions [][]int) bool {
 	// A leaky bucket goes last, since taking its charge back voids its pacing.
 	var first, last [][]int
-	for _, part := range parts {
-		if slices.ContainsFunc(part, func(i int) bool { return g.Items[i].Limit.Kind.Queues() }) {
-			last = append(last, part)
+	for _, partition := range partitions {
+		if slices.ContainsFunc(partition, func(i int) bool { return g.Items[i].Limit.Kind.Queues() }) {
+			last = append(last, partition)
 		} else {
-			first = append(first, part)
+			first = append(first, partition)
 		}
 	}
 	g.Partial = true
@@ -100,7 +100,7 @@ func (l *Limiter) takeBack(ctx context.Context, g *group) {
 		return
 	}
 	done := make(chan []store.Result, 1)
-	go func() { done <- l.refundAll(ctx, charges) }()
+	go func() { done <- l.base.refundAll(ctx, charges) }()
 	timeout := time.NewTimer(time.Until(g.GiveUp))
 	defer timeout.Stop()
 	select {
@@ -118,15 +118,15 @@ func (l *Limiter) takeBack(ctx context.Context, g *group) {
 // can only refuse too much.
 func (l *Limiter) refundAll(ctx context.Context, charges []charge) []store.Result {
 	results := make([]store.Result, len(charges))
-	parts := l.partsOf(charges)
-	inParallel(len(parts), func(p int) {
+	partitions := l.partitionsOf(charges)
+	inParallel(len(partitions), func(p int) {
 		g := newGroup()
 		defer g.free()
-		for _, i := range parts[p] {
+		for _, i := range partitions[p] {
 			g.add(charges[i].refund(charges[i].item.Cost), charges[i].def)
 		}
-		if l.applyAt(ctx, charges[parts[p][0]].home, g) == nil {
-			for at, i := range parts[p] {
+		if l.applyAt(ctx, charges[partitions[p][0]].answeredBy, g) == nil {
+			for at, i := range partitions[p] {
 				results[i] = g.Results[at]
 			}
 		}

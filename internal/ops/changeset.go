@@ -27,10 +27,10 @@ var (
 // ErrFull is the error of a change that there is no room for.
 var ErrFull = fmt.Errorf("the fleet already holds %d changes; one that was undone counts until it would have ended", MaxChanges)
 
-// ledger is this node's copy of the list of changes. Every node merges its copy
+// changeSet is this node's copy of the list of changes. Every node merges its copy
 // with the store's, and the later record of a name wins. So a change outlives an
 // outage, and a store that comes back empty or behind is filled again.
-type ledger struct {
+type changeSet struct {
 	mu       sync.Mutex
 	entries  map[string]entry
 	revision string // of the store's list, if that held every entry
@@ -54,35 +54,35 @@ func decodeEntry(record store.Record) entry {
 }
 
 // Sync brings this node and the store to the same changes.
-func (d *Desk) Sync(ctx context.Context) error {
-	if d.board == nil {
+func (a *Agent) Sync(ctx context.Context) error {
+	if a.records == nil {
 		return nil
 	}
-	l := &d.ledger
+	l := &a.changes
 	l.mu.Lock()
 	known := l.revision
 	l.mu.Unlock()
 	asked := time.Now()
-	page, err := d.board.Read(ctx, changeList, known)
+	page, err := a.records.Read(ctx, changeList, known)
 	if err != nil {
 		return err
 	}
 	// A slow reply would set the clock back by the time that it took.
 	if known == "" || time.Since(asked) < pollEvery/5 {
-		d.clock.set(page.Now)
+		a.clock.set(page.Now)
 	}
 	if page.Revision == known {
 		return nil
 	}
-	if missing := d.merge(page); len(missing) > 0 {
-		return d.board.Post(ctx, changeList, missing...)
+	if missing := a.merge(page); len(missing) > 0 {
+		return a.records.Post(ctx, changeList, missing...)
 	}
 	return nil
 }
 
 // merge takes in the store's records, and returns those that the store lacks.
-func (d *Desk) merge(page store.Page) (missing []store.Record) {
-	l := &d.ledger
+func (a *Agent) merge(page store.Page) (missing []store.Record) {
+	l := &a.changes
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	stored := make(map[string]int64, len(page.Records))
@@ -91,7 +91,7 @@ func (d *Desk) merge(page store.Page) (missing []store.Record) {
 			l.keep(decodeEntry(record))
 		}
 	}
-	d.rebuild()
+	a.rebuild()
 	for name, e := range l.entries {
 		if e.Written > stored[name] {
 			missing = append(missing, e.Record)
@@ -103,7 +103,7 @@ func (d *Desk) merge(page store.Page) (missing []store.Record) {
 	return missing
 }
 
-func (l *ledger) keep(e entry) {
+func (l *changeSet) keep(e entry) {
 	if l.entries == nil {
 		l.entries = map[string]entry{}
 	}
@@ -111,9 +111,9 @@ func (l *ledger) keep(e entry) {
 }
 
 // rebuild drops what has expired, publishes the rest, and arranges to run again
-// when the next change ends. The caller holds the ledger's lock.
-func (d *Desk) rebuild() {
-	l, now := &d.ledger, d.Now()
+// when the next change ends. The caller holds the change set's lock.
+func (a *Agent) rebuild() {
+	l, now := &a.changes, a.Now()
 	var changes []Change
 	for name, e := range l.entries {
 		if e.Expires <= now.UnixMilli() {
@@ -123,7 +123,7 @@ func (d *Desk) rebuild() {
 		}
 	}
 	slices.SortFunc(changes, func(a, b Change) int { return cmp.Or(b.Made.Compare(a.Made), cmp.Compare(a.name(), b.name())) })
-	d.inForce.Store(newInForce(d, changes))
+	a.snapshot.Store(newSnapshot(a, changes))
 
 	if l.next != nil {
 		l.next.Stop()
@@ -134,12 +134,12 @@ func (d *Desk) rebuild() {
 		l.next = time.AfterFunc(min(first.Ends.Sub(now), time.Minute), func() {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			d.rebuild()
+			a.rebuild()
 		})
 	}
 }
 
-func (l *ledger) stop() {
+func (l *changeSet) stop() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.stopped = true; l.next != nil {
@@ -162,23 +162,23 @@ const (
 
 // Make puts a change in force for a while, in place of any like it. The only
 // error is [ErrFull]. Call Sync first, so that it is dated by the store's clock.
-func (d *Desk) Make(ctx context.Context, c Change, lasts time.Duration) (Change, Reach, error) {
-	c.Made = d.Now()
+func (a *Agent) Make(ctx context.Context, c Change, lasts time.Duration) (Change, Reach, error) {
+	c.Made = a.Now()
 	c.Ends = c.Made.Add(lasts)
 	list := keyChangeList
 	if c.Kind == Mode {
 		list = changeList
 	}
-	reach, err := d.write(ctx, list, entry{store.Record{Name: c.name(), Value: encode(c), Expires: c.Ends.UnixMilli()}, &c})
+	reach, err := a.write(ctx, list, entry{store.Record{Name: c.name(), Value: encode(c), Expires: c.Ends.UnixMilli()}, &c})
 	return c, reach, err
 }
 
 // HasRoom reports whether this node knows of room for all of some changes to keys.
-func (d *Desk) HasRoom(changes []Change) bool {
-	l := &d.ledger
+func (a *Agent) HasRoom(changes []Change) bool {
+	l := &a.changes
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	d.rebuild()
+	a.rebuild()
 	added := 0
 	for _, c := range changes {
 		if _, replaces := l.entries[c.name()]; !replaces {
@@ -189,14 +189,14 @@ func (d *Desk) HasRoom(changes []Change) bool {
 }
 
 // Undo ends a change that is in force.
-func (d *Desk) Undo(ctx context.Context, c Change) (Reach, error) {
-	return d.write(ctx, changeList, entry{Record: store.Record{Name: c.name(), Expires: c.Ends.UnixMilli()}})
+func (a *Agent) Undo(ctx context.Context, c Change) (Reach, error) {
+	return a.write(ctx, changeList, entry{Record: store.Record{Name: c.name(), Expires: c.Ends.UnixMilli()}})
 }
 
-func (d *Desk) write(ctx context.Context, list store.List, e entry) (Reach, error) {
-	l := &d.ledger
+func (a *Agent) write(ctx context.Context, list store.List, e entry) (Reach, error) {
+	l := &a.changes
 	l.mu.Lock()
-	d.rebuild()
+	a.rebuild()
 	old, replaces := l.entries[e.Name]
 	full := !replaces && len(l.entries) >= list.Most
 	l.mu.Unlock()
@@ -204,11 +204,11 @@ func (d *Desk) write(ctx context.Context, list store.List, e entry) (Reach, erro
 		return "", ErrFull
 	}
 	// It must outlast the record that it replaces, or a node that still has that one would restore it.
-	e.Written, e.Expires = max(d.clock.now(), old.Written+1), max(e.Expires, old.Expires)
+	e.Written, e.Expires = max(a.clock.now(), old.Written+1), max(e.Expires, old.Expires)
 
 	reach := ThisNode
-	if d.board != nil {
-		switch err := d.board.Post(ctx, list, e.Record); {
+	if a.records != nil {
+		switch err := a.records.Post(ctx, list, e.Record); {
 		case errors.Is(err, store.ErrListFull):
 			return "", ErrFull
 		case err != nil:
@@ -223,6 +223,6 @@ func (d *Desk) write(ctx context.Context, list store.List, e entry) (Reach, erro
 		l.keep(e)
 	}
 	l.revision = ""
-	d.rebuild()
+	a.rebuild()
 	return reach, nil
 }

@@ -5,10 +5,10 @@ import (
 	"errors"
 )
 
-// A Board holds named lists of expiring records, through which the nodes of a
+// Records holds named lists of expiring records, through which the nodes of a
 // fleet share what is not a counter. No decision waits for it. Each call
 // returns within about a second.
-type Board interface {
+type Records interface {
 	// Post merges records into a list, all or none. Of two with one name the
 	// later Written stays, until the later Expires, so posting is safe to repeat
 	// and a stale copy cannot come back.
@@ -19,7 +19,7 @@ type Board interface {
 	Closed() <-chan struct{}
 }
 
-// List names one list of a [Board], and bounds it.
+// List names one list of [Records], and bounds it.
 type List struct {
 	Name string
 	// Most is how many records it may hold. Past that a new name is refused with
@@ -47,5 +47,5 @@ type Page struct {
 	Records  []Record
 }
 
-// ErrListFull is the error of a [Board.Post] that has no room.
+// ErrListFull is the error of a [Records.Post] that has no room.
 var ErrListFull = errors.New("the list is full")

@@ -5,17 +5,17 @@ import (
 	"unsafe"
 )
 
-// whereabouts tells where a shard's table is to callers that do not hold its
+// prefetchHint tells where a shard's table is to callers that do not hold its
 // lock. It serves only to prefetch, so it may be out of date.
-type whereabouts struct{ start, slots atomic.Uintptr }
+type prefetchHint struct{ start, slots atomic.Uintptr }
 
-func (w *whereabouts) update(t *table) {
+func (w *prefetchHint) update(t *table) {
 	if start := uintptr(unsafe.Pointer(unsafe.SliceData(t.slots))); start != w.start.Load() {
 		w.start.Store(start)
 		w.slots.Store(uintptr(len(t.slots)))
 	}
 }
 
-func (w *whereabouts) of(hash uint64) uintptr {
+func (w *prefetchHint) of(hash uint64) uintptr {
 	return w.start.Load() + uintptr(home(hash, int(w.slots.Load())))*entrySize
 }

@@ -6,8 +6,8 @@ type Entry struct {
 	Lease          LeaseID
 }
 
-// Ledger lists the charges of a sliding log or a concurrency limit.
-type Ledger interface {
+// Charges lists the charges of a sliding log or a concurrency limit.
+type Charges interface {
 	// Read gives the units in use at now and, if any, when the last ones expire.
 	Read(now int64) (units, expires int64)
 	// Wait is the time until at most room units are in use. More are at now.
@@ -17,14 +17,14 @@ type Ledger interface {
 	Remove(now int64, entry Entry) bool
 }
 
-func readLedger(c *Counter) {
-	c.Units, c.Expires = c.Ledger.Read(c.At)
+func readCharges(c *Counter) {
+	c.Units, c.Expires = c.Charges.Read(c.At)
 	if c.Used = c.Units; c.Used == 0 {
 		c.Expires = c.At
 	}
 }
 
 func addEntry(c *Counter, entry Entry) {
-	c.Ledger.Add(c.At, entry)
+	c.Charges.Add(c.At, entry)
 	c.Expires = max(c.Expires, entry.Expires)
 }

@@ -1,0 +1,53 @@
+package store
+
+import "time"
+
+// Access is what Headgate's own packages may reach in a *headgate.Limiter beyond
+// its exported API. The Limiter embeds one, which makes it a [Limiter].
+type Access struct {
+	shared  Shared
+	timeout time.Duration
+	options Options
+}
+
+// NewAccess takes a nil shared for a limiter whose counters are local.
+func NewAccess(shared Shared, timeout time.Duration) Access {
+	return Access{shared: shared, timeout: timeout}
+}
+
+func (a *Access) storeAccess() *Access { return a }
+
+// Limiter is a *headgate.Limiter, which this package cannot import.
+type Limiter interface{ storeAccess() *Access }
+
+// SharedOf returns the limiter's shared store, or nil if it has none.
+func SharedOf(limiter Limiter) Shared { return limiter.storeAccess().shared }
+
+// TimeoutOf returns how long the limiter waits for its shared store.
+func TimeoutOf(limiter Limiter) time.Duration { return limiter.storeAccess().timeout }
+
+// Options change how a limiter calls its shared store.
+type Options struct {
+	// GiveUp, unless zero, is when calls stop waiting and take the failure mode,
+	// if that is before their own timeout. Several calls can so share one timeout.
+	// Giving up early does not count against the store.
+	GiveUp time.Time
+	// DigestKeys says that the key of a call on one counter was made by [Shared.Digest].
+	DigestKeys bool
+	// LocalOnly sends every call to this node's share, as the failure mode local does.
+	LocalOnly bool
+}
+
+// OptionsOf returns the options that the limiter was given by [WithOptions].
+func OptionsOf(limiter Limiter) *Options { return &limiter.storeAccess().options }
+
+// WithOptions returns a limiter that has the same counters and queues, and other
+// options. A reservation that it makes is settled without them.
+func WithOptions[L any, P interface {
+	*L
+	Limiter
+}](limiter P, options Options) P {
+	copied := P(new(*limiter))
+	copied.storeAccess().options = options
+	return copied
+}
