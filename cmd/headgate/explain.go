@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/headgate/headgate/internal/admin"
-	"github.com/headgate/headgate/internal/server"
+	"github.com/headgate/headgate/internal/jsonapi"
 )
 
 type explainCmd struct {
@@ -24,14 +24,14 @@ type explainCmd struct {
 }
 
 func (c *explainCmd) Run(ctx context.Context, std streams) error {
-	var headers map[string]server.Texts
+	var headers map[string]jsonapi.Texts
 	for _, line := range c.Header {
 		name, value, ok := strings.Cut(line, ":")
 		if name = strings.TrimSpace(name); !ok || name == "" || strings.ContainsAny(name, " =") {
 			return errors.New("--header must be written 'NAME: VALUE'")
 		}
 		if headers == nil {
-			headers = map[string]server.Texts{}
+			headers = map[string]jsonapi.Texts{}
 		}
 		headers[name] = append(headers[name], strings.TrimSpace(value))
 	}
@@ -41,6 +41,6 @@ func (c *explainCmd) Run(ctx context.Context, std streams) error {
 		Cost  *int64            `json:"cost,omitempty"`
 	}{Attrs: c.Attr, Cost: c.Cost}
 	request.Target = c.Target.target()
-	request.Description = server.Description{IP: c.IP, Method: c.Method, Host: c.Host, Path: c.Path, Headers: headers}
+	request.Description = jsonapi.Description{IP: c.IP, Method: c.Method, Host: c.Host, Path: c.Path, Headers: headers}
 	return ask(ctx, &c.Node, std, "explain", request, admin.WriteExplanation)
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/headgate/headgate/internal/proxy"
 	"github.com/headgate/headgate/internal/server"
 )
 
@@ -33,18 +34,18 @@ func (f *trafficFlags) destination(s *serving) (next http.Handler, err error) {
 	if f.Upstream == "" {
 		return server.PlainText("admitted\n"), nil
 	}
-	options := server.ProxyOptions{Timeout: f.UpstreamTimeout}
+	options := proxy.Options{Timeout: f.UpstreamTimeout}
 	if f.UpstreamCA != "" {
 		if options.CAs, err = server.LoadCAs(f.UpstreamCA); err != nil {
 			return nil, fmt.Errorf("--upstream-ca: %w", err)
 		}
 	}
-	proxy, err := s.NewProxy(f.Upstream, options)
+	upstream, err := s.NewProxy(f.Upstream, options)
 	if err != nil {
 		return nil, fmt.Errorf("--upstream: %w", err)
 	}
-	context.AfterFunc(s.ctx, proxy.Close)
-	return proxy, nil
+	context.AfterFunc(s.ctx, upstream.Close)
+	return upstream, nil
 }
 
 type apiFlags struct {

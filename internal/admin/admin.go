@@ -14,9 +14,10 @@ import (
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/jsonapi"
+	"github.com/headgate/headgate/internal/logthrottle"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
-	"github.com/headgate/headgate/internal/server"
 )
 
 // Config holds the parts of the admin listener. All but LocateEnvoy are required.
@@ -37,14 +38,14 @@ const markHeader = "X-Headgate-Admin"
 
 type api struct {
 	Config
-	token  server.Token
+	token  jsonapi.Token
 	faults *slog.Logger
 }
 
 // Handler serves the admin API and the console. Without the token every request
 // gets 401; for the console, the body is the page on which to sign in.
 func Handler(config Config) http.Handler {
-	a := &api{config, server.NewToken(config.Token), server.Throttled(config.Log)}
+	a := &api{config, jsonapi.NewToken(config.Token), logthrottle.New(config.Log)}
 	mux := http.NewServeMux()
 	for pattern, handler := range a.routes() {
 		mux.Handle(pattern, handler)
@@ -111,7 +112,7 @@ type call struct {
 func post[Request, Response any](a *api, answer func(call, *Request) (Response, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var request Request
-		if err := server.ReadBody(w, r, &request); err != nil {
+		if err := jsonapi.ReadBody(w, r, &request); err != nil {
 			a.respond(w, nil, err)
 			return
 		}

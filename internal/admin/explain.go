@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/jsonapi"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
-	"github.com/headgate/headgate/internal/server"
 )
 
 // maxFindings bounds the counters that are read, and the rules that are listed as not matching.
@@ -91,7 +91,7 @@ func (f *survey) inspect(c call, s ops.Subject) (Finding, error) {
 	return finding, nil
 }
 
-func (f *survey) explainRequest(c call, description server.Description, e *Explanation) error {
+func (f *survey) explainRequest(c call, description jsonapi.Description, e *Explanation) error {
 	request, err := description.Request()
 	if err != nil {
 		return err
@@ -173,7 +173,7 @@ func (r *Finding) judge(limit ops.Limit, answer engine.Answer) {
 	if answer.Reason != engine.MissingKey {
 		r.Usage = &Usage{
 			Algorithm: limit.Algorithm, Limit: limit.String(), Capacity: limit.Capacity, Remaining: answer.Remaining,
-			RetryAfter: server.CeilMillis(answer.RetryAfter), ResetAfter: server.CeilMillis(answer.ResetAfter), Degraded: answer.Degraded,
+			RetryAfter: jsonapi.CeilMillis(answer.RetryAfter), ResetAfter: jsonapi.CeilMillis(answer.ResetAfter), Degraded: answer.Degraded,
 		}
 	}
 	if r.Verdict = "admits"; answer.Allowed {

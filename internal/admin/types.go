@@ -3,8 +3,8 @@ package admin
 import (
 	"time"
 
+	"github.com/headgate/headgate/internal/jsonapi"
 	"github.com/headgate/headgate/internal/ops"
-	"github.com/headgate/headgate/internal/server"
 )
 
 // Scope says which nodes an answer speaks for.
@@ -24,9 +24,9 @@ const (
 
 // Target names a key: outright, or by the ID under which it is listed.
 type Target struct {
-	Rule string       `json:"rule,omitempty"`
-	Key  server.Texts `json:"key,omitempty"`
-	ID   string       `json:"id,omitempty"`
+	Rule string        `json:"rule,omitempty"`
+	Key  jsonapi.Texts `json:"key,omitempty"`
+	ID   string        `json:"id,omitempty"`
 }
 
 // Signature says who acts, and why.
@@ -44,7 +44,7 @@ type Term struct {
 // ExplainRequest holds a Target or a description of a request.
 type ExplainRequest struct {
 	Target
-	server.Description
+	jsonapi.Description
 }
 
 // ResetRequest is the body of /v1/reset.

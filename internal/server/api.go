@@ -11,20 +11,18 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/jsonapi"
+	"github.com/headgate/headgate/internal/logthrottle"
 	"github.com/headgate/headgate/internal/rules"
 )
 
 //go:embed openapi.yaml
 var openAPI string
 
-// tokenHeader carries the API's token where Authorization is taken, as it is
-// by the client's own under forward-auth.
-const tokenHeader = "X-Headgate-Token"
-
 type api struct {
 	*Node
 	token    string
-	wanted   Token
+	wanted   jsonapi.Token
 	ready    func() bool
 	faults   *slog.Logger
 	warnedOf atomic.Pointer[rules.Set] // the last policy checked for what forward-auth cannot do
@@ -33,7 +31,7 @@ type api struct {
 // API returns the handler of the --api listener: the decision API, forward-auth,
 // health checks and metrics. A token, unless empty, is required under /v1.
 func (n *Node) API(token string, ready func() bool) http.Handler {
-	a := &api{Node: n, token: token, wanted: NewToken(token), ready: ready, faults: Throttled(n.Log)}
+	a := &api{Node: n, token: token, wanted: jsonapi.NewToken(token), ready: ready, faults: logthrottle.New(n.Log)}
 	mux := http.NewServeMux()
 	for pattern, handler := range a.routes() {
 		mux.Handle(pattern, handler)
@@ -79,7 +77,7 @@ func (a *api) guard(next http.HandlerFunc) http.Handler {
 		}
 		a.faults.Warn("a call to the API had no valid token", "peer", r.RemoteAddr)
 		w.Header().Set("WWW-Authenticate", `Bearer realm="headgate"`)
-		httpgate.WriteProblem(w, http.StatusUnauthorized, "send the rate limiter's token in "+tokenHeader+", or as Authorization: Bearer")
+		httpgate.WriteProblem(w, http.StatusUnauthorized, "send the rate limiter's token in "+jsonapi.TokenHeader+", or as Authorization: Bearer")
 	})
 }
 

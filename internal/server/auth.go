@@ -10,6 +10,7 @@ import (
 
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/jsonapi"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -86,7 +87,7 @@ func describeForwarded(set *rules.Set, r *http.Request) (*rules.Request, error) 
 		}
 	}
 	if missing != nil {
-		return nil, badField(strings.Join(missing, ", "), "must be set by the proxy that calls")
+		return nil, jsonapi.BadField(strings.Join(missing, ", "), "must be set by the proxy that calls")
 	}
 	described := &rules.Request{IP: set.ForwardedClientIP(r.RemoteAddr, r.Header), Method: values[0], Host: values[1], Header: r.Header}
 	described.SetTarget(values[2])

@@ -3,20 +3,22 @@ package server
 import (
 	"context"
 	"net/http"
+
+	"github.com/headgate/headgate/internal/jsonapi"
 )
 
 type blockRequest struct {
-	Rule     string `json:"rule"`
-	Key      Texts  `json:"key"`
-	Duration *whole `json:"duration_ms"`
+	Rule     string         `json:"rule"`
+	Key      jsonapi.Texts  `json:"key"`
+	Duration *jsonapi.Whole `json:"duration_ms"`
 }
 
 func (a *api) block(w http.ResponseWriter, r *http.Request) error {
 	var request blockRequest
-	if err := ReadBody(w, r, &request); err != nil {
+	if err := jsonapi.ReadBody(w, r, &request); err != nil {
 		return err
 	}
-	duration, err := readMillis("duration_ms", request.Duration, 0)
+	duration, err := jsonapi.ReadMillis("duration_ms", request.Duration, 0)
 	if err != nil {
 		return err
 	}

@@ -7,19 +7,20 @@ import (
 
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/jsonapi"
 	"github.com/headgate/headgate/internal/rules"
 )
 
 type checkRequest struct {
-	Rule *string `json:"rule"`
-	Key  Texts   `json:"key"`
+	Rule *string       `json:"rule"`
+	Key  jsonapi.Texts `json:"key"`
 
-	Description
+	jsonapi.Description
 
-	Peek    bool   `json:"peek"`
-	Wait    bool   `json:"wait"`
-	Reserve bool   `json:"reserve"`
-	TTL     *whole `json:"ttl_ms"`
+	Peek    bool           `json:"peek"`
+	Wait    bool           `json:"wait"`
+	Reserve bool           `json:"reserve"`
+	TTL     *jsonapi.Whole `json:"ttl_ms"`
 }
 
 type ruleAnswer struct {
@@ -42,10 +43,10 @@ type checkResponse struct {
 
 func (a *api) check(w http.ResponseWriter, r *http.Request) error {
 	var request checkRequest
-	if err := ReadBody(w, r, &request); err != nil {
+	if err := jsonapi.ReadBody(w, r, &request); err != nil {
 		return err
 	}
-	ttl, err := readMillis("ttl_ms", request.TTL, defaultTTL)
+	ttl, err := jsonapi.ReadMillis("ttl_ms", request.TTL, defaultTTL)
 	if err != nil {
 		return err
 	}
@@ -80,7 +81,7 @@ func (a *api) decide(ctx context.Context, request *checkRequest) (*engine.Verdic
 	case request.Rule != nil:
 		return a.Engine.DecideKey(ctx, *request.Rule, request.Key, described, intent)
 	case request.Key != nil:
-		return nil, badField("rule", "is required with a key")
+		return nil, jsonapi.BadField("rule", "is required with a key")
 	}
 	return a.Engine.Decide(ctx, described, intent)
 }
@@ -88,9 +89,9 @@ func (a *api) decide(ctx context.Context, request *checkRequest) (*engine.Verdic
 func (c *checkRequest) intent() (engine.Intent, error) {
 	switch {
 	case c.Peek && (c.Wait || c.Reserve):
-		return 0, badField("peek", "charges nothing, so it cannot go with wait or reserve")
+		return 0, jsonapi.BadField("peek", "charges nothing, so it cannot go with wait or reserve")
 	case c.TTL != nil && !c.Reserve:
-		return 0, badField("ttl_ms", "needs reserve")
+		return 0, jsonapi.BadField("ttl_ms", "needs reserve")
 	case c.Peek:
 		return engine.Peek, nil
 	case c.Reserve:
@@ -105,7 +106,7 @@ func renderVerdict(v *engine.Verdict, waited time.Duration, reservation string) 
 	render := func(rule string, a *engine.Answer) ruleAnswer {
 		return ruleAnswer{
 			Allowed: a.Allowed, Reason: a.Reason, Rule: rule, Remaining: a.Remaining, Degraded: a.Degraded,
-			RetryAfter: CeilMillis(a.RetryAfter), ResetAfter: CeilMillis(a.ResetAfter), Delay: CeilMillis(max(a.Delay-waited, 0)),
+			RetryAfter: jsonapi.CeilMillis(a.RetryAfter), ResetAfter: jsonapi.CeilMillis(a.ResetAfter), Delay: jsonapi.CeilMillis(max(a.Delay-waited, 0)),
 		}
 	}
 	response := checkResponse{render(v.Name, &v.Answer), reservation, make([]ruleAnswer, len(v.Rules))}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/jsonapi"
 )
 
 const apiPolicy = `
@@ -150,7 +151,7 @@ func TestBadCallsNameTheFaultAndChargeNothing(t *testing.T) {
 			t.Errorf("%s %s: want %q in %s", test.route, test.body, test.want, got.body)
 		}
 	}
-	if got := n.post("check", k+`"path": "`+strings.Repeat("a", maxBodyBytes)+`"}`, 413); !strings.Contains(got.body, "1 MiB") {
+	if got := n.post("check", k+`"path": "`+strings.Repeat("a", 1<<20)+`"}`, 413); !strings.Contains(got.body, "1 MiB") {
 		t.Errorf("got %s", got.body)
 	}
 	n.wantMetrics("headgate_keys 0")
@@ -197,9 +198,9 @@ func TestTheTokenGuardsEveryRouteUnderV1(t *testing.T) {
 			{[]string{"Authorization", "Bearer "}, false},
 			{[]string{"Authorization", "Bearer canary-12"}, false},
 			{[]string{"Authorization", "Basic canary-123"}, false},
-			{[]string{tokenHeader, "canary-1234"}, false},
+			{[]string{jsonapi.TokenHeader, "canary-1234"}, false},
 			{[]string{"Authorization", "bearer canary-123"}, true},
-			{[]string{tokenHeader, "canary-123", "Authorization", "Bearer the client's"}, true},
+			{[]string{jsonapi.TokenHeader, "canary-123", "Authorization", "Bearer the client's"}, true},
 		} {
 			refused := n.call(method, path, "{}", test.headers...).status == http.StatusUnauthorized
 			if want := !test.valid && strings.HasPrefix(path, "/v1/"); refused != want {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 )
 
@@ -151,18 +150,4 @@ func TestIsLoopback(t *testing.T) {
 			t.Errorf("IsLoopback(%q) = %v", address, got)
 		}
 	}
-}
-
-func TestAFloodOfWarningsIsOneLineASecond(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var book logBook
-		log := Throttled(book.logger())
-		for range 1001 {
-			log.Warn("again")
-			time.Sleep(time.Millisecond)
-		}
-		if lines := book.String(); strings.Count(lines, "\n") != 2 || !strings.Contains(lines, `"omitted":999`) {
-			t.Errorf("logged:\n%s", lines)
-		}
-	})
 }

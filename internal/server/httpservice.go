@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/headgate/headgate/internal/logthrottle"
 )
 
 // No timeout covers a whole request or response, as that would cut streams.
@@ -35,7 +37,7 @@ func (g *Group) AddHTTP(name, address string, tlsConfig *tls.Config, handler htt
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		BaseContext:       func(net.Listener) context.Context { return requests },
-		ErrorLog:          slog.NewLogLogger(Throttled(g.Log.With("listener", name)).Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(logthrottle.New(g.Log.With("listener", name)).Handler(), slog.LevelWarn),
 	}
 	s.server.Protocols.SetHTTP1(true)
 	s.server.Protocols.SetHTTP2(true)

@@ -22,7 +22,7 @@ import (
 func TestAHundredSimultaneousRequestsReachTheUpstreamFiveTimes(t *testing.T) {
 	var reached atomic.Int64
 	upstream := startUpstream(t, func(http.ResponseWriter, *http.Request) { reached.Add(1) })
-	proxy := newTestNode(t, "version: 1\nrules: [{name: few, key: ip, rate: 5/hour}]").proxyTo(upstream.URL, ProxyOptions{})
+	proxy := newTestNode(t, "version: 1\nrules: [{name: few, key: ip, rate: 5/hour}]").proxyTo(upstream.URL, proxyOptions{})
 	got := atOnce(100, func(int) answer { return send(t, "GET", "http://"+proxy, "") })
 	if reached.Load() != 5 || len(got[200]) != 5 || len(got[429]) != 95 {
 		t.Errorf("reached %d times; %d admitted, %d refused", reached.Load(), len(got[200]), len(got[429]))
@@ -57,7 +57,7 @@ func TestAWebSocketPassesThroughAndCostsOne(t *testing.T) {
 		_, _ = io.Copy(stream, stream)
 	})
 	n := newTestNode(t, streamPolicy)
-	conn, response, err := websocket.Dial(t.Context(), "ws://"+n.proxyTo(upstream.URL, ProxyOptions{}), nil) //nolint:bodyclose // Dial owns the body
+	conn, response, err := websocket.Dial(t.Context(), "ws://"+n.proxyTo(upstream.URL, proxyOptions{}), nil) //nolint:bodyclose // Dial owns the body
 	must(t, err)
 	if response.Header.Get("RateLimit") == "" {
 		t.Errorf("the handshake's headers: %v", response.Header)
@@ -85,7 +85,7 @@ func TestEachServerSentEventArrivesBeforeTheNextIsWritten(t *testing.T) {
 		}
 	})
 	n := newTestNode(t, streamPolicy)
-	client := dial(t, n.proxyTo(upstream.URL, ProxyOptions{}), "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+	client := dial(t, n.proxyTo(upstream.URL, proxyOptions{}), "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
 	response, err := http.ReadResponse(client.reader, nil)
 	must(t, err)
 	defer response.Body.Close()
@@ -106,7 +106,7 @@ func TestGRPCPassesThrough(t *testing.T) {
 	grpc_health_v1.RegisterHealthServer(upstream, health.NewServer())
 	go func() { _ = upstream.Serve(listener) }()
 	defer upstream.Stop()
-	proxy := newTestNode(t, "version: 1\nrules: [{name: few, rate: 3/hour}]").proxyTo("h2c://"+listener.Addr().String(), ProxyOptions{})
+	proxy := newTestNode(t, "version: 1\nrules: [{name: few, rate: 3/hour}]").proxyTo("h2c://"+listener.Addr().String(), proxyOptions{})
 	conn, err := grpc.NewClient("passthrough:///"+proxy, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must(t, err)
 	defer conn.Close()
@@ -141,7 +141,7 @@ func TestTheFinalCostComesFromAHeaderOrATrailer(t *testing.T) {
 		_ = http.NewResponseController(w).Flush()
 	})
 	n := newTestNode(t, "version: 1\nrules: [{name: tokens, rate: 1000/hour, cost: 60, cost_from_response: x-tokens}]")
-	proxy, left := n.proxyTo(upstream.URL, ProxyOptions{}), int64(1000)
+	proxy, left := n.proxyTo(upstream.URL, proxyOptions{}), int64(1000)
 	for path, cost := range map[string]int64{"/header": 30, "/announced": 200, "/unannounced": 7, "/silent": 60} {
 		send(t, "GET", "http://"+proxy+path, "") // a chunked response ends after the settling
 		left -= cost
@@ -154,7 +154,7 @@ func TestOurHeadersFollowTheUpstreamsAndSurviveEarlyHints(t *testing.T) {
 		w.WriteHeader(http.StatusEarlyHints)
 		w.Header().Set("RateLimit-Policy", `"theirs";q=1;w=1`)
 	})
-	got := send(t, "GET", "http://"+startProxy(t, upstream.URL, ProxyOptions{}), "")
+	got := send(t, "GET", "http://"+startProxy(t, upstream.URL, proxyOptions{}), "")
 	if policies := strings.Join(got.header.Values("RateLimit-Policy"), ", "); policies != `"theirs";q=1;w=1, "roomy";q=1000;w=1` {
 		t.Errorf("got %s", policies)
 	}
@@ -172,7 +172,7 @@ version: 1
 rules:
   - {name: requests, rate: 10/hour, count_status: [401]}
   - {name: open, algorithm: concurrency, max: 1}`)
-	client := dial(t, n.proxyTo(upstream.URL, ProxyOptions{}), "POST /login HTTP/1.1\r\nHost: a\r\n\r\n")
+	client := dial(t, n.proxyTo(upstream.URL, proxyOptions{}), "POST /login HTTP/1.1\r\nHost: a\r\n\r\n")
 	receive(t, arrived)
 	n.wantOneStreamOpen(func() { client.Close() })
 	receive(t, left)

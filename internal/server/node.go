@@ -4,13 +4,16 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"os"
 	"strings"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/logthrottle"
 	"github.com/headgate/headgate/internal/ops"
+	"github.com/headgate/headgate/internal/proxy"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -66,11 +69,19 @@ func (n *Node) logRefusals(v *engine.Verdict) {
 
 // Limit returns a handler that passes to next the requests that the policy admits.
 func (n *Node) Limit(next http.Handler) http.Handler {
-	gate := &httpgate.Gate{Engine: n.Engine, Next: next, Logger: Throttled(n.Log)}
+	gate := &httpgate.Gate{Engine: n.Engine, Next: next, Logger: logthrottle.New(n.Log)}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		n.dropNominated(r.Header)
 		gate.ServeHTTP(w, r)
 	})
+}
+
+// NewProxy returns a proxy to upstream that trusts the policy's proxies, and
+// reports to the node's log and metrics.
+func (n *Node) NewProxy(upstream string, options proxy.Options) (*proxy.Proxy, error) {
+	options.Trusts = func(peer netip.Addr) bool { return n.Engine.Policy().Trusts(peer) }
+	options.OnFailure, options.Log = n.Metrics.upstreamFailures.Inc, n.Log
+	return proxy.New(upstream, options)
 }
 
 // dropNominated removes the headers that Connection names, which the upstream

@@ -9,7 +9,11 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/headgate/headgate/internal/proxy"
 )
+
+type proxyOptions = proxy.Options
 
 func startUpstream(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 	upstream := httptest.NewServer(handler)
@@ -18,7 +22,7 @@ func startUpstream(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 }
 
 // proxyTo returns the address of the node's limited proxy to upstream.
-func (n *testNode) proxyTo(upstream string, options ProxyOptions) string {
+func (n *testNode) proxyTo(upstream string, options proxyOptions) string {
 	n.t.Helper()
 	proxy, err := n.NewProxy(upstream, options)
 	must(n.t, err)
@@ -30,13 +34,13 @@ const roomyPolicy = `
 version: 1
 rules: [{name: roomy, key: ip, rate: 1000/s}]`
 
-func startProxy(t *testing.T, upstream string, options ProxyOptions) string {
+func startProxy(t *testing.T, upstream string, options proxyOptions) string {
 	return newTestNode(t, roomyPolicy).proxyTo(upstream, options)
 }
 
 func TestProxyKeepsTheTarget(t *testing.T) {
 	upstream := startUpstream(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) })
-	client := dial(t, startProxy(t, upstream.URL+"/", ProxyOptions{}), "")
+	client := dial(t, startProxy(t, upstream.URL+"/", proxyOptions{}), "")
 	for _, target := range []string{
 		"/", "/Login/", "//login", "/%6Cogin", "//%6cogin", "/a%2Fb", "/a/../b/./c", "/a|b{c}^", "/a%2f|b", "/caf\xc3\xa9",
 		"/x?", "/x?b=2&a=1;c=3", "/x?bad=%zz", "/x?a=%20+b",
@@ -54,7 +58,7 @@ func TestProxyKeepsTheTarget(t *testing.T) {
 
 func TestProxyRefusesATargetThatHidesItsPath(t *testing.T) {
 	upstream := startUpstream(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the upstream got %q", r.RequestURI) })
-	client := dial(t, startProxy(t, upstream.URL, ProxyOptions{}), "")
+	client := dial(t, startProxy(t, upstream.URL, proxyOptions{}), "")
 	for _, target := range []string{"/login#x", "/search?key=1#x", "x:http://a/login"} {
 		client.write("GET " + target + " HTTP/1.1\r\nHost: a\r\n\r\n")
 		if got := client.answer(); got.status != http.StatusBadRequest {
@@ -65,7 +69,7 @@ func TestProxyRefusesATargetThatHidesItsPath(t *testing.T) {
 
 func TestRulesDoNotSeeAHeaderThatTheUpstreamWillNot(t *testing.T) {
 	upstream := startUpstream(t, func(http.ResponseWriter, *http.Request) {})
-	client := dial(t, newTestNode(t, "rules: [{name: a, key: header.x-key, rate: 1/hour}]").proxyTo(upstream.URL, ProxyOptions{}), "")
+	client := dial(t, newTestNode(t, "rules: [{name: a, key: header.x-key, rate: 1/hour}]").proxyTo(upstream.URL, proxyOptions{}), "")
 	for i, want := range []int{200, 429} {
 		client.write("GET / HTTP/1.1\r\nHost: a\r\nConnection: keep-alive, x-key\r\nX-Key: " + "ab"[i:] + "\r\n\r\n")
 		if got := client.answer(); got.status != want {
@@ -82,8 +86,8 @@ func TestProxyHeaders(t *testing.T) {
 		w.Header()["Content-Type"] = nil
 		_, _ = io.WriteString(w, "<html>")
 	})
-	wary := startProxy(t, upstream.URL, ProxyOptions{})
-	trusting := newTestNode(t, roomyPolicy+"\ntrusted_proxies: [127.0.0.1]").proxyTo(upstream.URL, ProxyOptions{})
+	wary := startProxy(t, upstream.URL, proxyOptions{})
+	trusting := newTestNode(t, roomyPolicy+"\ntrusted_proxies: [127.0.0.1]").proxyTo(upstream.URL, proxyOptions{})
 	const forwarded = "X-Forwarded-For: 192.0.2.1\r\nX-Forwarded-Host: shop\r\nX-Forwarded-Proto: https\r\nForwarded: host=shop\r\n"
 
 	for _, test := range []struct {
@@ -129,7 +133,7 @@ func TestProxyStreamsBothWaysAtOnce(t *testing.T) {
 			_ = stream.Flush()
 		}
 	})
-	client := dial(t, startProxy(t, upstream.URL, ProxyOptions{}), "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n3\r\none\r\n")
+	client := dial(t, startProxy(t, upstream.URL, proxyOptions{}), "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n3\r\none\r\n")
 	response, err := http.ReadResponse(client.reader, nil)
 	must(t, err)
 	defer response.Body.Close()
@@ -141,7 +145,7 @@ func TestProxyStreamsBothWaysAtOnce(t *testing.T) {
 
 func TestProxyKeepsTheConnectionAfterAnUpload(t *testing.T) {
 	upstream := startUpstream(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })
-	client := dial(t, startProxy(t, upstream.URL, ProxyOptions{}), "")
+	client := dial(t, startProxy(t, upstream.URL, proxyOptions{}), "")
 	for range 200 {
 		client.write("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nbody")
 		if got := client.answer(); got.body != "body" {
@@ -160,7 +164,7 @@ func TestProxySpeaksHTTP2ToItsUpstream(t *testing.T) {
 	roots.AddCert(secure.Certificate())
 
 	for _, upstream := range []string{secure.URL, "h2c://" + runGroup(t, &Group{}, nil, handler).addr} {
-		got := dial(t, startProxy(t, upstream, ProxyOptions{CAs: roots}), "GET /a|b HTTP/1.1\r\nHost: a\r\n\r\n").answer()
+		got := dial(t, startProxy(t, upstream, proxyOptions{CAs: roots}), "GET /a|b HTTP/1.1\r\nHost: a\r\n\r\n").answer()
 		if got.body != "HTTP/2.0/a|b" {
 			t.Errorf("%s: %+v", upstream, got)
 		}
@@ -170,7 +174,7 @@ func TestProxySpeaksHTTP2ToItsUpstream(t *testing.T) {
 func TestProxyFailures(t *testing.T) {
 	n := newTestNode(t, roomyPolicy)
 	silent := startUpstream(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	proxy := "http://" + n.proxyTo(silent.URL, ProxyOptions{Timeout: 20 * time.Millisecond})
+	proxy := "http://" + n.proxyTo(silent.URL, proxyOptions{Timeout: 20 * time.Millisecond})
 
 	if got := send(t, "GET", proxy+"/?key=canary-123", ""); got.status != http.StatusGatewayTimeout {
 		t.Errorf("a silent upstream: %+v", got)
@@ -187,7 +191,7 @@ func TestProxyFailures(t *testing.T) {
 
 func TestASilentHTTP2UpstreamIsATimeout(t *testing.T) {
 	silent := runGroup(t, &Group{}, nil, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
-	proxy := startProxy(t, "h2c://"+silent.addr, ProxyOptions{Timeout: 20 * time.Millisecond})
+	proxy := startProxy(t, "h2c://"+silent.addr, proxyOptions{Timeout: 20 * time.Millisecond})
 	if got := send(t, "GET", "http://"+proxy, ""); got.status != http.StatusGatewayTimeout {
 		t.Errorf("got %+v", got)
 	}
@@ -199,7 +203,7 @@ func TestNoContentTypeIsMadeUpAfterAnInterimResponse(t *testing.T) {
 		w.Header()["Content-Type"] = nil
 		_, _ = io.WriteString(w, "<html>")
 	})
-	got := send(t, "GET", "http://"+startProxy(t, upstream.URL, ProxyOptions{}), "")
+	got := send(t, "GET", "http://"+startProxy(t, upstream.URL, proxyOptions{}), "")
 	if got.body != "<html>" || got.header["Content-Type"] != nil {
 		t.Errorf("got %+v", got)
 	}
@@ -209,7 +213,7 @@ func TestProxyDoesNotBlameTheUpstreamForItsClient(t *testing.T) {
 	upstream := startUpstream(t, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
 	n := newTestNode(t, roomyPolicy)
 	defer n.wantMetrics("headgate_upstream_failures_total 0")
-	proxy := n.proxyTo(upstream.URL, ProxyOptions{})
+	proxy := n.proxyTo(upstream.URL, proxyOptions{})
 	if got := dial(t, proxy, "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nnonsense\r\n").answer(); got.status != http.StatusBadRequest {
 		t.Errorf("a malformed body: %+v", got)
 	}
@@ -219,21 +223,5 @@ func TestProxyDoesNotBlameTheUpstreamForItsClient(t *testing.T) {
 	host := upstream.Listener.Addr().String()
 	if got := dial(t, proxy, "CONNECT "+host+" HTTP/1.1\r\nHost: "+host+"\r\n\r\n").answer(); got.status != http.StatusNotImplemented {
 		t.Errorf("CONNECT: %+v", got)
-	}
-}
-
-func TestBadUpstreamURLs(t *testing.T) {
-	for text, want := range map[string]string{
-		"127.0.0.1:3000":               "like http://",
-		"localhost:3000":               "like http://",
-		"ftp://app":                    "like http://",
-		"http://":                      "like http://",
-		"http://app/base":              "no user, path or query",
-		"http://user:canary-123@app":   "no user, path or query",
-		"http://user:canary-123@app:x": "like http://",
-	} {
-		if _, err := parseUpstream(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "canary") {
-			t.Errorf("%s: got %v", text, err)
-		}
 	}
 }

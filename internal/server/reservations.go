@@ -8,19 +8,20 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/jsonapi"
 )
 
 const defaultTTL = time.Minute
 
 type settleRequest struct {
-	Reservation string           `json:"reservation"`
-	Costs       map[string]whole `json:"costs"`
-	Status      int              `json:"status"`
+	Reservation string                   `json:"reservation"`
+	Costs       map[string]jsonapi.Whole `json:"costs"`
+	Status      int                      `json:"status"`
 }
 
 func (a *api) settle(w http.ResponseWriter, r *http.Request) error {
 	var request settleRequest
-	if err := ReadBody(w, r, &request); err != nil {
+	if err := jsonapi.ReadBody(w, r, &request); err != nil {
 		return err
 	}
 	ending := engine.Ending{Status: request.Status, Costs: make(map[string]int64, len(request.Costs))}
@@ -37,16 +38,16 @@ func (a *api) settle(w http.ResponseWriter, r *http.Request) error {
 }
 
 type renewRequest struct {
-	Reservation string `json:"reservation"`
-	TTL         *whole `json:"ttl_ms"`
+	Reservation string         `json:"reservation"`
+	TTL         *jsonapi.Whole `json:"ttl_ms"`
 }
 
 func (a *api) renew(w http.ResponseWriter, r *http.Request) error {
 	var request renewRequest
-	if err := ReadBody(w, r, &request); err != nil {
+	if err := jsonapi.ReadBody(w, r, &request); err != nil {
 		return err
 	}
-	ttl, err := readMillis("ttl_ms", request.TTL, defaultTTL)
+	ttl, err := jsonapi.ReadMillis("ttl_ms", request.TTL, defaultTTL)
 	if err != nil {
 		return err
 	}

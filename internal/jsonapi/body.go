@@ -1,4 +1,6 @@
-package server
+// Package jsonapi holds what the decision API and the admin API have in common:
+// JSON bodies, the description of a request, and tokens.
+package jsonapi
 
 import (
 	"bytes"
@@ -22,7 +24,8 @@ const (
 	maxMillis    = 366 * 24 * 60 * 60 * 1000
 )
 
-func badField(field, format string, args ...any) error {
+// BadField returns the error for a field that the caller got wrong.
+func BadField(field, format string, args ...any) error {
 	return &rules.RequestError{Field: field, Problem: fmt.Sprintf(format, args...)}
 }
 
@@ -33,11 +36,11 @@ func ReadBody(w http.ResponseWriter, r *http.Request, into any) error {
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return err
 	} else if err != nil {
-		return badField("body", "stalled or was cut short")
+		return BadField("body", "stalled or was cut short")
 	}
 	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
 	if !bytes.HasPrefix(data, []byte("{")) || !utf8.Valid(data) {
-		return badField("body", "must be a JSON object, in UTF-8")
+		return BadField("body", "must be a JSON object, in UTF-8")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
@@ -45,7 +48,7 @@ func ReadBody(w http.ResponseWriter, r *http.Request, into any) error {
 		return explainJSON(err, into)
 	}
 	if decoder.InputOffset() < int64(len(data)) {
-		return badField("body", "goes on after the JSON object")
+		return BadField("body", "goes on after the JSON object")
 	}
 	return nil
 }
@@ -55,10 +58,10 @@ var embeddedPath = regexp.MustCompile(`^([A-Z]\w*\.)+`)
 
 func explainJSON(err error, into any) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return badField(embeddedPath.ReplaceAllString(wrong.Field, ""), "must be %s", describeType(wrong.Type))
+		return BadField(embeddedPath.ReplaceAllString(wrong.Field, ""), "must be %s", describeType(wrong.Type))
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return badField("body", "is not valid JSON at byte %d", syntax.Offset)
+		return BadField("body", "is not valid JSON at byte %d", syntax.Offset)
 	}
 	// encoding/json has no type for this error.
 	if name, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
@@ -68,9 +71,9 @@ func explainJSON(err error, into any) error {
 				known = append(known, tag)
 			}
 		}
-		return badField("body", "has the unknown field %.130s; expected %s", name, strings.Join(known, ", "))
+		return BadField("body", "has the unknown field %.130s; expected %s", name, strings.Join(known, ", "))
 	}
-	return badField("body", "ends before the JSON object does")
+	return BadField("body", "ends before the JSON object does")
 }
 
 func describeType(t reflect.Type) string {
@@ -131,25 +134,26 @@ func (t *Texts) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// whole is an integer that may also be written as 60.0.
-type whole int64
+// Whole is an integer that may also be written as 60.0.
+type Whole int64
 
-func (n *whole) UnmarshalJSON(data []byte) error {
+// UnmarshalJSON reads either form.
+func (n *Whole) UnmarshalJSON(data []byte) error {
 	value, err := strconv.ParseInt(strings.TrimSuffix(string(data), ".0"), 10, 64)
 	if err != nil {
-		return &json.UnmarshalTypeError{Type: reflect.TypeFor[whole]()}
+		return &json.UnmarshalTypeError{Type: reflect.TypeFor[Whole]()}
 	}
-	*n = whole(value)
+	*n = Whole(value)
 	return nil
 }
 
-// readMillis converts a field of milliseconds. A zero fallback makes it required.
-func readMillis(field string, millis *whole, fallback time.Duration) (time.Duration, error) {
+// ReadMillis converts a field of milliseconds. A zero fallback makes it required.
+func ReadMillis(field string, millis *Whole, fallback time.Duration) (time.Duration, error) {
 	if millis == nil && fallback > 0 {
 		return fallback, nil
 	}
 	if millis == nil || *millis < 1 || *millis > maxMillis {
-		return 0, badField(field, "must be from 1 to %d (366 days)", int64(maxMillis))
+		return 0, BadField(field, "must be from 1 to %d (366 days)", int64(maxMillis))
 	}
 	return time.Duration(*millis) * time.Millisecond, nil
 }

@@ -1,4 +1,5 @@
-package server
+// Package logthrottle limits how often a kind of event is logged.
+package logthrottle
 
 import (
 	"context"
@@ -7,9 +8,9 @@ import (
 	"time"
 )
 
-// Throttled returns a logger that writes at most one line a second, for events
+// New returns a logger that writes at most one line a second, for events
 // that clients can cause at will. The next line says how many were left out.
-func Throttled(log *slog.Logger) *slog.Logger {
+func New(log *slog.Logger) *slog.Logger {
 	return slog.New(&throttledHandler{Handler: log.Handler()})
 }
 

@@ -1,4 +1,6 @@
-package server
+// Package proxy is the reverse proxy of "headgate serve". It limits nothing:
+// it is the handler behind the gate.
+package proxy
 
 import (
 	"context"
@@ -10,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/netip"
 	"net/url"
 	"strings"
 	"sync"
@@ -17,30 +20,37 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/logthrottle"
 	"github.com/headgate/headgate/internal/rules"
 )
 
-// ProxyOptions configure NewProxy.
-type ProxyOptions struct {
+// Options configure New.
+type Options struct {
 	// Timeout bounds the wait for the upstream's response header. Zero is no limit.
 	Timeout time.Duration
 	// CAs verify an https upstream. Nil means the system's.
 	CAs *x509.CertPool
+	// Trusts reports whether a peer's Forwarded, X-Forwarded-Host and
+	// X-Forwarded-Proto are passed on.
+	Trusts func(peer netip.Addr) bool
+	// OnFailure is called for each request that the upstream did not answer.
+	OnFailure func()
+	Log       *slog.Logger
 }
 
 // A Proxy passes requests to one upstream as they were sent: the same target,
 // Host, end-to-end headers and body, with X-Forwarded-* added.
 type Proxy struct {
-	node      *Node
+	options   Options
 	faults    *slog.Logger
 	upstream  *url.URL
 	transport *http.Transport
 	reverse   httputil.ReverseProxy
 }
 
-// NewProxy returns a proxy to upstream, a URL whose scheme is http, https or
+// New returns a proxy to upstream, a URL whose scheme is http, https or
 // h2c (HTTP/2 without TLS, as gRPC servers speak).
-func (n *Node) NewProxy(upstream string, options ProxyOptions) (*Proxy, error) {
+func New(upstream string, options Options) (*Proxy, error) {
 	target, err := parseUpstream(upstream)
 	if err != nil {
 		return nil, err
@@ -61,7 +71,7 @@ func (n *Node) NewProxy(upstream string, options ProxyOptions) (*Proxy, error) {
 		transport.Protocols = new(http.Protocols)
 		transport.Protocols.SetUnencryptedHTTP2(true)
 	}
-	p := &Proxy{node: n, faults: Throttled(n.Log), upstream: target, transport: transport}
+	p := &Proxy{options: options, faults: logthrottle.New(options.Log), upstream: target, transport: transport}
 	p.reverse = httputil.ReverseProxy{
 		Rewrite:        p.rewrite,
 		Transport:      transport,
@@ -152,7 +162,7 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	out.Header["X-Forwarded-Host"] = values[1:2:2]
 	out.Header["X-Forwarded-Proto"] = values[2:3:3]
 	for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		if sent := in.Header[name]; sent != nil && p.node.Engine.Policy().Trusts(rules.ParseAddr(in.RemoteAddr)) {
+		if sent := in.Header[name]; sent != nil && p.options.Trusts(rules.ParseAddr(in.RemoteAddr)) {
 			out.Header[name] = sent
 		}
 	}
@@ -168,7 +178,7 @@ func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 		// under count_status.
 		panic(http.ErrAbortHandler)
 	}
-	p.node.Metrics.upstreamFailures.Inc()
+	p.options.OnFailure()
 	p.faults.Warn("the upstream did not answer", "upstream", p.upstream.Host, "error", err)
 	// HTTP/2's timeout, unlike HTTP/1's, does not match context.DeadlineExceeded.
 	failure, _ := errors.AsType[net.Error](err)

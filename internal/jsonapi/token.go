@@ -1,4 +1,4 @@
-package server
+package jsonapi
 
 import (
 	"crypto/sha256"
@@ -6,6 +6,10 @@ import (
 	"net/http"
 	"strings"
 )
+
+// TokenHeader carries the API's token where Authorization is taken, as it is
+// by the client's own under forward-auth.
+const TokenHeader = "X-Headgate-Token"
 
 // A Token is a secret that callers must present. It is kept as a hash, so that
 // the time a comparison takes says nothing of its length either.
@@ -16,7 +20,7 @@ func NewToken(secret string) Token { return sha256.Sum256([]byte(secret)) }
 
 // In reports whether a request carries the token. An empty one never counts.
 func (t Token) In(r *http.Request) bool {
-	given := r.Header.Get(tokenHeader)
+	given := r.Header.Get(TokenHeader)
 	if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); given == "" && strings.EqualFold(scheme, "Bearer") {
 		given = strings.TrimSpace(bearer)
 	}

@@ -1,4 +1,4 @@
-package server
+package jsonapi
 
 import (
 	"cmp"
@@ -16,7 +16,7 @@ type Description struct {
 	Path    string           `json:"path,omitempty"`
 	Headers map[string]Texts `json:"headers,omitempty"`
 	Attrs   map[string]text  `json:"attrs,omitempty"`
-	Cost    *whole           `json:"cost,omitempty"`
+	Cost    *Whole           `json:"cost,omitempty"`
 }
 
 // DescribesNothing reports whether no field was given.
@@ -27,7 +27,7 @@ func (d *Description) Request() (*rules.Request, error) {
 	described := &rules.Request{Method: d.Method, Cost: (*int64)(d.Cost)}
 	if d.IP != "" {
 		if described.IP = rules.ParseAddr(d.IP); !described.IP.IsValid() {
-			return nil, badField("ip", "must be an IPv4 or IPv6 address")
+			return nil, BadField("ip", "must be an IPv4 or IPv6 address")
 		}
 	}
 	if len(d.Headers) > 0 {

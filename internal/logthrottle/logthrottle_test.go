@@ -1,0 +1,23 @@
+package logthrottle
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestAFloodOfWarningsIsOneLineASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var book strings.Builder
+		log := New(slog.New(slog.NewJSONHandler(&book, nil)))
+		for range 1001 {
+			log.Warn("again")
+			time.Sleep(time.Millisecond)
+		}
+		if lines := book.String(); strings.Count(lines, "\n") != 2 || !strings.Contains(lines, `"omitted":999`) {
+			t.Errorf("logged:\n%s", lines)
+		}
+	})
+}
