@@ -60,7 +60,7 @@ func versions(node ops.Node, kind string) []string {
 	return found
 }
 
-func (a *api) modeOf(rule ops.Rule) rules.Mode {
+func (a *api) modeOf(rule ops.RuleInfo) rules.Mode {
 	return a.Agent.Snapshot().Mode(rule.Name, rules.Mode(max(slices.Index(rules.Modes, rule.Mode), 0)))
 }
 
@@ -118,7 +118,7 @@ func (a *api) render(changes ...ops.Change) []Change {
 type survey struct {
 	*api
 	scope Scope
-	rules []ops.Rule
+	rules []ops.RuleInfo
 	top   []ops.TopKey
 }
 

@@ -15,14 +15,14 @@ func bad(field, format string, args ...any) error {
 	return &rules.RequestError{Field: field, Problem: fmt.Sprintf(format, args...)}
 }
 
-func (f *survey) rule(name string) (ops.Rule, error) {
+func (f *survey) rule(name string) (ops.RuleInfo, error) {
 	names := make([]string, len(f.rules))
 	for i, rule := range f.rules {
 		if names[i] = rule.Name; rule.Name == name {
 			return rule, nil
 		}
 	}
-	return ops.Rule{}, bad("rule", "no node has the rule %.130q%s", name, rules.DidYouMean(name, names))
+	return ops.RuleInfo{}, bad("rule", "no node has the rule %.130q%s", name, rules.DidYouMean(name, names))
 }
 
 // listed returns the keys that were refused or have a change, in that order.
@@ -103,7 +103,7 @@ func (f *survey) resolve(t Target, wide bool) ([]ops.Subject, error) {
 }
 
 // suits keeps what is no address from the rules that count by address.
-func suits(rule ops.Rule, key []string) bool {
+func suits(rule ops.RuleInfo, key []string) bool {
 	i := slices.Index(rule.Key, "ip")
 	if i < 0 {
 		return true
@@ -169,7 +169,7 @@ func (f *survey) refusalsOf(s ops.Subject) *ops.TopKey {
 }
 
 // locate finds the counter of a key that is given outright.
-func (f *survey) locate(rule ops.Rule, key []string) (ops.Subject, error) {
+func (f *survey) locate(rule ops.RuleInfo, key []string) (ops.Subject, error) {
 	switch {
 	case rule.Kind == ops.Shedder:
 		return ops.Subject{}, bad("rule", "%s is a shedder, which has a mode and no keys", rule.Name)
@@ -200,7 +200,7 @@ func (f *survey) locate(rule ops.Rule, key []string) (ops.Subject, error) {
 }
 
 // standIn is a policy that builds keys as a rule of another node does.
-func standIn(rule ops.Rule) (*rules.Set, error) {
+func standIn(rule ops.RuleInfo) (*rules.Set, error) {
 	stated := map[string]any{"name": rule.Name, "rate": "1/s"}
 	if len(rule.Key) > 0 {
 		stated["key"] = rule.Key
@@ -209,7 +209,7 @@ func standIn(rule ops.Rule) (*rules.Set, error) {
 	return rules.Parse(rule.Name, text)
 }
 
-func (f *survey) locateDescriptor(rule ops.Rule, descriptor string) (ops.Subject, error) {
+func (f *survey) locateDescriptor(rule ops.RuleInfo, descriptor string) (ops.Subject, error) {
 	if f.LocateEnvoy != nil {
 		if counter, ok := f.LocateEnvoy(descriptor); ok && counter.Rule == rule.Name {
 			return f.Agent.Subject(counter), nil

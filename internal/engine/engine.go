@@ -53,8 +53,9 @@ type Engine struct {
 
 // New returns an Engine.
 func New(config Config) *Engine {
-	config.Agent.Enforces(config.Policy, func() ops.Source { return describePolicy(config.Policy.Current()) })
-	return &Engine{config: config}
+	e := &Engine{config: config}
+	ops.Enforces(config.Agent, e, func(e *Engine) ops.Source { return describePolicy(e.Policy()) })
+	return e
 }
 
 // Policy returns the policy in force.

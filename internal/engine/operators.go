@@ -82,13 +82,13 @@ func shedderMode(changes *ops.Snapshot, name string, stated shed.Mode) shed.Mode
 func describePolicy(set *rules.Set) ops.Source {
 	source := ops.Source{Kind: ops.PolicyRule, Version: set.Version}
 	if set.Fleet != nil {
-		source.Rules = append(source.Rules, ops.Rule{Name: FleetShedder, Kind: ops.Shedder, Mode: set.Fleet.Mode.String()})
+		source.Rules = append(source.Rules, ops.RuleInfo{Name: FleetShedder, Kind: ops.Shedder, Mode: set.Fleet.Mode.String()})
 	}
 	if set.Worker != nil {
-		source.Rules = append(source.Rules, ops.Rule{Name: WorkerShedder, Kind: ops.Shedder, Mode: set.Worker.Mode.String()})
+		source.Rules = append(source.Rules, ops.RuleInfo{Name: WorkerShedder, Kind: ops.Shedder, Mode: set.Worker.Mode.String()})
 	}
 	for _, r := range set.Rules {
-		source.Rules = append(source.Rules, ops.Rule{Name: r.Name, Kind: ops.PolicyRule, Mode: r.Mode.String(), Key: r.KeyAttributes(), Limit: ops.LimitOf(r.Limit)})
+		source.Rules = append(source.Rules, ops.RuleInfo{Name: r.Name, Kind: ops.PolicyRule, Mode: r.Mode.String(), Key: r.KeyAttributes(), Limit: ops.LimitOf(r.Limit)})
 	}
 	return source
 }

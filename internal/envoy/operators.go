@@ -166,7 +166,7 @@ func (s *Service) describe() ops.Source {
 		if s.options.Shadow {
 			mode = rules.Shadow
 		}
-		source.Rules = append(source.Rules, ops.Rule{Name: r.Name, Kind: ops.EnvoyRule, Mode: mode.String(), Limit: ops.LimitOf(r.Limit)})
+		source.Rules = append(source.Rules, ops.RuleInfo{Name: r.Name, Kind: ops.EnvoyRule, Mode: mode.String(), Limit: ops.LimitOf(r.Limit)})
 	}
 	for _, rule := range config.rules {
 		if !rule.Unlimited {

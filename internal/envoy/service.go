@@ -49,7 +49,7 @@ func New(limiter *headgate.Limiter, path string, options Options) (*Service, err
 	if err := s.load(s.read()); err != nil {
 		return nil, err
 	}
-	options.Agent.Enforces(s, s.describe)
+	ops.Enforces(options.Agent, s, (*Service).describe)
 	return s, nil
 }
 

@@ -42,7 +42,7 @@ type Agent struct {
 	audit    auditLog
 	traffic  traffic
 	top      topKeys
-	sources  sync.Map // of func() Source
+	sources  sync.Map // weak pointer to func() (Source, bool)
 
 	lastWritten int64 // belongs to the goroutine that reports
 }

@@ -3,8 +3,10 @@ package ops
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"time"
+	"weak"
 
 	"github.com/headgate/headgate/internal/store"
 )
@@ -42,11 +44,11 @@ type Node struct {
 type Source struct {
 	Kind    string `json:"kind"`
 	Version string `json:"version"`
-	Rules   []Rule `json:"rules"`
+	Rules   []RuleInfo `json:"rules"`
 }
 
-// Rule is a rule or a shedder, as its file states it.
-type Rule struct {
+// RuleInfo describes a rule or a shedder, as its file states it.
+type RuleInfo struct {
 	Name string `json:"name"`
 	Kind string `json:"kind"`
 	Mode string `json:"mode"`
@@ -56,12 +58,20 @@ type Rule struct {
 	Limit Limit `json:"limit,omitzero"`
 }
 
-// Enforces tells the Agent of a source of rules. owner identifies it, so that a
-// source that is given again replaces itself.
-func (a *Agent) Enforces(owner any, describe func() Source) {
-	if a != nil {
-		a.sources.Store(owner, describe)
+// Enforces has the Agent report the rules that owner enforces, until owner is
+// garbage collected. So describe must reach them only through its argument.
+func Enforces[T any](a *Agent, owner *T, describe func(*T) Source) {
+	if a == nil {
+		return
 	}
+	ref := weak.Make(owner)
+	a.sources.Store(ref, func() (Source, bool) {
+		if owner := ref.Value(); owner != nil {
+			return describe(owner), true
+		}
+		return Source{}, false
+	})
+	runtime.AddCleanup(owner, a.sources.Delete, any(ref))
 }
 
 // describe lists at most so many rules; a negative number is no bound.
@@ -69,7 +79,9 @@ func (a *Agent) describe(most int) Node {
 	node := a.self
 	node.Degraded, node.Changes = a.shared != nil && a.shared.Degraded(), len(a.Snapshot().Changes())
 	for _, describe := range a.sources.Range {
-		node.Sources = append(node.Sources, describe.(func() Source)())
+		if source, inUse := describe.(func() (Source, bool))(); inUse {
+			node.Sources = append(node.Sources, source)
+		}
 	}
 	slices.SortFunc(node.Sources, func(a, b Source) int { return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Version, b.Version)) })
 	node.Sources = slices.CompactFunc(node.Sources, func(a, b Source) bool { return a.Kind == b.Kind && a.Version == b.Version })
@@ -90,8 +102,8 @@ func (a *Agent) Nodes(ctx context.Context) ([]Node, error) {
 }
 
 // RulesOf lists the rules of some nodes, each as the first node that has it states it.
-func RulesOf(nodes []Node) []Rule {
-	var all []Rule
+func RulesOf(nodes []Node) []RuleInfo {
+	var all []RuleInfo
 	seen := map[string]bool{}
 	for _, node := range nodes {
 		for _, source := range node.Sources {

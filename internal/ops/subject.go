@@ -79,7 +79,7 @@ func (s Subject) digest() string {
 }
 
 // Under returns the same key under another rule.
-func (s Subject) Under(rule Rule) Subject {
+func (s Subject) Under(rule RuleInfo) Subject {
 	s.Rule, s.Limit, s.Special, s.exempt = rule.Name, rule.Limit, false, false
 	return s
 }
