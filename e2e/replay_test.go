@@ -23,8 +23,8 @@ type logWriter struct {
 	args          []string
 	files         map[string]string
 	// logs tells for each log whether it holds request headers. "stderr" is the server's whole output.
-	logs   map[string]bool
-	fields []string // that "main.log" needs
+	logs  map[string]bool
+	flags map[string][]string // that a log needs
 }
 
 func traefikWriter(format string) logWriter {
@@ -43,10 +43,21 @@ http:
 	}
 }
 
+// Two of nginx's layouts in which the client is not first: a whole directive, and a format with nothing quoted.
+const (
+	ownLogFormat = `log_format own escape=json '$time_iso8601 $upstream_addr "$http_user_agent" '
+    '$remote_addr\t$http_x_api_key\t$request_method $uri$is_args$args $status';`
+	bareLogFormat = `$upstream_addr $remote_addr $time_local $request $status $http_x_api_key $http_user_agent`
+)
+
 var logWriters = []logWriter{{
 	name: "nginx", program: "nginx", args: []string{"-p", ".", "-e", "stderr", "-c", "nginx.conf"},
-	logs:   map[string]bool{"combined.log": false, "main.log": true, "json.log": true},
-	fields: []string{"--field", "header.x-api-key=apikey"},
+	logs: map[string]bool{"combined.log": false, "main.log": true, "json.log": true, "own.log": true, "bare.log": true},
+	flags: map[string][]string{
+		"main.log": {"--field", "header.x-api-key=apikey"},
+		"own.log":  {"--log-format", ownLogFormat},
+		"bare.log": {"--log-format", bareLogFormat},
+	},
 	files: map[string]string{"nginx.conf": `
 daemon off; pid nginx.pid; events {}
 http {
@@ -55,6 +66,9 @@ http {
     '"$http_user_agent" "$http_x_forwarded_for" $request_time [$proxy_host] apikey="$http_x_api_key"';
   log_format json escape=json '{"msec":$msec,"remote_addr":"$remote_addr","request_method":"$request_method",'
     '"request_uri":"$request_uri","status":$status,"http_user_agent":"$http_user_agent","http_x_api_key":"$http_x_api_key"}';
+  ` + ownLogFormat + `
+  log_format bare '` + bareLogFormat + `';
+  access_log own.log own; access_log bare.log bare;
   access_log combined.log combined; access_log main.log main; access_log json.log json;
   server { listen ADDRESS; location / { proxy_pass http://APPLICATION; } }
 }`},
@@ -91,9 +105,7 @@ func TestReplayReadsWhatRealServersWrite(t *testing.T) {
 			dir := writer.serveTraffic(t)
 			for log, hasHeaders := range writer.logs {
 				args := []string{"replay", "--json", "--show-keys", "--policy", tempFile(t, "policy.yaml", loggedPolicy), filepath.Join(dir, log)}
-				if log == "main.log" {
-					args = append(args, writer.fields...)
-				}
+				args = append(args, writer.flags[log]...)
 				stdout, stderr, status := runHeadgate(t, args...)
 				var result struct {
 					Refused, Skipped int

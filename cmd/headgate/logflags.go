@@ -14,6 +14,7 @@ import (
 type accessLogFlags struct {
 	Logs       []string      `arg:"" optional:"" name:"log" help:"Access logs, plain or gzipped, merged by time; - is standard input."`
 	Field      []string      `group:"Reading logs" placeholder:"NAME=COLUMN" help:"Where a value is, such as time=when, key=user or cost=in+out."`
+	LogFormat  string        `group:"Reading logs" placeholder:"FORMAT" help:"The nginx log_format or Apache LogFormat that wrote the logs, in single quotes (default: recognise the layout)."`
 	Window     time.Duration `group:"Reading logs" default:"5m" help:"How far out of order a line may be."`
 	TimeFormat string        `group:"Reading logs" enum:"auto,day-first,month-first,seconds,milliseconds,spreadsheet" default:"auto" help:"How to read an ambiguous time: day-first, month-first, seconds, milliseconds or spreadsheet."`
 	Timezone   string        `group:"Reading logs" placeholder:"ZONE" help:"The zone of times that state none (default UTC)."`
@@ -26,6 +27,11 @@ func (f *accessLogFlags) open(std streams) (replay.Logs, func(), error) {
 		return replay.Logs{}, nil, err
 	}
 	options := accesslog.Options{Fields: fields, Window: f.Window, Stdin: std.stdin}
+	if f.LogFormat != "" {
+		if options.LogFormat, err = accesslog.ParseLogFormat(f.LogFormat); err != nil {
+			return replay.Logs{}, nil, err
+		}
+	}
 	if f.TimeFormat != "auto" {
 		options.TimeFormat = accesslog.TimeFormat(f.TimeFormat)
 	}

@@ -1,9 +1,10 @@
 // Package accesslog reads the requests in access logs, in time order.
 //
-// It recognises common and combined logs, Envoy's and Istio's text, AWS ALB,
-// JSON lines and delimited tables, gzipped or not, with or without a
-// container runtime's prefix. Memory depends on the traffic within one
-// reordering window and not on the logs' length.
+// It recognises common and combined logs, the text of Envoy, Istio, HAProxy and
+// AWS's load balancers, W3C extended logs, JSON lines and delimited tables,
+// gzipped or not, with or without a syslog header or a container runtime's
+// prefix. A [LogFormat] describes any other layout. Memory depends on the
+// traffic within one reordering window and not on the logs' length.
 package accesslog
 
 import (
@@ -51,6 +52,8 @@ type Options struct {
 	Extra []Extra
 	// Fields names the column behind a fixed field or an extra, where the usual names do not find it.
 	Fields Fields
+	// LogFormat, if set, is the layout of every line. Otherwise the layout is recognised.
+	LogFormat *LogFormat
 	// Window is how far out of order a line may be and still be put in its place.
 	Window time.Duration
 	// TimeFormat settles times that can be read in two ways.
@@ -68,10 +71,12 @@ type Summary struct {
 	Requests    int64
 	First, Last time.Time
 	Files       []File
-	// Skipped lines hold no request. Late ones were out of order by more than
+	// Skipped lines hold no usable request. Late ones were out of order by more than
 	// the window, at worst by Lateness. BadNumbers have a Number that is none.
 	Skipped, Late, BadNumbers Lines
 	Lateness                  time.Duration
+	// Warnings name the lines that were set aside, or whose reading rests on an assumption.
+	Warnings []Warning
 	// Resolution is the step of the coarsest file's timestamps.
 	Resolution time.Duration
 	// Present holds the fixed fields and extras that at least one request had.
@@ -91,7 +96,7 @@ type Lines struct {
 	First []Line
 }
 
-// A Line points at a line of a log. Text is untrusted and shortened.
+// A Line points at a line of a log. Text is untrusted and shortened, and has what may be a secret masked.
 type Line struct {
 	File   string `json:"file"`
 	Number int    `json:"line"`

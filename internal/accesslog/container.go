@@ -14,6 +14,8 @@ type wrapped struct {
 	text    string
 	time    string // the runtime's, if any
 	partial bool   // the runtime split a long line, and the rest follows
+	// A log's own first fields may look like a prefix. These are the line with its time, and with all of its prefix.
+	stamped, raw string
 }
 
 // unwrap removes what Docker and Kubernetes put around a line:
@@ -29,7 +31,7 @@ func unwrap(line string) wrapped {
 		if members[0].Type == gjson.String {
 			text, whole := strings.CutSuffix(members[0].Str, "\n")
 			const dockerChunk = 16 << 10
-			return wrapped{text, members[1].Str, !whole && len(text) >= dockerChunk}
+			return wrapped{text: text, time: members[1].Str, partial: !whole && len(text) >= dockerChunk}
 		}
 	}
 	if strings.HasPrefix(line, "\x1b[") {
@@ -39,6 +41,7 @@ func unwrap(line string) wrapped {
 	if strings.HasPrefix(word, "{") {
 		return wrapped{text: line}
 	}
+	raw := line
 	if after, isCompose := strings.CutPrefix(strings.TrimLeft(rest, " "), "|"); isCompose && endsToken(after) {
 		line = strings.TrimPrefix(after, " ")
 	} else if strings.HasPrefix(word, "[pod/") {
@@ -46,13 +49,18 @@ func unwrap(line string) wrapped {
 	}
 
 	word, rest, _ = strings.Cut(line, " ")
-	if len(word) < len("2006-01-02T15:04:05Z") || word[4] != '-' || word[10] != 'T' || strings.Trim(word, "0123456789TZ:.+-") != "" {
-		return wrapped{text: line}
+	if !isTimestamp(word) {
+		return wrapped{text: line, raw: raw}
 	}
 	if stream, after, _ := strings.Cut(rest, " "); stream == "stdout" || stream == "stderr" {
 		if tag, text, _ := strings.Cut(after, " "); tag == "F" || tag == "P" {
-			return wrapped{text, word, tag == "P"}
+			return wrapped{text: text, time: word, partial: tag == "P"}
 		}
 	}
-	return wrapped{text: rest, time: word}
+	return wrapped{text: rest, time: word, stamped: line, raw: raw}
+}
+
+// isTimestamp reports whether a word has the shape of an RFC 3339 time.
+func isTimestamp(word string) bool {
+	return len(word) >= len("2006-01-02T15:04:05Z") && word[4] == '-' && word[10] == 'T' && strings.Trim(word, "0123456789TZ:.+-") == ""
 }

@@ -3,6 +3,7 @@ package accesslog
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -40,23 +41,29 @@ const (
 	dateValue    // beside a time of day in a column of its own
 	requestValue // "GET /path HTTP/1.1"
 	queryValue   // beside a path without one
+	routeValue   // API Gateway's "GET /pets/{id}", for want of a path
+	// requestTimeValue is a time to API Gateway, and a duration to nginx.
+	requestTimeValue
 	firstExtra
 )
 
 // fixedValues lists the usual column names of each value, folded, best first.
 var fixedValues = [firstExtra]struct{ name, columns string }{
-	{"time", "startutc starttime timeiso8601 timestamp msec ts time timelocal datetime eventtime requestedat receivedat " +
-		"createdat startedat startlocal timeutc timestamputc timestampms epoch unixtime when date"},
-	{"ip", "ip clientip requestclientip remoteip requestremoteip remoteaddr requestremoteaddr clienthost clientaddr " +
-		"downstreamremoteaddress remoteaddress clientaddress ipaddress sourceip srcip cip httprequestremoteip address addr client " +
-		"xforwardedfor httpxforwardedfor"},
-	{"method", "method requestmethod httpmethod csmethod httprequestrequestmethod verb"},
-	{"host", "requesthost authority httphost host vhost servername domain"},
-	{"path", "requesturi requestpath xenvoyoriginpath path uri url requesturl httppath csuristem httprequestrequesturl endpoint"},
-	{"status", "status downstreamstatus responsecode statuscode responsestatus httpstatus scstatus httprequeststatus"},
+	{"time", "startutc starttime edgestarttimestamp requesttimeepoch timeiso8601 timestamp msec ts time timelocal datetime eventtime requestedat receivedat " +
+		"createdat startedat startlocal timeutc timestamputc timestampms epoch unixtime when edgeendtimestamp date"},
+	{"ip", "clientip requestclientip ip remoteip requestremoteip remoteaddr requestremoteaddr clienthost clientaddr " +
+		"downstreamremoteaddress remoteaddress clientaddress ipaddress sourceip srcip cip httprequestremoteip identitysourceip " +
+		"address addr client xforwardedfor httpxforwardedfor proxyaddxforwardedfor proxyprotocoladdr httpxrealip httpcfconnectingip"},
+	{"method", "method requestmethod httpmethod csmethod httprequestrequestmethod clientrequestmethod verb"},
+	{"host", "requesthost clientrequesthost authority httphost xhostheader cshost host vhost servername domainname domain"},
+	{"path", "requesturi requestpath xenvoyoriginpath path uri url requesturl httppath csuristem csuri httprequestrequesturl " +
+		"clientrequesturi clientrequestpath endpoint"},
+	{"status", "status downstreamstatus responsecode statuscode responsestatus httpstatus scstatus httprequeststatus edgeresponsestatus"},
 	{"date", "date day"},
 	{"request", "request requestline"},
 	{"query", "args querystring requestquery csuriquery"},
+	{"route", "resourcepath routekey"},
+	{"request time", "requesttime"},
 }
 
 // usualColumns lists the names under which logs keep an extra, best first.
@@ -64,12 +71,15 @@ func usualColumns(extra string) []string {
 	kind, member, _ := strings.Cut(extra, ".")
 	member = fold(member)
 	switch kind {
-	case "header": // as Caddy, Traefik and nginx name them
-		return []string{"requestheaders" + member, "request" + member, "http" + member, "headers" + member, "header" + member, member}
+	case "header": // as Caddy, Traefik, nginx, Cloudflare and W3C logs name them
+		return []string{
+			"requestheaders" + member, "request" + member, "http" + member, "clientrequest" + member, "cs" + member,
+			"headers" + member, "header" + member, member,
+		}
 	case "query":
 		return []string{"query" + member, "arg" + member}
 	case "cookie":
-		return []string{"cookie" + member}
+		return []string{"cookie" + member, "cookies" + member}
 	case "attr":
 		return []string{"attr" + member, "attrs" + member, member}
 	}
@@ -102,6 +112,16 @@ type value struct {
 	number   bool
 	mapped   []string // the columns that Fields named, one for each cell
 	from, to int      // its cells
+}
+
+// unbound returns the first column that Fields named for the value and that none of the bindings fills, or "".
+func (v *value) unbound(bindings []binding) string {
+	for i, column := range v.mapped {
+		if !slices.ContainsFunc(bindings, func(b binding) bool { return b.cell == v.from+i }) {
+			return column
+		}
+	}
+	return ""
 }
 
 // A binding sends a column to a cell. The column of least rank wins.
@@ -143,10 +163,17 @@ type row struct {
 	*layout
 	text  []string
 	ranks []int
+	// warnings are those that the line has earned so far.
+	warnings warningSet
 }
 
 func newRow(l *layout) *row {
 	return &row{layout: l, text: make([]string, l.cells), ranks: make([]int, l.cells)}
+}
+
+func (r *row) reset() {
+	clear(r.text)
+	r.warnings = 0
 }
 
 // offer puts a column's text in the cells that want it. Logs write "-" for nothing.
@@ -180,7 +207,22 @@ func (r *row) timeText() string {
 	if colon := strings.IndexByte(text, ':'); date != "" && (colon == 1 || colon == 2) {
 		return date + " " + text
 	}
+	if text == "" && r.values[timeValue].mapped == nil {
+		if text = r.value(requestTimeValue); !strings.Contains(text, ":") {
+			return ""
+		}
+	}
 	return text
+}
+
+// columnBindings returns the cells that want a column, by its name or by its index from 0.
+func (l *layout) columnBindings(name string, index int) []binding {
+	return slices.Concat(l.bindings[fold(name)], l.bindings[strconv.Itoa(index+1)])
+}
+
+// fills reports whether a column goes to the first cell of a value.
+func (l *layout) fills(bindings []binding, index int) bool {
+	return slices.ContainsFunc(bindings, func(b binding) bool { return b.cell == l.values[index].from })
 }
 
 func (l *layout) timeByPosition() bool {

@@ -71,6 +71,19 @@ func TestWhatCannotBeReadNamesItsCause(t *testing.T) {
 		{"time,key\n", "", "a header and no rows"},
 		{"hello\nworld\n", "", `no readable line; line 1: no readable time: "hello"`},
 		{`[{"time":1741083630}]`, "", "a JSON array"},
+		{"#Version: 1.0\n#Fields: date time c-ip\n", "", "a header and no rows"},
+		{"#Fields: c-ip cs-method\n192.0.2.1 GET", "", "the #Fields line names no time"},
+		{"#Fields: date time s-ip c-ip\n2025-03-04 10:00:00 10.0.0.5", "", "3 fields, where the #Fields line names 4"},
+		{"2025-03-04 10:00:00 10.0.0.5 GET /a - 80 - 192.0.2.1 200", "", "a layout that is not recognised; describe it with --log-format"},
+		{"2025/03/04 10:20:29 [notice] 1#1: start worker", "", "a message of the server"},
+		{"starting\n" + strings.Replace(combined, "Mar", "maalis", 1), "", `line 2: the month "maalis" is not known`},
+		{strings.Replace(combined, "Mar", "jui", 1), "", `the month "jui" is not known`},
+		{strings.Replace(combined, "04/Mar", "30/Feb", 1), "", `there is no date "30/Feb/2025"`},
+		{`192.0.2.1:1 [04/Mar/2025:10:20:30.592] db db/one 0/0/5 0 -- 1/1/0/0/0 0/0`, "", "a TCP connection"},
+		{`2025-03-04T10:20:30.400000Z db 192.0.2.1:1 10.1.0.5:80 0.001 0.001 0.001 - - 82 305 "- - - " "-" - -`, "", "a TCP connection"},
+		{`{"EdgeStartTimestamp":1741083630,"ClientIP":"192.0.2.1","WorkerSubrequest":true}`, "", "a Worker made"},
+		{`{"EdgeStartTimestamp":1741083630,"ClientIP":"192.0.2.1","ClientRequestSource":"healthcheck"}`, "", "a Worker made"},
+		{`{"at":1741083630,"ip":"192.0.2.1","request_time":"0.003"}`, "", "no readable time"},
 		{"time\n2025-03-14\n", "", "no time of day"},
 		{"time\n01/02/2025 10:00:00\n", "", `:2: the date "01/02/2025" may be 1 February or 2 January: pass --time-format`},
 		{"time\n31/01/2025 10:00:00\n01/31/2025 10:00:00", "", ":3: the date \"01/31/2025\" is not written day-first"},
@@ -103,6 +116,35 @@ func TestSkippedLinesAreCountedAndShownWithoutTheirKeys(t *testing.T) {
 	}
 	if bad := summary.BadNumbers; bad.Count != 1 || bad.First[0].Number != 2 || bad.First[0].Text != "n/a" {
 		t.Errorf("bad numbers: %+v", bad)
+	}
+}
+
+func TestASkippedLineShowsNoSecret(t *testing.T) {
+	for line, want := range map[string]string{
+		`{"time":"soon","Authorization":"canary"}`:                   `{"time":"soon","Authorization":…`,
+		`{"request":{"headers":{"Cookie":["a=canary; b=canary"]}}}`:  `{"request":{"headers":{"Cookie":…`,
+		`{"log":"{\"x-api-key\": \"canary\"}\n"}`:                    `{"log":"{\"x-api-key\":…`,
+		`{"who":"sk-canary4eC39HqLyj"}`:                              `{"who":"…"}`,
+		`Authorization: Digest username="canary", response="canary"`: `Authorization:…`,
+		`192.0.2.1 bearer canary GET /a`:                             `192.0.2.1 bearer …`,
+		`192.0.2.1 "GET /a?sig=canary HTTP/1.1" 200 "canary"`:        `192.0.2.1 "GET /a?… HTTP/1.1" 200 "…"`,
+		`192.0.2.1 sid=canary; id="a canary" done`:                   `192.0.2.1 sid=… id=… done`,
+		`fetching https://ann:canary@shop.example/reset/canary1234`:  `fetching https://…@shop.example/reset/…`,
+		`2025-03-04T10:20:30.123456789Z worker 1741083630 restarted`: `2025-03-04T10:20:30.123456789Z worker 1741083630 restarted`,
+		"time,Authorization,path\n1741083630,a,/\nsoon,canary,/a":    `soon,…,/a`,
+		"#Fields: date time cs(Cookie)\nsoon late canary":            `soon late …`,
+	} {
+		text := line + "\n" + combined
+		if strings.Contains(line, "\n") {
+			text = line + "\n2025-03-04 10:20:30 a"
+		}
+		_, summary, err := readText(t, text, Options{})
+		if err != nil || summary.Skipped.Count == 0 || summary.Skipped.First[0].Text != want {
+			t.Errorf("%s: got %+v, %v\nwant %s", line, summary, err, want)
+		}
+		if _, _, err := readText(t, line, Options{}); err != nil && strings.Contains(err.Error(), "canary") {
+			t.Error(err)
+		}
 	}
 }
 

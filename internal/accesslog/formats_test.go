@@ -37,6 +37,8 @@ func fields(t *testing.T, pairs ...string) Fields {
 }
 
 const (
+	haproxyLine = `203.0.113.9:4711 [04/Mar/2025:10:20:30.592] web app/one 0/0/1/2/3 401 59 - - ---- 1/1/0/0/0 0/0 ` +
+		`{say #22hi#22 [01/Jan/2001:00:00:00] x|k1} "POST /a%20b#22?c=1 HTTP/1.1"`
 	combined     = `203.0.113.9 - ann [04/Mar/2025:11:20:30 +0100] "GET /a?b=1 HTTP/1.1" 200 12 "-" "probe/1.0"`
 	combinedRead = "2025-03-04 10:20:30|203.0.113.9|GET||/a?b=1|200|probe/1.0|"
 )
@@ -74,6 +76,34 @@ var formats = []struct{ name, format, line, want string }{
 		"2025-03-04 10:20:30.4|203.0.113.9|GET|shop.example:443|/a?b=1|200|probe/1.0|"},
 	{"alb from IPv6", "alb", `http 2025-03-04T10:20:30.900001Z app/shop/1a 2001:db8::1:4711 - -1 -1 -1 503 - 9 9 "GET http://shop.example:80/ HTTP/1.1" "-"`,
 		"2025-03-04 10:20:30.900001|2001:db8::1|GET|shop.example:80|/|503||"},
+	{"classic elb", "elb", `2025-03-04T10:20:30.400000Z shop 203.0.113.9:4711 10.1.0.5:80 0.00007 0.001 0.00005 401 200 0 29 ` +
+		`"GET http://shop.example:80/a?b=1 HTTP/1.1" "probe/1.0" - -`,
+		"2025-03-04 10:20:30.4|203.0.113.9|GET|shop.example:80|/a?b=1|401|probe/1.0|"},
+	{"classic elb with no backend", "elb", `2025-03-04T10:20:30.400000Z shop 2001:db8::1:4711 - -1 -1 -1 503 0 0 0 "GET http://shop.example:80/ HTTP/1.1"`,
+		"2025-03-04 10:20:30.4|2001:db8::1|GET|shop.example:80|/|503||"},
+	{"haproxy", "haproxy", haproxyLine, "2025-03-04 10:20:30.592|203.0.113.9|POST||/a%20b\"?c=1|401||"},
+	{"haproxy from IPv6, over HTTP/2", "haproxy", `2001:db8::1:4711 [04/Mar/2025:10:20:30.592] web~ app/one 0/0/1/2/+3 200 +59 - - ---- 1/1/0/0/0 0/0 ` +
+		`"GET https://shop.example/a HTTP/2.0" 0/0000000000000000/0/0/0 shop.example/TLSv1.3/TLS_AES_256_GCM_SHA384`,
+		"2025-03-04 10:20:30.592|2001:db8::1|GET|shop.example|/a|200||"},
+	{"haproxy with no request", "haproxy", `203.0.113.9:4711 [04/Mar/2025:10:20:30.592] web web/<NOSRV> -1/-1/-1/-1/0 400 0 - - PR-- 1/1/0/0/0 0/0 "<BADREQ>"`,
+		"2025-03-04 10:20:30.592|203.0.113.9||||400||"},
+	{"cloudflare", "json", `{"ClientIP":"203.0.113.9","ClientRequestHost":"shop.example","ClientRequestMethod":"GET","ClientRequestPath":"/a",` +
+		`"ClientRequestURI":"/a?b=1","ClientRequestUserAgent":"probe/1.0","EdgeEndTimestamp":1741083639000000000,"EdgeResponseStatus":429,` +
+		`"EdgeServerIP":"198.51.100.1","EdgeStartTimestamp":1741083630500000000,"OriginIP":"198.51.100.2","OriginResponseStatus":0,` +
+		`"RequestHeaders":{"x-forwarded-for":"192.0.2.7"},"ClientRequestSource":"eyeball","WorkerSubrequest":false}`,
+		"2025-03-04 10:20:30.5|203.0.113.9|GET|shop.example|/a?b=1|429|probe/1.0|192.0.2.7"},
+	{"api gateway, rest", "json", `{ "requestId":"r1", "ip": "203.0.113.9", "caller":"-", "user":"-", "requestTime":"04/Mar/2025:10:20:30 +0000", ` +
+		`"httpMethod":"GET", "resourcePath":"/pets", "status":"403", "protocol":"HTTP/1.1", "responseLength":"23" }`,
+		"2025-03-04 10:20:30|203.0.113.9|GET||/pets|403||"},
+	{"api gateway, http", "json", `{"ip":"203.0.113.9","requestTime":"04/Mar/2025:10:20:30 +0000","routeKey":"PUT /pets","status":"200"}`,
+		"2025-03-04 10:20:30|203.0.113.9|PUT||/pets|200||"},
+	{"api gateway with a path", "json", `{"identity":{"sourceIp":"203.0.113.9"},"requestTimeEpoch":1741083630500,"httpMethod":"GET",` +
+		`"routeKey":"ANY /pets/{id}","path":"/pets/7","domainName":"shop.example","status":200,"userAgent":"probe/1.0"}`,
+		"2025-03-04 10:20:30.5|203.0.113.9|GET|shop.example|/pets/7|200|probe/1.0|"},
+	{"cloudfront json", "json", `{"date":"2025-03-04","time":"10:20:30","x-edge-location":"FRA2","c-ip":"203.0.113.9","cs-method":"GET",` +
+		`"cs(Host)":"d1.cdn.example","cs-uri-stem":"/a%2520b","sc-status":"200","cs(User-Agent)":"a%20probe","cs-uri-query":"-","x-host-header":"shop.example"}`,
+		"2025-03-04 10:20:30|203.0.113.9|GET|shop.example|/a%20b|200|a probe|"},
+	{"the server's ip beside the client's", "json", `{"time":1741083630,"ip":"10.0.0.5","client_ip":"203.0.113.9"}`, "2025-03-04 10:20:30|203.0.113.9||||0||"},
 	{"caddy", "json", `{"level":"info","ts":1741083630.1234567,"logger":"http.log.access","msg":"handled request","request":{"remote_ip":"10.0.0.2",` +
 		`"client_ip":"203.0.113.9","method":"GET","host":"shop.example","uri":"/a?b=1","headers":{"User-Agent":["probe/1.0"]}},"status":200}`,
 		"2025-03-04 10:20:30.123456|203.0.113.9|GET|shop.example|/a?b=1|200|probe/1.0|"},
@@ -103,6 +133,14 @@ func TestEveryFormatUnderEveryContainerPrefix(t *testing.T) {
 		"compose in colour":  prefixed("\x1b[36mweb-1  | \x1b[0m" + stamp + " "),
 		"kubectl":            prefixed("[pod/web-1/nginx] " + stamp + " "),
 		"after a truncation": prefixed("\x00\x00\x00"),
+		"syslog":             prefixed("Mar  4 10:00:00 10.0.0.5 nginx: "),
+		"syslog on the wire": prefixed("<190>Mar 14 10:00:00 2001:db8::5 web[12]: "),
+		"syslog, no host":    prefixed("<190>Mar  4 10:00:00 nginx: "),
+		"syslog in German":   prefixed("Mär 04 10:00:00.123456 10.0.0.5 web[12]: "),
+		"rsyslog":            prefixed("2031-01-01T00:00:00.123456+01:00 10.0.0.5 web[12]: "),
+		"syslog in a pod":    prefixed(stamp + " stdout F " + stamp + " 10.0.0.5 web: "),
+		"RFC 5424":           prefixed("<190>1 " + stamp + ` 10.0.0.5 web 12 - [origin ip="10.0.0.6" a="\]"] `),
+		"priority":           prefixed("<6>"),
 		"docker": func(line string) string {
 			return fmt.Sprintf(`{"log":%q,"stream":"stdout","time":%q}`, line+"\n", stamp)
 		},
@@ -144,6 +182,8 @@ func TestFieldsNameColumnsInEveryKindOfFormat(t *testing.T) {
 		{"Date,Time,Key,Cost\n2025-03-04,10:20:30,k1,7", nil},
 		{`{"at":1741083630000,"auth":{"id":"k1"},"usage":{"in":5,"out":"2"}}`, []string{"time=at", "key=auth.id", "cost=usage.in+usage.out"}},
 		{`- - - [04/Mar/2025:10:20:30 +0000] "-" - 7 "k1"`, []string{"key=8", "cost=bytes"}},
+		{`Mar  4 10:00:00 edge nginx: - - - [04/Mar/2025:10:20:30 +0000] "-" - 7 "k1"`, []string{"key=13", "cost=bytes"}},
+		{"#Fields: date time cs-username sc-bytes\n2025-03-04 10:20:30 k1 7", []string{"key=user", "cost=sc-bytes"}},
 		{`- - k1 [04/Mar/2025:10:20:30 +0000] "-" - 0 note="a b" tokens=7`, []string{"key=user", "cost=tokens"}},
 	} {
 		got, _, err := readText(t, c.text, Options{Extra: extra, Fields: fields(t, c.fields...)})
@@ -165,6 +205,7 @@ func TestSpellingsOfOneInstant(t *testing.T) {
 		"2025-03-14 10:20:30-05", "2025-03-14 16:20:30 +0100 CET", "2025-03-14 15:20:30 UTC", "2025/03/14 15:20:30",
 		"14/Mar/2025:15:20:30 +0000", "14.03.2025 15:20:30", "14/03/2025 15:20:30", "3/14/2025 3:20:30 PM", "3/14/25, 3:20:30 pm",
 		"14 MAR 2025 15:20:30", "Fri, 14 Mar 2025 15:20:30 GMT", "Mar 14, 2025 @ 15:20:30.000", "March 14, 2025 4:20:30 PM GMT+1",
+		"14/Mär/2025:15:20:30 +0000", "14/mars/2025:15:20:30 +0000", "14. März 2025 15:20:30", "14 de marzo de 2025 15:20:30", "14-mrt.-2025 15:20:30",
 		"1741965630", "1741965630.0", "1741965630000", "1741965630000000", "1741965630000000000", "1.74196563E+09",
 	} {
 		if got, err := new(timeReader).read(text); got != want || err != nil {

@@ -18,6 +18,9 @@ func FuzzRead(f *testing.F) {
 	f.Add("title\ntime;key;cost\r\n14.03.2025 10:00;\"a\nb\";1 200\n")
 	f.Add(`{"log":"web | x\n","time":"2025-03-04T10:20:30Z"}`)
 	f.Add(gzipped(combined))
+	f.Add(iisLog)
+	f.Add(cloudFrontLog)
+	f.Add("<190>1 - h a - - - a, 10.0.0.5:80 192.0.2.1 - - [01/Mai/2025:10:00:00] 200 \"GET /\"")
 	f.Fuzz(func(t *testing.T, text string) {
 		options := Options{Stdin: strings.NewReader(text), Window: time.Minute, Extra: []Extra{
 			{Name: "header.user-agent"}, {Name: "attr.key"}, {Name: "cost", Number: true},
@@ -35,6 +38,21 @@ func FuzzRead(f *testing.F) {
 		})
 		if err == nil && (requests == 0 || summary.Requests != requests || summary.Files[0].Requests != requests) {
 			t.Errorf("%d requests, yet %+v", requests, summary)
+		}
+	})
+}
+
+func FuzzLogFormat(f *testing.F) {
+	for _, c := range logFormats {
+		f.Add(c.format, c.line)
+	}
+	f.Fuzz(func(t *testing.T, format, text string) {
+		parsed, err := ParseLogFormat(format)
+		if err != nil {
+			return
+		}
+		if got, summary, err := readText(t, text, Options{LogFormat: parsed}); err == nil && (len(got) == 0 || summary.Requests != int64(len(got))) {
+			t.Errorf("%d requests, yet %+v", len(got), summary)
 		}
 	})
 }

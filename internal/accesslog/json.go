@@ -9,6 +9,7 @@ import (
 
 var (
 	errNotRequest = errors.New("a message of the server, not a request")
+	errSubrequest = errors.New("a request that Cloudflare or a Worker made, not a client")
 	errJSONArray  = errors.New("a JSON array, where one object a line is expected (jq -c '.[]' converts it)")
 )
 
@@ -22,7 +23,7 @@ type jsonParser struct {
 	root    member
 	members int
 	// What the current line says about itself.
-	hasLevel, isError bool
+	hasLevel, isError, isSubrequest, isCloudFront bool
 }
 
 // A member caches what the layout wants from one name at one depth.
@@ -31,13 +32,21 @@ type member struct {
 	bindings []binding
 	leads    bool // to a wanted member further down
 	children map[string]*member
+
+	ofCloudFront bool
 }
 
 func (p *jsonParser) parse(line string) error {
-	p.hasLevel, p.isError = false, false
+	p.hasLevel, p.isError, p.isSubrequest, p.isCloudFront = false, false, false, false
 	p.walk(&p.root, gjson.Parse(line))
 	if p.isError || p.hasLevel && !p.row.describesRequest() {
 		return errNotRequest
+	}
+	if p.isSubrequest {
+		return errSubrequest
+	}
+	if p.isCloudFront {
+		decodeCloudFront(p.row)
 	}
 	return nil
 }
@@ -45,6 +54,7 @@ func (p *jsonParser) parse(line string) error {
 func (p *jsonParser) walk(parent *member, object gjson.Result) {
 	object.ForEach(func(name, value gjson.Result) bool {
 		m := p.child(parent, name.Str)
+		p.isCloudFront = p.isCloudFront || m.ofCloudFront
 		switch {
 		case value.IsObject():
 			if m.leads && m.path != parent.path {
@@ -56,6 +66,10 @@ func (p *jsonParser) walk(parent *member, object gjson.Result) {
 			p.hasLevel = true
 		case m.path == "logger": // Caddy logs a failed request twice
 			p.isError = strings.HasPrefix(value.Str, "http.log.error") || strings.HasPrefix(value.Str, "http.handlers")
+		case m.path == "workersubrequest":
+			p.isSubrequest = p.isSubrequest || value.Bool()
+		case m.path == "clientrequestsource": // orangeToOrange is a visitor who came through another zone
+			p.isSubrequest = p.isSubrequest || value.Str != "" && value.Str != "eyeball" && value.Str != "orangeToOrange"
 		}
 		return true
 	})
@@ -66,7 +80,7 @@ func (p *jsonParser) child(parent *member, name string) *member {
 		return m
 	}
 	m := &member{path: strings.Clone(parent.path + fold(name))}
-	m.bindings = p.row.bindings[m.path]
+	m.bindings, m.ofCloudFront = p.row.bindings[m.path], isCloudFrontField(name)
 	for column := range p.row.bindings {
 		m.leads = m.leads || strings.HasPrefix(column, m.path)
 	}

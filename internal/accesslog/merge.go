@@ -20,12 +20,13 @@ type source struct {
 	path    string
 	regular bool // so it can be opened twice
 	file    *os.File
-	parser  *parser
+	reader  *outlierFilter
 
-	previous     int64
-	rises, falls int // how often a line's time was after or before the previous line's
-
-	summary Summary // once it has been read
+	// Once it has been read:
+	summary     Summary
+	warnings    warningLines
+	newestFirst bool
+	zoneless    bool
 }
 
 // A merger reads several logs as one, always from the log whose next line is the earliest.
@@ -40,6 +41,11 @@ type merger struct {
 func newMerger(paths []string, options *Options) (*merger, error) {
 	m := &merger{options: options, layout: newLayout(options.Extra, options.Fields)}
 	m.store.present = make([]bool, m.layout.cells)
+	if options.LogFormat != nil {
+		if err := options.LogFormat.check(m.layout); err != nil {
+			return nil, err
+		}
+	}
 	sized := true
 	for i, path := range paths {
 		s := &source{path: path}
@@ -126,6 +132,7 @@ func (m *merger) firstRecords(ctx context.Context) (recordHeap, error) {
 		if len(m.sources) > maxEager && s.regular {
 			s.close()
 			m.read = before
+			record = &Record{Micros: record.Micros, file: i, line: record.line} // which keeps no slab alive
 		}
 		heap.Push(&heads, record)
 	}
@@ -135,8 +142,9 @@ func (m *merger) firstRecords(ctx context.Context) (recordHeap, error) {
 // pop returns the earliest of the logs' next records, and reads on in that log.
 func (m *merger) pop(heads *recordHeap) (*Record, error) {
 	record := (*heads)[0]
-	if m.sources[record.file].parser == nil {
-		if _, err := m.next(record.file); err != nil { // its first record again
+	if m.sources[record.file].reader == nil {
+		var err error
+		if record, err = m.next(record.file); err != nil { // its first record again
 			return nil, err
 		}
 	}
@@ -150,32 +158,26 @@ func (m *merger) pop(heads *recordHeap) (*Record, error) {
 	return record, err
 }
 
-// next reads from one log, which it opens at first and closes at the end.
+// next reads from one log, which it opens at first and closes at the end. The first call gives a record or an error.
 func (m *merger) next(index int) (*Record, error) {
 	s := m.sources[index]
-	if s.parser == nil {
+	if s.reader == nil {
 		if err := m.open(s); err != nil {
 			return nil, err
 		}
 	}
-	p := s.parser
-	record, err := p.next()
+	record, err := s.reader.next()
 	if record == nil {
+		p := s.reader.parser
 		s.summary = Summary{
-			Files:   []File{{s.name(), p.format, p.requests}},
+			Files:   []File{{s.name(), p.format, s.reader.kept}},
 			Skipped: p.skipped, BadNumbers: p.badNumbers, Resolution: p.times.resolution,
 		}
+		s.warnings, s.zoneless, s.newestFirst = p.warnings, p.times.zoneless, s.reader.newestFirst()
 		s.close()
 		return nil, err
 	}
-	switch {
-	case p.requests == 1:
-	case record.Micros > s.previous:
-		s.rises++
-	case record.Micros < s.previous:
-		s.falls++
-	}
-	record.file, s.previous = index, record.Micros
+	record.file = index
 	return record, nil
 }
 
@@ -191,14 +193,15 @@ func (m *merger) open(s *source) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.name(), err)
 	}
-	s.parser = newParser(s.name(), text, m.layout, &m.store, m.options)
+	s.reader = newOutlierFilter(newParser(s.name(), text, m.layout, &m.store, m.options), m.options.Window)
 	return nil
 }
 
 // finish adds what each log found, and fails where the result would mislead.
 func (m *merger) finish(summary *Summary) error {
+	var warnings warningLines
 	for _, s := range m.sources {
-		if summary.Late.Count > 0 && s.rises == 0 && s.falls >= 3 {
+		if summary.Late.Count > 0 && s.newestFirst {
 			return fmt.Errorf("%s runs from the newest line to the oldest: reverse it, or pass --window %s to sort it in memory",
 				s.name(), summary.WindowNeeded())
 		}
@@ -206,7 +209,12 @@ func (m *merger) finish(summary *Summary) error {
 		summary.Skipped.merge(s.summary.Skipped)
 		summary.BadNumbers.merge(s.summary.BadNumbers)
 		summary.Resolution = max(summary.Resolution, s.summary.Resolution)
+		warnings.merge(&s.warnings)
+		if late := summary.Late; s.zoneless && late.Count > 0 && late.First[0].File == s.name() && summary.Lateness <= time.Hour {
+			warnings.addMany(clockWentBack, late.Count, late.First[0])
+		}
 	}
+	summary.Warnings = warnings.list()
 	fixed := m.store.fixed
 	summary.Present = map[string]bool{"method": fixed.method, "host": fixed.host, "path": fixed.path}
 	for _, v := range m.layout.values {
@@ -235,7 +243,7 @@ func (s *source) close() {
 	if s.file != nil {
 		s.file.Close()
 	}
-	s.file, s.parser = nil, nil
+	s.file, s.reader = nil, nil
 }
 
 // progress is a merger, counting the bytes that it reads.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -18,7 +18,7 @@ const (
 var errNothing = errors.New("nothing to read")
 
 // A parser turns one log into records. It decides the format line by line,
-// since a container's output mixes them; a table lasts from its header on.
+// since a container's output mixes them; a table or a W3C log lasts from its header on.
 type parser struct {
 	name  string
 	lines lineReader
@@ -27,6 +27,8 @@ type parser struct {
 	text  textParser
 	json  jsonParser
 	table *tableParser
+	w3c   w3cParser
+	given *formatParser // of Options.LogFormat, which replaces all the others
 	store *recordStore
 
 	held     []string // the parts of a line that a runtime split, or of a row with line ends in a cell
@@ -37,19 +39,25 @@ type parser struct {
 	format              string
 	requests            int64
 	skipped, badNumbers Lines
+	warnings            warningLines
 }
 
 func newParser(name string, text io.Reader, l *layout, store *recordStore, options *Options) *parser {
 	r := newRow(l)
-	return &parser{
+	p := &parser{
 		name:  name,
 		lines: lineReader{from: text},
-		times: timeReader{format: options.TimeFormat, zone: options.Zone},
+		times: timeReader{format: options.TimeFormat, zone: options.Zone, local: localClock{disorder: options.Window}},
 		row:   r,
 		text:  textParser{row: r},
 		json:  jsonParser{row: r},
+		w3c:   w3cParser{row: r},
 		store: store,
 	}
+	if options.LogFormat != nil {
+		p.given = newFormatParser(options.LogFormat, r)
+	}
+	return p
 }
 
 // next returns the next request, or nil at the end of a log that had some.
@@ -125,7 +133,7 @@ func (p *parser) parse(line string) (*Record, error) {
 	case whole.partial:
 		return nil, errNothing
 	}
-	if whole.text = p.release(joint); tooLong {
+	if whole = (wrapped{text: p.release(joint), time: whole.time}); tooLong {
 		return nil, errTooLong
 	}
 	return p.parseWhole(whole)
@@ -149,20 +157,15 @@ func (p *parser) parseWhole(line wrapped) (*Record, error) {
 		}
 	}
 
-	clear(p.row.text)
-	format := "json"
+	p.row.reset()
+	format, err := p.offerFields(&line, text)
 	switch {
-	case text[0] == '{':
-		if err := p.json.parse(text); err != nil {
-			return nil, err
-		}
-	case text == "[" || strings.HasPrefix(text, "[{"):
-		return nil, errJSONArray
-	default:
-		if format = p.text.parse(text); format == "" {
-			return p.parseHeader(line)
-		}
+	case err != nil:
+		return nil, err
+	case format == "":
+		return p.parseHeader(line)
 	}
+	p.times.utc = format == "w3c" || format == "json" && p.json.isCloudFront
 	micros, err := p.times.read(p.row.timeText())
 	if errors.Is(err, errNoTime) && line.time != "" && p.row.describesRequest() {
 		micros, err = p.times.read(line.time)
@@ -174,8 +177,32 @@ func (p *parser) parseWhole(line wrapped) (*Record, error) {
 	return p.record(format, micros)
 }
 
+// offerFields fills the row from a line, trimmed as text, and names its format, or returns "" if it has none.
+func (p *parser) offerFields(line *wrapped, text string) (format string, err error) {
+	header, message := cutSyslog(text, line)
+	switch {
+	case p.given != nil:
+		message = line.text[strings.Index(line.text, header)+len(header):] // untrimmed, as its last fields may be empty
+		return p.given.server, p.given.parse(message, line.text, line.stamped, line.raw)
+	case message == "":
+		return "", errNoTime
+	case p.w3c.directive(message):
+		if p.w3c.fields != nil {
+			p.table = nil // a title that looked like a header
+		}
+		return "", errNothing
+	case message[0] == '{':
+		return "json", p.json.parse(message)
+	case p.w3c.fields != nil:
+		return "w3c", p.w3c.parse(message)
+	case message == "[" || strings.HasPrefix(message, "[{"):
+		return "", errJSONArray
+	}
+	return p.text.parse(header, message)
+}
+
 func (p *parser) parseRow(line string) (*Record, error) {
-	clear(p.row.text)
+	p.row.reset()
 	if !p.table.parse(line) {
 		return nil, errNothing
 	}
@@ -197,9 +224,10 @@ func (p *parser) parseHeader(line wrapped) (*Record, error) {
 		table = findHeader(p.row, line.text)
 	}
 	if table == nil || p.requests > 0 && (p.row.timeByPosition() || len(table.names) < len(p.table.names)) {
-		if p.table != nil {
-			p.table.parse(line.text) // so that the excerpt can leave its keys out
+		if p.table == nil {
+			return nil, whyUnknown(line.text)
 		}
+		p.table.parse(line.text) // so that the excerpt can leave its keys out
 		return nil, errNoTime
 	}
 	if p.table = table; p.requests == 0 {
@@ -211,37 +239,22 @@ func (p *parser) parseHeader(line wrapped) (*Record, error) {
 	return nil, errNothing
 }
 
-var queryPattern = regexp.MustCompile(`\?[^\s"]+`)
-
-// excerpt returns the start of a line without its extras and its query, which may be secrets.
-func (p *parser) excerpt(line string) string {
-	line = queryPattern.ReplaceAllString(shorten(line, 1000), "?…")
-	for _, cell := range p.row.text[p.row.values[firstExtra-1].to:] {
-		if len(cell) >= 4 {
-			line = strings.ReplaceAll(line, cell, "…")
-		}
-	}
-	return shorten(line, 80)
-}
-
 // unreadable explains a log without a single request.
 func (p *parser) unreadable(where string) error {
 	if p.skipped.Count == 0 {
-		if p.table != nil {
+		if p.table != nil || p.w3c.fields != nil {
 			return fmt.Errorf("%s: no readable line: the table has a header and no rows", p.name)
 		}
 		return fmt.Errorf("%s: no readable line: the log is empty", p.name)
 	}
-	first := p.skipped.First[0]
-	return fmt.Errorf("%s: no readable line%s; line %d: %s: %q. Common, combined, Envoy, Istio, ALB, JSON-lines, CSV and TSV "+
-		"logs are recognised, plain or gzipped; if the time is in a column of another name, pass --field time=COLUMN",
-		p.name, where, first.Number, first.Reason, first.Text)
-}
-
-// shorten cuts text to about limit bytes, and shares no memory with it.
-func shorten(text string, limit int) string {
-	if len(text) <= limit {
-		return strings.Clone(text)
+	// A server's first lines are its own messages, which do not say why the rest failed.
+	first := p.skipped.First[max(0, slices.IndexFunc(p.skipped.First, func(line Line) bool {
+		return line.Reason != errNoTime.Error() && line.Reason != errNotRequest.Error()
+	}))]
+	advice := ""
+	if first.Reason == errNoTime.Error() || first.Reason == errUnknownLayout.Error() {
+		advice = ". Common, combined, Envoy, Istio, HAProxy, ALB, ELB, W3C, JSON-lines, CSV and TSV logs are recognised, " +
+			"plain or gzipped; if the time is in a column of another name, pass --field time=COLUMN"
 	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
+	return fmt.Errorf("%s: no readable line%s; line %d: %s: %q%s", p.name, where, first.Number, first.Reason, first.Text, advice)
 }

@@ -56,11 +56,9 @@ func (p *parser) record(format string, micros int64) (*Record, error) {
 	s.fixed.method, s.fixed.host, s.fixed.path = s.fixed.method || method != "", s.fixed.host || host != "", s.fixed.path || target != ""
 	record := s.newRecord(len(r.values) - firstExtra)
 	record.Micros = micros
-	record.IP = s.keep(lastAddress(r.value(ipValue)))
+	record.IP = s.keep(r.client())
 	record.Method, record.Host, record.Target = s.keep(method), s.keep(host), s.keep(target)
-	if status, _ := cutDigits(r.value(statusValue)); len(status) == 3 {
-		record.Status = int(digitsValue(status))
-	}
+	record.Status = readStatus(r.value(statusValue))
 	for i := range record.Extra {
 		text := r.value(firstExtra + i)
 		if r.values[firstExtra+i].number {
@@ -71,7 +69,19 @@ func (p *parser) record(format string, micros int64) (*Record, error) {
 		}
 		record.Extra[i] = s.keep(text)
 	}
+	if warnings := r.warnings | p.times.warnings; warnings != 0 {
+		p.warnings.add(warnings, Line{File: p.name, Number: p.start})
+	}
 	return record, nil
+}
+
+// readStatus reads 200, "200 OK" or a spreadsheet's 200.0, and gives 0 for anything else.
+func readStatus(text string) int {
+	status, rest := cutDigits(text)
+	if len(status) != 3 || strings.HasPrefix(rest, ".") && strings.Trim(rest, ".0") != "" {
+		return 0
+	}
+	return int(digitsValue(status))
 }
 
 // request takes what columns of their own do not give from the request line, and the host from an absolute URL.
@@ -86,6 +96,16 @@ func (r *row) request() (method, host, target string) {
 		}
 		if rest != "-" && (target == "" || r.values[pathValue].mapped == nil) {
 			target = rest
+		}
+	}
+	if route := r.value(routeValue); target == "" && route != "" && r.values[pathValue].mapped == nil {
+		if verb, path, found := strings.Cut(route, "/"); found {
+			if verb = strings.TrimSpace(verb); method == "" && verb != "ANY" {
+				method = verb
+			}
+			if target = "/" + path; strings.Contains(path, "{") {
+				r.warnings |= routeForPath
+			}
 		}
 	}
 	if !strings.HasPrefix(target, "/") {
@@ -126,7 +146,7 @@ func (p *parser) sum(index int) (string, error) {
 		}
 		switch {
 		case errors.Is(err, errNotUnits):
-			p.badNumbers.add(func() Line { return Line{p.name, p.start, v.name + " is " + err.Error(), shorten(cell, 40)} })
+			p.badNumbers.add(func() Line { return Line{p.name, p.start, v.name + " is " + err.Error(), excerpt(cell)} })
 		case err != nil:
 			return "", fmt.Errorf("%s: %w", v.name, err)
 		default:

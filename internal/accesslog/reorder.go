@@ -13,15 +13,26 @@ type reorderer struct {
 	newest     int64
 	inOrder    []*Record
 	stragglers recordHeap
+
+	late     int   // records moved to the newest time since it last rose
+	released int64 // records before this time leave at once
 }
+
+// maxLateHeld bounds the late records that wait at one instant. They do not
+// advance the time, so after a long step back they would all stay in memory.
+const maxLateHeld = 10_000
 
 // push takes a record. One that is behind by more than the window is moved to
 // the newest time, and push returns how far behind it was.
 func (o *reorderer) push(record *Record) (behind int64) {
-	if o.newest-record.Micros > o.window {
+	if o.newest-record.Micros > o.window || record.Micros < o.released-1 {
 		behind, record.Micros = o.newest-record.Micros, o.newest
+		if o.late++; o.late == maxLateHeld {
+			o.released = o.newest + 1
+		}
+	} else if record.Micros > o.newest {
+		o.newest, o.late = record.Micros, 0
 	}
-	o.newest = max(o.newest, record.Micros)
 	if n := len(o.inOrder); n == 0 || compareRecords(o.inOrder[n-1], record) <= 0 {
 		o.inOrder = append(o.inOrder, record)
 	} else {
@@ -37,7 +48,7 @@ func (o *reorderer) pop(ended bool) *Record {
 	if straggler {
 		queue = o.stragglers
 	}
-	if len(queue) == 0 || !ended && o.newest-queue[0].Micros < o.window {
+	if len(queue) == 0 || !ended && o.newest-queue[0].Micros < o.window && queue[0].Micros >= o.released {
 		return nil
 	}
 	if straggler {

@@ -3,7 +3,6 @@ package accesslog
 import (
 	"encoding/csv"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -24,7 +23,6 @@ type tableParser struct {
 // separator. When Fields gives the time by position, any row long enough will do.
 func findHeader(r *row, line string) *tableParser {
 	var best *tableParser
-	timeCell := r.values[timeValue].from
 	for _, separator := range []string{",", ";", "\t", "|"} {
 		if separator != "," && !strings.Contains(line, separator) {
 			continue
@@ -32,8 +30,8 @@ func findHeader(r *row, line string) *tableParser {
 		t := &tableParser{row: r, separator: separator}
 		hasTime := false
 		for i, name := range t.split(line) {
-			bindings := slices.Concat(r.bindings[fold(name)], r.bindings[strconv.Itoa(i+1)])
-			hasTime = hasTime || slices.ContainsFunc(bindings, func(b binding) bool { return b.cell == timeCell })
+			bindings := r.columnBindings(name, i)
+			hasTime = hasTime || r.fills(bindings, timeValue) || r.fills(bindings, requestTimeValue)
 			t.names, t.columns = append(t.names, strings.Clone(name)), append(t.columns, bindings)
 		}
 		if hasTime && (best == nil || len(t.names) > len(best.names)) {
@@ -118,10 +116,12 @@ func (t *tableParser) checkFields() error {
 	t.checked = true
 	bound := slices.Concat(t.columns...)
 	for _, v := range t.row.values {
-		for i, column := range v.mapped {
-			if !slices.ContainsFunc(bound, func(b binding) bool { return b.cell == v.from+i }) {
-				return fatalf("--field %s: there is no column %q; the header has %q", v.name, column, shorten(strings.Join(t.names, ", "), 300))
+		if column := v.unbound(bound); column != "" {
+			names := shorten(strings.Join(t.names, ", "), 300)
+			if t.row.timeByPosition() { // the first row may be data
+				names = maskSecrets(names)
 			}
+			return fatalf("--field %s: there is no column %q; the header has %q", v.name, column, names)
 		}
 	}
 	return nil

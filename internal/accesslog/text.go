@@ -1,10 +1,10 @@
 package accesslog
 
 import (
-	"net/netip"
+	"errors"
+	"regexp"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // textBindings holds, looked up once, the columns that text formats name by their place.
@@ -14,8 +14,13 @@ type textBindings struct {
 }
 
 func newTextBindings(by map[string][]binding) textBindings {
+	// The address in its known place wins over a name=value field, which a client may have written.
+	var ip []binding
+	for _, b := range by["ip"] {
+		ip = append(ip, binding{b.cell, -1})
+	}
 	return textBindings{
-		time: by["time"], ip: by["ip"], user: by["user"], host: by["host"], request: by["request"],
+		time: by["time"], ip: ip, user: by["user"], host: by["host"], request: by["request"],
 		status: by["status"], bytes: by["bytes"], referer: by["referer"], userAgent: by["useragent"],
 		forwardedFor: by["xforwardedfor"], requestID: by["xrequestid"],
 	}
@@ -34,25 +39,60 @@ const maxTokens = 128
 type textParser struct {
 	row    *row
 	tokens []token
+	// hostPlace is where the last line that had one kept a host name, counted back from the time. 0 is nowhere.
+	hostPlace int
 }
 
-// parse offers the line's fields and names its format, or returns "" for a line it does not know.
-func (p *textParser) parse(line string) (format string) {
+var (
+	errUnknownLayout = errors.New("a layout that is not recognised; describe it with --log-format")
+
+	timeOfDay     = regexp.MustCompile(`\d\d:\d\d:\d\d|\b1\d{9}\b`)
+	serverMessage = regexp.MustCompile(`\[(\w*:)?(?i:debug|info|notice|warn|warning|error|crit|alert|emerg)\]`)
+	requestLike   = regexp.MustCompile(`\b(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b`)
+)
+
+// parse offers the fields of a line that follow its syslog header, if it has
+// one, and names their format. It returns "" for a layout that it does not know.
+func (p *textParser) parse(header, line string) (format string, err error) {
 	p.tokens = tokenize(p.tokens[:0], line)
 	switch {
 	case p.envoy():
 		format = "envoy"
 	case p.alb():
 		format = "alb"
-	case p.common():
-		format = "common"
+	case p.isELB():
+		format, err = "elb", p.elb()
+	case p.isHAProxy():
+		format, err = "haproxy", p.haproxy()
 	default:
-		return ""
+		stamp := p.findStamp()
+		if stamp < 0 {
+			return "", nil
+		}
+		format, err = "common", p.common(stamp)
 	}
 	if p.row.byPosition {
+		if format == "haproxy" {
+			p.offerCaptures(line)
+		}
+		if header != "" { // positions count the header's words too
+			p.tokens = tokenize(tokenize(p.tokens[:0], header), line)
+		}
 		p.offerAll()
 	}
-	return format
+	return format, err
+}
+
+// whyUnknown gives the cause for a line that has none of the known layouts.
+func whyUnknown(line string) error {
+	line = line[:min(len(line), 1000)]
+	switch {
+	case serverMessage.MatchString(line):
+		return errNotRequest
+	case timeOfDay.MatchString(line) || requestLike.MatchString(line):
+		return errUnknownLayout
+	}
+	return errNoTime
 }
 
 // offerAll offers each token under its position and, if it reads name=value, under that name.
@@ -73,84 +113,15 @@ func (p *textParser) at(i int) token {
 	return token{}
 }
 
-// common reads Apache's and nginx's formats, and what ingress-nginx and Traefik add to them:
-//
-//	[vhost] address ident user [time] "request" status bytes ["referer" "agent" ["forwarded-for"] ...]
-func (p *textParser) common() bool {
-	stamp := p.findStamp()
-	if stamp < 0 {
-		return false
-	}
-	r, to := p.row, &p.row.named
-	address := p.findAddress(stamp)
-	if address == 1 && strings.ContainsAny(p.tokens[0].text, ".:") {
-		r.offer(to.host, p.tokens[0].text)
-	}
-	r.offer(to.ip, strings.TrimSuffix(p.tokens[address].text, ","))
-	if stamp-address >= 3 {
-		r.offer(to.user, p.tokens[stamp-1].text)
-	}
-	r.offer(to.time, p.tokens[stamp].text)
-
-	request := stamp + 1
-	for request < len(p.tokens) && p.tokens[request].open != '"' {
-		request++
-	}
-	r.offer(to.request, unescape(p.at(request).text))
-	r.offer(to.status, p.at(request+1).text)
-	r.offer(to.bytes, p.at(request+2).text)
-	if referer, agent := p.at(request+3), p.at(request+4); referer.open == '"' && agent.open == '"' {
-		r.offer(to.referer, unescape(referer.text))
-		r.offer(to.userAgent, unescape(agent.text))
-		if next := p.at(request + 5); next.open == '"' && isAddress(lastAddress(next.text)) {
-			r.offer(to.forwardedFor, next.text)
-		}
-	}
-	return true
-}
-
-// findStamp returns the bracketed token that holds the time: the last before
-// the request, since a client chooses the user name that comes earlier. A line
-// cut short has no request, and then its time must look like one.
-func (p *textParser) findStamp() int {
-	stamp := -1
-	for i, t := range p.tokens {
-		switch {
-		case i == 0:
-		case t.open == '"' && stamp > 0:
-			return stamp
-		case t.open == '[' && (p.at(i+1).open == '"' && stamp < 0 || looksLikeTime(t.text)):
-			stamp = i
-		}
-	}
-	if stamp > 0 && stamp == len(p.tokens)-1 {
-		return stamp
-	}
-	return -1
-}
-
-func looksLikeTime(text string) bool {
-	return len(text) >= len("2006-01-02 15:04") && isDigit(text[0]) && strings.ContainsAny(text[:5], "/-")
-}
-
-// findAddress looks past a virtual host or a syslog header for the client.
-func (p *textParser) findAddress(stamp int) int {
-	if stamp == 3 {
-		return 0
-	}
-	for i, t := range p.tokens[:stamp] {
-		if _, err := netip.ParseAddr(strings.TrimSuffix(t.text, ",")); err == nil {
-			return i
-		}
-	}
-	return max(stamp-3, 0)
-}
-
 // envoy reads Envoy's default format and Istio's, which has added fields over the years:
 //
 //	[time] "request" status ... "forwarded-for" "agent" "id" "authority" "upstream" [cluster local local remote ...]
 func (p *textParser) envoy() bool {
 	if p.at(0).open != '[' || p.at(1).open != '"' || !looksLikeTime(p.at(0).text) {
+		return false
+	}
+	// Envoy's flags follow the status, where other servers write a size or a header.
+	if flags := p.at(3); flags.open != 0 || flags.text != "" && isDigit(flags.text[0]) || strings.ContainsAny(flags.text, ".:") {
 		return false
 	}
 	r, to := p.row, &p.row.named
@@ -170,42 +141,10 @@ func (p *textParser) envoy() bool {
 			if remote := p.at(i + 4).text; isAddress(lastAddress(remote)) {
 				r.offer(to.ip, remote)
 			}
+			r.offer(to.ip, lastAddress(p.tokens[i-4].text)) // Envoy appends its peer
 			break
 		}
 	}
-	return true
-}
-
-// alb reads an AWS Application Load Balancer's log.
-func (p *textParser) alb() bool {
-	const (
-		answered, client, status, request, agent, arrived = 1, 3, 8, 12, 13, 21
-	)
-	switch p.at(0).text {
-	case "http", "https", "h2", "grpcs", "ws", "wss":
-	default:
-		return false
-	}
-	stamp := p.at(answered).text
-	end, err := time.Parse(time.RFC3339, stamp)
-	if err != nil {
-		return false
-	}
-	// A limiter sees a request when it arrives. A connection that lasted
-	// longer than the window would only be late, so it keeps its end.
-	if start, err := time.Parse(time.RFC3339, p.at(arrived).text); err == nil && start.Before(end) && end.Sub(start) < DefaultWindow {
-		stamp = p.at(arrived).text
-	}
-	r, to := p.row, &p.row.named
-	r.offer(to.time, stamp)
-	if address := p.at(client).text; strings.Count(address, ":") > 1 && address[0] != '[' {
-		r.offer(to.ip, address[:strings.LastIndexByte(address, ':')]) // IPv6 and a port, without brackets
-	} else {
-		r.offer(to.ip, address)
-	}
-	r.offer(to.status, p.at(status).text)
-	r.offer(to.request, p.at(request).text)
-	r.offer(to.userAgent, unescape(p.at(agent).text))
 	return true
 }
 
@@ -255,21 +194,32 @@ func cutWord(line string) (word, rest string) {
 func cutQuoted(line string) (text, rest string) {
 	text = line
 	for from, paired := 0, true; ; {
-		i := strings.IndexByte(line[from:], '"')
-		if i < 0 {
+		end := indexUnescapedQuote(line, from)
+		if end < 0 {
 			return text, rest
 		}
-		end := from + i
 		from = end + 1
-		if backslashes := end - len(strings.TrimRight(line[:end], `\`)); backslashes%2 == 1 {
-			continue
-		}
 		if endsToken(line[from:]) && (paired || len(text) == len(line)) {
 			if text, rest = line[:end], line[from:]; paired {
 				return text, rest
 			}
 		}
 		paired = !paired
+	}
+}
+
+// indexUnescapedQuote returns the first quote at or after from that no backslash escapes, or -1.
+func indexUnescapedQuote(line string, from int) int {
+	for {
+		i := strings.IndexByte(line[from:], '"')
+		if i < 0 {
+			return -1
+		}
+		at := from + i
+		if at == 0 || line[at-1] != '\\' || (at-len(strings.TrimRight(line[:at], `\`)))%2 == 0 {
+			return at
+		}
+		from = at + 1
 	}
 }
 
@@ -282,23 +232,4 @@ func unescape(text string) string {
 		return plain
 	}
 	return text
-}
-
-// lastAddress returns the last entry of a list of addresses, without its port.
-func lastAddress(list string) string {
-	address := strings.TrimSpace(list[strings.LastIndexByte(list, ',')+1:])
-	if strings.Contains(address, ":") {
-		if withPort, err := netip.ParseAddrPort(address); err == nil {
-			return withPort.Addr().String()
-		}
-	}
-	return address
-}
-
-func isAddress(text string) bool {
-	if text == "" || text == "-" {
-		return false
-	}
-	_, err := netip.ParseAddr(text)
-	return err == nil
 }

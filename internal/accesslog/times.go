@@ -40,7 +40,7 @@ const (
 var (
 	plainDates = []string{
 		"2006-1-2", "2/Jan/2006", "2006/1/2", "2006.1.2", "2.1.2006", "2.1.06", "20060102",
-		"2 Jan 2006", "2 January 2006", "2-Jan-2006", "2-Jan-06", "Mon, 2 Jan 2006",
+		"2 Jan 2006", "2. Jan 2006", "2 January 2006", "2-Jan-2006", "2-Jan-06", "Mon, 2 Jan 2006",
 		"Jan 2, 2006", "January 2, 2006", "Jan 2 2006", "Mon Jan 2 2006",
 	}
 	dayFirstDates   = []string{"2/1/2006", "2-1-2006", "2/1/06"}
@@ -55,11 +55,17 @@ type timeReader struct {
 	resolution time.Duration // of the finest time so far; 0 before the first
 	dated      bool          // a time of this century was seen
 
+	local    localClock
+	utc      bool       // the current line's format is defined to be in UTC
+	zoneless bool       // a time was taken for UTC for want of a zone
+	warnings warningSet // of the time last read
+
 	dateText string
 	date     time.Time
 }
 
 func (r *timeReader) read(text string) (int64, error) {
+	r.warnings = 0
 	read := r.readCalendar
 	if !strings.Contains(text, ":") {
 		read = r.readNumber
@@ -112,7 +118,7 @@ func (r *timeReader) readDate(text string) (time.Time, error) {
 	monthFirst, isMonthFirst := parseAny(monthFirstDates, text)
 	switch {
 	case !isDayFirst && !isMonthFirst:
-		return time.Time{}, errNoTime
+		return readForeignDate(text)
 	case dayFirst.Equal(monthFirst):
 		return dayFirst, nil
 	case isDayFirst && (r.format == DayFirst || !isMonthFirst && r.format != MonthFirst):
@@ -172,7 +178,10 @@ func cutClock(text string) (micros int64, step time.Duration, rest string, ok bo
 func (r *timeReader) inZone(wall int64, zone string) (int64, error) {
 	offset := strings.TrimPrefix(strings.TrimPrefix(zone, "UTC"), "GMT")
 	switch {
-	case offset == "Z" || offset == "z" || offset == "" && (zone != "" || r.zone == nil):
+	case offset == "Z" || offset == "z" || offset == "" && (zone != "" || r.utc):
+		return wall, nil
+	case offset == "" && r.zone == nil:
+		r.zoneless = true
 		return wall, nil
 	case offset != "" && (offset[0] == '+' || offset[0] == '-'):
 		hours, rest := cutDigits(offset[1:])
@@ -193,8 +202,7 @@ func (r *timeReader) inZone(wall int64, zone string) (int64, error) {
 	case r.zone == nil:
 		return 0, fatalf("the zone %q means different things in different countries: pass --timezone, such as Europe/Berlin", zone)
 	}
-	t := time.UnixMicro(wall).UTC()
-	return time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), r.zone).UnixMicro(), nil
+	return r.local.instant(wall, r.zone, zone, &r.warnings), nil
 }
 
 // readNumber reads a count from the epoch, whose size tells its unit.

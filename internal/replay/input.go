@@ -48,6 +48,13 @@ func newInput(s *accesslog.Summary, fields accesslog.Fields) Input {
 		in.notef("%s came too far out of order and counted as sent at the newest time so far, first %s:%d. --window %s puts all in order.",
 			Count(s.Late.Count, "line"), printable(first.File), first.Number, s.WindowNeeded())
 	}
+	for _, w := range s.Warnings {
+		where := "at"
+		if w.Count > 1 {
+			where = "the first at"
+		}
+		in.notef("%s, %s %s:%d: %s", Count(w.Count, "line"), where, printable(w.First.File), w.First.Number, w.Text)
+	}
 	if s.BadNumbers.Count > 0 {
 		first := s.BadNumbers.First[0]
 		in.notef("%s could not be read, first at %s:%d, where %s: %q. A request with no readable cost costs 1.",
