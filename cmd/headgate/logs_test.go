@@ -18,6 +18,7 @@ func TestTheLogCommandsInTheDocs(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Chdir(dir)
+	shellWord := regexp.MustCompile(`'[^']*'|\S+`)
 	example := regexp.MustCompile("(?s)```console\n\\$ headgate ([^\n]*)\n(.*?)```")
 	for _, name := range []string{"replay.md", "choosing.md"} {
 		page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", name))
@@ -27,7 +28,11 @@ func TestTheLogCommandsInTheDocs(t *testing.T) {
 		}
 		for _, e := range examples {
 			var stdout, stderr strings.Builder
-			status := Run(t.Context(), strings.Fields(strings.ReplaceAll(e[1], "'", "")), strings.NewReader(""), &stdout, &stderr)
+			args := shellWord.FindAllString(e[1], -1)
+			for i, arg := range args {
+				args[i] = strings.Trim(arg, "'")
+			}
+			status := Run(t.Context(), args, strings.NewReader(""), &stdout, &stderr)
 			if status != 0 || e[2] != "" && stdout.String() != e[2] {
 				t.Errorf("%s: headgate %s: status %d, and printed\n%s%s", name, e[1], status, &stdout, &stderr)
 			}
