@@ -3,7 +3,6 @@ package grpclimit
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net/http"
 	"slices"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/policy"
@@ -119,7 +119,7 @@ func addFields(header http.Header, md metadata.MD) {
 }
 
 func misconfigured(ctx context.Context, err error) error {
-	slog.ErrorContext(ctx, "the rate limit cannot judge a call", "error", err)
+	logqueue.Default().ErrorContext(ctx, "the rate limit cannot judge a call", "error", err)
 	return status.Error(codes.Internal, "the rate limit cannot judge this call")
 }
 

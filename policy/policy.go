@@ -7,8 +7,8 @@ package policy
 
 import (
 	"context"
-	"log/slog"
 
+	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -57,16 +57,16 @@ func (p *Policy) Reload() error { return p.live().Reload() }
 
 // Watch reloads the policy within two seconds of each change to its file, and
 // returns when ctx ends. It calls report with the outcome of each reload, as
-// Reload would return it; a nil report logs to [slog.Default].
+// Reload would return it; a nil report logs to [log/slog.Default].
 func (p *Policy) Watch(ctx context.Context, report func(error)) {
 	p.live().Watch(ctx, nil, func(inForce *rules.Set, err error) {
 		switch {
 		case report != nil:
 			report(err)
 		case err != nil:
-			slog.ErrorContext(ctx, "policy not reloaded", "version", inForce.Version, "error", err)
+			logqueue.Default().ErrorContext(ctx, "policy not reloaded", "version", inForce.Version, "error", err)
 		default:
-			slog.InfoContext(ctx, "policy reloaded", "version", inForce.Version)
+			logqueue.Default().InfoContext(ctx, "policy reloaded", "version", inForce.Version)
 		}
 	})
 }

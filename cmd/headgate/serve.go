@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -43,7 +42,8 @@ type serving struct {
 	// agent is nil on a node that no operator can reach, and locateEnvoy on one without an Envoy config.
 	agent       *ops.Agent
 	locateEnvoy func(string) (ops.Counter, bool)
-	stderr      io.Writer
+	// print writes a line to standard error, outside the log.
+	print func(string)
 }
 
 func (c *serveCmd) Validate() error {
@@ -55,7 +55,17 @@ func (c *serveCmd) Validate() error {
 
 func (c *serveCmd) Run(ctx context.Context, std streams) error {
 	defer raiseHeapFloor()()
-	log := c.logger(std)
+	log := c.openLog(std.stderr)
+	defer log.close()
+	if err := c.serve(ctx, log); err != nil {
+		log.print(complaint(err))
+		return exitFailure
+	}
+	return nil
+}
+
+func (c *serveCmd) serve(ctx context.Context, output *serveLog) error {
+	log := output.Logger
 	policy, err := c.openPolicy()
 	if err != nil {
 		return err
@@ -78,8 +88,9 @@ func (c *serveCmd) Run(ctx context.Context, std streams) error {
 		ctx:       lifetime,
 		stopping:  ctx,
 		agent:     agent,
-		stderr:    std.stderr,
+		print:     output.print,
 	}
+	s.Metrics.Registry.MustRegister(output.droppedMetric())
 	for _, add := range []func(*serving) error{c.Traffic.add, c.API.add, c.Envoy.add, c.Admin.add} {
 		if err := add(s); err != nil {
 			return err
@@ -88,14 +99,6 @@ func (c *serveCmd) Run(ctx context.Context, std streams) error {
 	go s.WatchPolicy(s.ctx, s.hangups())
 	log.Info("starting", "version", thisBuild().Version, "policy", policy.Current().Version, "rules", len(policy.Current().Rules))
 	return s.listeners.Run(ctx)
-}
-
-func (c *serveCmd) logger(std streams) *slog.Logger {
-	options := &slog.HandlerOptions{Level: c.LogLevel}
-	if c.LogFormat == "json" {
-		return slog.New(slog.NewJSONHandler(std.stderr, options))
-	}
-	return slog.New(slog.NewTextHandler(std.stderr, options))
 }
 
 func (c *serveCmd) openPolicy() (*rules.Live, error) {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"strings"
 
 	"github.com/headgate/headgate"
@@ -46,8 +45,7 @@ func (f *adminFlags) add(s *serving) error {
 	}
 	if token == "" {
 		token = rand.Text()
-		// Not a log line, so that no log level hides it.
-		fmt.Fprintf(s.stderr, "The admin token of this run, shown only now: %s\n", token)
+		s.print("The admin token of this run, shown only now: " + token)
 	}
 	if f.TLS == (tlsFlags{}) && !server.IsLoopback(string(f.Admin)) {
 		s.Log.Warn("the admin token will cross the network in the clear: give --admin-tls-cert, or put TLS in front", "address", f.Admin)
