@@ -11,10 +11,12 @@ package httplimit
 import (
 	"net/http"
 	"net/netip"
+	"sync"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/httpgate"
+	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/policy"
@@ -55,8 +57,11 @@ type attrsFunc = func(*http.Request) map[string]string
 
 func middleware(config engine.Config, attrs attrsFunc) func(http.Handler) http.Handler {
 	e := engine.New(config)
+	warn := sync.OnceFunc(func() {
+		logqueue.Default().Warn("a gin or echo handler wrote no status, so count_status keeps its charge: write one, as docs/recipes/frameworks.md shows")
+	})
 	return func(next http.Handler) http.Handler {
-		return &httpgate.Gate{Engine: e, Next: next, Attrs: attrs}
+		return &httpgate.Gate{Engine: e, Next: next, Attrs: attrs, UnseenStatus: warn}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"net/http"
 
 	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -33,8 +34,11 @@ type Gate struct {
 	Next   http.Handler
 	// Attrs supplies the values of attr.NAME. It may be nil.
 	Attrs func(*http.Request) map[string]string
-	// Logger hears of faults in the policy. Nil means slog.Default.
+	// Logger hears of faults in the policy. It must not block. Nil means slog.Default, through a queue.
 	Logger *slog.Logger
+	// UnseenStatus is called when count_status keeps a charge because a gin or echo
+	// handler wrote no status. It may be nil where there is no such handler.
+	UnseenStatus func()
 }
 
 func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -62,12 +66,7 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (g *Gate) serve(w http.ResponseWriter, r *http.Request, v *engine.Verdict) {
 	response := &watcher{w: w, request: r.Context(), verdict: v}
-	defer func() {
-		// The limiter reports a failing store; a slot that it kept expires with its lease.
-		_ = v.Finish(r.Context(), engine.Ending{Status: response.status, Header: w.Header()})
-	}()
-	g.Next.ServeHTTP(response.wrap(), r)
-	response.begin(http.StatusOK)
+	response.serve(g.Next, r, g.UnseenStatus)
 }
 
 // fail tells the client of its own faults, and only the log of the policy's.
@@ -76,6 +75,6 @@ func (g *Gate) fail(ctx context.Context, w http.ResponseWriter, err error) {
 		WriteProblem(w, http.StatusBadRequest, err.Error())
 		return
 	}
-	cmp.Or(g.Logger, slog.Default()).ErrorContext(ctx, "the policy cannot judge a request", "error", err)
+	cmp.Or(g.Logger, logqueue.Default()).ErrorContext(ctx, "the policy cannot judge a request", "error", err)
 	WriteProblem(w, http.StatusInternalServerError, "The rate limit policy cannot judge this request.")
 }

@@ -13,11 +13,20 @@ import (
 // watcher notes a response's status, and adds the limit's headers just before
 // it leaves, so that they follow the handler's own and cannot be overwritten.
 type watcher struct {
-	w       http.ResponseWriter
-	request context.Context
-	verdict *engine.Verdict
-	begun   bool
-	status  int // 0 if the client got none
+	w                 http.ResponseWriter
+	request           context.Context
+	verdict           *engine.Verdict
+	headersSet, begun bool
+	status            int // 0 if the client got none
+	// late finishes the verdict, if the handler returned before the status was known.
+	late func()
+}
+
+func (x *watcher) setHeaders() {
+	if !x.headersSet {
+		x.headersSet = true
+		SetHeaders(x.w.Header(), x.verdict)
+	}
 }
 
 func (x *watcher) begin(status int) {
@@ -25,11 +34,14 @@ func (x *watcher) begin(status int) {
 		return
 	}
 	x.begun = true
-	SetHeaders(x.w.Header(), x.verdict)
+	x.setHeaders()
 	// What a handler writes once the client has gone is about that, not about the
 	// request, and must not earn a refund.
 	if x.request.Err() == nil {
 		x.status = status
+	}
+	if x.late != nil {
+		x.late()
 	}
 }
 
@@ -101,9 +113,15 @@ func (x *watcher) wrap() http.ResponseWriter {
 }
 
 func offers[T any](w http.ResponseWriter) bool {
-	if _, ok := w.(T); ok {
-		return true
+	_, ok := find[T](w)
+	return ok
+}
+
+// find returns the first of w and the writers that it wraps to be a T.
+func find[T any](w http.ResponseWriter) (T, bool) {
+	found, ok := w.(T)
+	if outer, wraps := w.(interface{ Unwrap() http.ResponseWriter }); !ok && wraps {
+		return find[T](outer.Unwrap())
 	}
-	outer, ok := w.(interface{ Unwrap() http.ResponseWriter })
-	return ok && offers[T](outer.Unwrap())
+	return found, ok
 }

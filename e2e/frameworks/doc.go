@@ -1,0 +1,2 @@
+// Package frameworks tests httplimit under the real chi, gin and echo.
+package frameworks
