@@ -168,7 +168,7 @@ func (f *survey) finding(s ops.Subject, why string, mode rules.Mode) Finding {
 
 func (r *Finding) pass(because string) { r.Allowed, r.Verdict = true, "admits: "+because }
 
-func (r *Finding) judge(limit ops.Limit, answer engine.Answer) {
+func (r *Finding) judge(limit ops.StoredLimit, answer engine.Answer) {
 	r.Allowed, r.Reason = answer.Allowed, answer.Reason
 	if answer.Reason != engine.MissingKey {
 		r.Usage = &Usage{

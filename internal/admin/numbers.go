@@ -11,7 +11,7 @@ import (
 // apply returns the numbers that a limit takes from n, or nil for unlimited. A
 // burst that is not given grows or shrinks with the rate, so that raising the
 // rate never tightens the limit.
-func (n Numbers) apply(limit ops.Limit) (*ops.Numbers, error) {
+func (n Numbers) apply(limit ops.StoredLimit) (*ops.Numbers, error) {
 	if err := n.check(limit.Algorithm); err != nil || n.Unlimited {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (n Numbers) check(algorithm string) error {
 }
 
 // units reads the rate, which must keep the limit's period.
-func (n Numbers) units(limit ops.Limit) (int64, error) {
+func (n Numbers) units(limit ops.StoredLimit) (int64, error) {
 	rate, err := headgate.ParseRate(n.Rate)
 	if err != nil {
 		return 0, blame(err, "rate")

@@ -6,7 +6,6 @@
 package envoy
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
@@ -14,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/glob"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -30,6 +30,7 @@ type Config struct {
 	// Warnings name what loaded but does nothing.
 	Warnings []rules.Problem
 
+	source  string // the path, or what stands for it
 	version string // a short hash of the files
 	domains map[string]*domain
 	rules   []*Rule
@@ -50,12 +51,32 @@ type domain struct {
 
 // A node is a descriptor of the config.
 type node struct {
-	id        string // "key" or "key_value", as envoyproxy/ratelimit joins them
-	pattern   []string
-	shared    bool
-	rule      *Rule
-	children  map[string]*node
-	wildcards []*node // in file order
+	id       string // "key" or "key_value", as envoyproxy/ratelimit joins them
+	shared   bool
+	rule     *Rule
+	children map[string]*node
+	// wildcards are the children with a * in their id, in file order, as patterns numbers them.
+	wildcards []*node
+	patterns  *glob.Set
+}
+
+func (n *node) addWildcard(pattern glob.Pattern, child *node) {
+	if n.patterns == nil {
+		n.patterns = &glob.Set{}
+	}
+	if n.patterns.Add(pattern) == len(n.wildcards) {
+		n.wildcards = append(n.wildcards, child)
+	}
+}
+
+// prepare indexes the wildcards at and under n, so that no call waits for that.
+func (n *node) prepare() {
+	if n.patterns != nil {
+		n.patterns.Prepare()
+	}
+	for _, child := range n.children {
+		child.prepare()
+	}
 }
 
 // A Rule is one rate_limit of a config.
@@ -82,13 +103,5 @@ func Load(path string, options LoadOptions) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parse(path, files, options)
-}
-
-// invalidField splits a Limit's validation error into its field and its problem.
-func invalidField(err error) (field, problem string) {
-	if invalid, ok := errors.AsType[*headgate.InvalidError](err); ok {
-		return invalid.Field, invalid.Problem
-	}
-	return "", err.Error()
+	return Parse(path, files, options)
 }

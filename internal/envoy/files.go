@@ -1,35 +1,34 @@
 package envoy
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/headgate/headgate/internal/watch"
 )
 
 // maxConfigBytes bounds all the files of a config together.
 const maxConfigBytes = 8 << 20
 
-type file struct {
-	path, text string
-}
-
 // readFiles returns every file at or under path, in the order of their names. It
 // follows symbolic links and skips names that start with a dot, which together
 // read a Kubernetes ConfigMap once.
-func readFiles(path string) ([]file, error) {
+func readFiles(path string) ([]watch.File, error) {
 	r := fileReader{budget: maxConfigBytes}
 	err := r.read(path, nil)
 	return r.files, err
 }
 
 type fileReader struct {
-	files  []file
-	budget int64
+	files  []watch.File
+	budget int
 }
 
 func (r *fileReader) read(path string, parents []os.FileInfo) error {
@@ -60,21 +59,24 @@ func (r *fileReader) read(path string, parents []os.FileInfo) error {
 }
 
 func (r *fileReader) readFile(path string) error {
-	f, err := os.Open(path)
+	file, err := watch.ReadFile(path, r.budget)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	var text strings.Builder
-	size, err := io.Copy(&text, io.LimitReader(f, r.budget+1))
-	if err != nil {
-		return err
-	}
-	if r.budget -= size; r.budget < 0 {
+	if r.budget -= len(file.Data); r.budget < 0 {
 		return fmt.Errorf("%s takes the config past its limit of %d MiB", path, maxConfigBytes>>20)
 	}
-	r.files = append(r.files, file{path, text.String()})
+	r.files = append(r.files, file)
 	return nil
+}
+
+func versionOf(files []watch.File) string {
+	hash := sha256.New()
+	for _, f := range files {
+		fmt.Fprintf(hash, "%d:", len(f.Data))
+		hash.Write(f.Data)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:6])
 }
 
 // IsConfig tells an Envoy config from a policy: it is a directory, or a file with
@@ -85,5 +87,5 @@ func IsConfig(path string) bool {
 	}
 	var top struct{ Domain, Descriptors yaml.Node }
 	files, err := readFiles(path)
-	return err == nil && yaml.Unmarshal([]byte(files[0].text), &top) == nil && (!top.Domain.IsZero() || !top.Descriptors.IsZero())
+	return err == nil && yaml.Unmarshal(files[0].Data, &top) == nil && (!top.Domain.IsZero() || !top.Descriptors.IsZero())
 }

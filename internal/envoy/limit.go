@@ -69,16 +69,16 @@ func (r *Rule) readLimit(f fields, freeRefusals bool) {
 	}
 	algorithm := readAlgorithm(f, freeRefusals)
 	rate, ok := readRate(f, algorithm)
-	burst, queue := rate.Units(), f.count("queue")
+	spec := limits.Spec{Name: limitName, Algorithm: algorithm, Rate: rate, Burst: rate.Units(), Queue: f.count("queue")}
 	if f.has("burst") {
-		burst = f.count("burst")
+		spec.Burst = f.count("burst")
 	}
 	if !ok || algorithm == "" {
 		return
 	}
 	var err error
-	if r.Limit, err = limits.Build(algorithm, limitName, rate, burst, queue); err != nil {
-		field, problem := invalidField(err)
+	if r.Limit, err = spec.Build(); err != nil {
+		field, problem := limits.SplitError(err)
 		if field == "rate" {
 			field = "requests_per_unit"
 		}
@@ -135,8 +135,8 @@ func readRate(f fields, algorithm string) (rate headgate.Rate, ok bool) {
 	}
 
 	name := f.text("timezone")
-	zone, err := time.LoadLocation(name)
-	if err != nil || zone == time.Local {
+	zone, known := limits.LoadZone(name)
+	if !known {
 		f.reject("timezone", "must be a name such as Europe/Berlin, not %.60q", name)
 		return rate, false
 	}

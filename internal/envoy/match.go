@@ -128,23 +128,11 @@ func (n *node) child(key, value string) *node {
 		return exact
 	}
 	if len(n.wildcards) > 0 {
-		id := key + "_" + value
-		for _, wildcard := range n.wildcards {
-			if fitsPattern(wildcard.pattern, id) {
-				return wildcard
-			}
+		if i := n.patterns.First(key + "_" + value); i >= 0 {
+			return n.wildcards[i]
 		}
 	}
 	return n.children[key]
-}
-
-// fitsPattern reports whether text is two or more parts with anything between them.
-func fitsPattern(parts []string, text string) bool {
-	text, ok := strings.CutPrefix(text, parts[0])
-	for i := 1; ok && i < len(parts)-1; i++ {
-		_, text, ok = strings.Cut(text, parts[i])
-	}
-	return ok && strings.HasSuffix(text, parts[len(parts)-1])
 }
 
 // appendEntry builds keys such as "shop,tenant=a,plan=30". Escaping keeps any two

@@ -1,8 +1,6 @@
 package envoy
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"strings"
 	"time"
@@ -177,12 +175,4 @@ func (s *Service) describe() ops.Source {
 		add(config.domains[name].override)
 	}
 	return source
-}
-
-func versionOf(files []file) string {
-	hash := sha256.New()
-	for _, f := range files {
-		fmt.Fprintf(hash, "%d:%s", len(f.text), f.text)
-	}
-	return hex.EncodeToString(hash.Sum(nil)[:6])
 }

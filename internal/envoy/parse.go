@@ -11,7 +11,9 @@ import (
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/headgate/headgate/internal/glob"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/watch"
 )
 
 const (
@@ -29,11 +31,13 @@ type parser struct {
 	metadata    map[*yaml.Node]*structpb.Struct // so that an alias is converted once
 }
 
-func parse(path string, files []file, options LoadOptions) (*Config, error) {
+// Parse reads a config that is already in memory. source names it in messages. The
+// error is a *[rules.Error] that lists every problem.
+func Parse(source string, files []watch.File, options LoadOptions) (*Config, error) {
 	p := parser{
-		reporter: reporter{file: path, seen: map[rules.Problem]bool{}},
+		reporter: reporter{file: source, seen: map[rules.Problem]bool{}},
 		options:  options,
-		config:   &Config{domains: map[string]*domain{}},
+		config:   &Config{source: source, version: versionOf(files), domains: map[string]*domain{}},
 		names:    map[string]int{},
 		metadata: map[*yaml.Node]*structpb.Struct{},
 	}
@@ -41,13 +45,16 @@ func parse(path string, files []file, options LoadOptions) (*Config, error) {
 		p.warn(nil, "", "holds no files, so nothing is limited")
 	}
 	for _, f := range files {
-		p.file = f.path
-		if root := p.document(f.text); root != nil {
+		p.file = f.Path
+		if root := p.document(string(f.Data)); root != nil {
 			p.domain(root)
 		}
 	}
 	if len(p.errors) > 0 {
 		return nil, &rules.Error{Problems: inFileOrder(p.errors)}
+	}
+	for _, d := range p.config.domains {
+		d.prepare()
 	}
 	p.config.Warnings = inFileOrder(p.warnings)
 	return p.config, nil
@@ -139,9 +146,8 @@ func (p *parser) descriptor(f fields, d *domain, parent *node, path string, dept
 		parent.children = map[string]*node{}
 	}
 	parent.children[n.id] = n
-	if strings.Contains(n.id, "*") {
-		n.pattern = strings.Split(n.id, "*")
-		parent.wildcards = append(parent.wildcards, n)
+	if pattern, ok := glob.Compile(n.id); ok {
+		parent.addWildcard(pattern, n)
 	} else if n.shared {
 		f.reject("share_threshold", "needs a value with a * in it")
 	}

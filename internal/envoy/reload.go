@@ -2,79 +2,46 @@ package envoy
 
 import (
 	"context"
-	"fmt"
 	"os"
-	"slices"
-	"time"
+
+	"github.com/headgate/headgate/internal/watch"
 )
 
-// pollInterval is how often the files are read. Reading sees every way of changing
-// them, a swap of a symbolic link included.
-const pollInterval = 500 * time.Millisecond
-
-// A snapshot is one reading of the config's files.
-type snapshot struct {
-	files []file
-	err   error
-}
-
-func (a snapshot) equal(b snapshot) bool {
-	return slices.Equal(a.files, b.files) && fmt.Sprint(a.err) == fmt.Sprint(b.err)
-}
-
-func (s *Service) read() snapshot {
-	files, err := readFiles(s.path)
-	return snapshot{files, err}
+// open loads the config at path, and keeps the means to read it again.
+func (s *Service) open(path string) error {
+	s.watcher = watch.New(func() ([]watch.File, error) { return readFiles(path) }, func(files []watch.File) error {
+		config, err := Parse(path, files, s.options.LoadOptions)
+		if err == nil {
+			s.SetConfig(config)
+		}
+		return err
+	})
+	return s.watcher.Reload()
 }
 
 // Watch reloads the config when its files change and at each signal, until ctx
-// ends. Counts survive, and one bad file keeps the whole of the old config in
-// force. A change must read the same twice, so that files being written are not
-// taken for a config. A Service has at most one Watch.
+// ends. One bad file keeps the whole of the old config in force.
 func (s *Service) Watch(ctx context.Context, signals <-chan os.Signal) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for previous := s.tried; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-signals:
-			s.reload(s.read())
-		case <-ticker.C:
-			current := s.read()
-			if current.equal(previous) && !current.equal(s.tried) {
-				s.reload(current)
-			}
-			previous = current
+	s.watcher.Run(ctx, signals, func(err error) {
+		result, current := "success", 1.0
+		if err != nil {
+			result, current = "failure", 0
+			s.log.Error("keeping the last good Envoy config", "path", s.Config().source, "error", err)
 		}
-	}
+		s.metrics.reloads.WithLabelValues(result).Inc()
+		s.metrics.current.Set(current)
+	})
 }
 
-func (s *Service) reload(from snapshot) {
-	result, current := "success", 1.0
-	if err := s.load(from); err != nil {
-		result, current = "failure", 0
-		s.log.Error("keeping the last good Envoy config", "path", s.path, "error", err)
-	}
-	s.metrics.reloads.WithLabelValues(result).Inc()
-	s.metrics.current.Set(current)
-}
-
-func (s *Service) load(from snapshot) error {
-	s.tried = from
-	if from.err != nil {
-		return from.err
-	}
-	config, err := parse(s.path, from.files, s.options.LoadOptions)
-	if err != nil {
-		return err
-	}
-	config.version = versionOf(from.files)
+// SetConfig puts config in force. Counts survive. The Service takes config over:
+// do not set it twice, or on another Service.
+func (s *Service) SetConfig(config *Config) {
+	s.setting.Lock()
+	defer s.setting.Unlock()
 	carryCounts(s.Config(), config)
 	s.config.Store(config)
 	for _, warning := range config.Warnings {
 		s.log.Warn("Envoy config", "warning", warning.String())
 	}
-	s.log.Info("Envoy config loaded", "path", s.path, "domains", len(config.domains), "rules", len(config.rules))
-	return nil
+	s.log.Info("Envoy config loaded", "path", config.source, "domains", len(config.domains), "rules", len(config.rules))
 }

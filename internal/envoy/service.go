@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/ops"
+	"github.com/headgate/headgate/internal/watch"
 )
 
 // Options are the settings of a [Service].
@@ -34,19 +36,22 @@ type Options struct {
 // A Service answers Envoy's rate limit calls.
 type Service struct {
 	limiter *headgate.Limiter
-	path    string
 	options Options
 	log     *slog.Logger
 	config  atomic.Pointer[Config]
 	metrics *metrics
-	tried   snapshot // what the last load read, good or bad
+	watcher *watch.Watcher // nil without files
+	setting sync.Mutex     // held by SetConfig
 }
 
-// New loads the config at path. The Service does not close limiter.
+// New loads the config at path. With an empty path, nothing is limited until
+// [Service.SetConfig]. The Service does not close limiter.
 func New(limiter *headgate.Limiter, path string, options Options) (*Service, error) {
-	s := &Service{limiter: limiter, path: path, options: options, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
+	s := &Service{limiter: limiter, options: options, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
 	s.metrics = newMetrics(s.Config)
-	if err := s.load(s.read()); err != nil {
+	if path == "" {
+		s.config.Store(&Config{})
+	} else if err := s.open(path); err != nil {
 		return nil, err
 	}
 	ops.Enforces(options.Agent, s, (*Service).describe)

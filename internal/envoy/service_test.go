@@ -31,6 +31,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/headgate/headgate/internal/envoy"
+	"github.com/headgate/headgate/internal/watch"
 )
 
 func scrape(service *envoy.Service) string {
@@ -216,4 +217,18 @@ func TestLiveReload(t *testing.T) {
 		synctest.Wait()
 		f.expect("user=b -> OVER_LIMIT over")
 	})
+}
+
+func TestAConfigCanBeSetWithoutAFile(t *testing.T) {
+	f := start(t, nil, "", envoy.Options{})
+	if code := f.send(request("d", "user=a")).OverallCode.String(); code != "OK" {
+		t.Errorf("with no config: %s", code)
+	}
+	for _, want := range []string{"user=a -> OK 1", "user=a -> OK 0"} {
+		config, err := envoy.Parse("memory", []watch.File{{Path: "d.yaml", Data: []byte(chargedConfig)}}, envoy.LoadOptions{})
+		must(t, err)
+		f.SetConfig(config)
+		f.expect(want)
+	}
+	wantMetrics(t, f.Service, `decisions_total{outcome="admitted",rule="d.user"} 2`)
 }

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"fmt"
 	"math"
 	"time"
 
@@ -9,15 +8,9 @@ import (
 	"github.com/headgate/headgate/internal/limits"
 )
 
-const (
-	tokenBucket = "token_bucket"
-	leakyBucket = "leaky_bucket"
-	concurrency = "concurrency"
-)
-
-// Limit is a headgate.Limit as it is stored, so that a node can reach the
-// counters of a rule that only other nodes have.
-type Limit struct {
+// StoredLimit is a [limits.Spec] in its stored JSON form, so that a node can reach
+// the counters of a rule that only other nodes have.
+type StoredLimit struct {
 	Name      string `json:"name"`
 	Algorithm string `json:"algorithm"`
 	Numbers
@@ -36,13 +29,13 @@ type Numbers struct {
 
 var calendarNames = map[headgate.CalendarUnit]string{headgate.Day: "day", headgate.Week: "week", headgate.Month: "month"}
 
-// LimitOf returns the zero Limit for the zero headgate.Limit.
-func LimitOf(limit headgate.Limit) Limit {
+// LimitOf returns the zero StoredLimit for the zero headgate.Limit.
+func LimitOf(limit headgate.Limit) StoredLimit {
 	if limit.Validate() != nil {
-		return Limit{}
+		return StoredLimit{}
 	}
 	rate := limit.Rate()
-	l := Limit{Name: limit.Name(), Algorithm: limit.Algorithm(), Numbers: Numbers{rate.Units(), rate.Period().Microseconds(), limit.Capacity()}}
+	l := StoredLimit{Name: limit.Name(), Algorithm: limit.Algorithm(), Numbers: Numbers{rate.Units(), rate.Period().Microseconds(), limit.Capacity()}}
 	if unit, zone := rate.Calendar(); unit != 0 {
 		l.Calendar, l.Zone = calendarNames[unit], zone.String()
 	}
@@ -50,39 +43,34 @@ func LimitOf(limit headgate.Limit) Limit {
 }
 
 // Build makes the limit again, without its failure mode.
-func (l Limit) Build() (headgate.Limit, error) {
-	period := time.Duration(l.Period) * time.Microsecond
-	if l.Algorithm == concurrency {
-		limit := headgate.Concurrency(l.Name, l.Units).WithLease(period)
-		return limit, limit.Validate()
-	}
-	rate := headgate.Per(l.Units, period)
+func (l StoredLimit) Build() (headgate.Limit, error) {
+	spec := limits.Spec{Name: l.Name, Algorithm: l.Algorithm, Rate: headgate.Per(l.Units, time.Duration(l.Period)*time.Microsecond)}
 	for unit, name := range calendarNames {
 		if name == l.Calendar {
 			zone, err := time.LoadLocation(l.Zone)
 			if err != nil {
 				return headgate.Limit{}, err
 			}
-			rate = headgate.PerCalendar(l.Units, unit, zone)
+			spec.Rate = headgate.PerCalendar(l.Units, unit, zone)
 		}
 	}
-	return limits.Build(l.Algorithm, l.Name, rate, l.Capacity, max(l.Capacity-1, 0))
+	return spec.WithCapacity(l.Capacity).Build()
 }
 
 // SharesCounters reports whether two limits differ in their numbers at most.
-func (l Limit) SharesCounters(other Limit) bool {
+func (l StoredLimit) SharesCounters(other StoredLimit) bool {
 	other.Units, other.Capacity = l.Units, l.Capacity
 	return l == other
 }
 
 // With returns the limit with other numbers and the same counters. A rate for
 // another period, as after an edit of the rule, is converted and rounded up.
-func (l Limit) With(n Numbers) Limit {
-	if l.Algorithm != concurrency && n.Period != l.Period && n.Period > 0 {
+func (l StoredLimit) With(n Numbers) StoredLimit {
+	if l.Algorithm != limits.Concurrency && n.Period != l.Period && n.Period > 0 {
 		n.Units = Scale(n.Units, l.Period, n.Period)
 	}
 	l.Units, l.Capacity = n.Units, n.Units
-	if n.Units > 0 && (l.Algorithm == tokenBucket || l.Algorithm == leakyBucket) {
+	if n.Units > 0 && (l.Algorithm == limits.TokenBucket || l.Algorithm == limits.LeakyBucket) {
 		l.Capacity = n.Capacity
 	}
 	return l
@@ -94,17 +82,10 @@ func Scale(n, to, from int64) int64 {
 }
 
 // String gives the numbers as a policy writes them, such as "10/s, burst 100".
-func (l Limit) String() string {
+func (l StoredLimit) String() string {
 	limit, err := l.Build()
-	switch {
-	case err != nil:
+	if err != nil {
 		return ""
-	case l.Algorithm == concurrency:
-		return fmt.Sprintf("%d in flight", l.Units)
-	case l.Algorithm == tokenBucket:
-		return fmt.Sprintf("%v, burst %d", limit.Rate(), l.Capacity)
-	case l.Algorithm == leakyBucket:
-		return fmt.Sprintf("%v, queue %d", limit.Rate(), max(l.Capacity-1, 0))
 	}
-	return limit.Rate().String()
+	return limits.SpecOf(limit).String()
 }

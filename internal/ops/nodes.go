@@ -42,8 +42,8 @@ type Node struct {
 
 // Source is a policy or an Envoy config that a node enforces.
 type Source struct {
-	Kind    string `json:"kind"`
-	Version string `json:"version"`
+	Kind    string     `json:"kind"`
+	Version string     `json:"version"`
 	Rules   []RuleInfo `json:"rules"`
 }
 
@@ -55,7 +55,7 @@ type RuleInfo struct {
 	// Key names the attributes that a policy's rule counts by.
 	Key []string `json:"key,omitempty"`
 	// Limit is zero for a shedder, and where each request brings its own.
-	Limit Limit `json:"limit,omitzero"`
+	Limit StoredLimit `json:"limit,omitzero"`
 }
 
 // Enforces has the Agent report the rules that owner enforces, until owner is

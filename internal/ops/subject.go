@@ -39,9 +39,9 @@ type Subject struct {
 	Rule   string `json:"rule"`
 	Masked string `json:"masked"`
 	// Digests stand for the keys of [Keyspace.Counters].
-	Digests []string `json:"digests"`
-	Limit   Limit    `json:"limit"`
-	Special bool     `json:"special,omitempty"`
+	Digests []string    `json:"digests"`
+	Limit   StoredLimit `json:"limit"`
+	Special bool        `json:"special,omitempty"`
 
 	keys   []string // behind Digests; known only to the node that saw them
 	exempt bool

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/headgate/headgate/internal/watch"
 )
 
 func must(t *testing.T, err error) {
@@ -29,7 +31,7 @@ type watched struct {
 	reports chan error
 }
 
-func watch(t *testing.T, path string) watched {
+func startWatch(t *testing.T, path string) watched {
 	live, err := Open(path)
 	must(t, err)
 	w := watched{live, t, make(chan os.Signal), make(chan error, 2000)}
@@ -58,7 +60,7 @@ func TestWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "policy.yaml")
 		writePolicy(t, path, "a")
-		w := watch(t, path)
+		w := startWatch(t, path)
 		first := w.Current().Version
 		w.expect("no change", "a", 0, 0)
 
@@ -80,7 +82,7 @@ func TestWatch(t *testing.T) {
 		w.expect("no file", "b", 0, 1)
 
 		writePolicy(t, path, "half")
-		time.Sleep(pollEvery)
+		time.Sleep(watch.Interval)
 		synctest.Wait()
 		writePolicy(t, path, "a")
 		w.expect("caught while being written", "a", 1, 0)
@@ -107,7 +109,7 @@ func TestWatchFollowsASymlinkSwap(t *testing.T) {
 		}
 		publish("old")
 		must(t, os.Symlink("..data/policy.yaml", filepath.Join(dir, "policy.yaml")))
-		w := watch(t, filepath.Join(dir, "policy.yaml"))
+		w := startWatch(t, filepath.Join(dir, "policy.yaml"))
 		publish("new")
 		w.expect("swap", "new", 1, 0)
 	})
