@@ -22,7 +22,7 @@ type reportFacts struct {
 
 const readReport = `({
 	Figures: [...document.querySelectorAll(".figure .value")].map(e => parseInt(e.textContent)),
-	Lanes: [...document.querySelectorAll("svg .name")].map(e => e.textContent),
+	Lanes: [...document.querySelectorAll(".lane .name")].map(e => e.textContent),
 	RefusedBars: [...document.querySelectorAll("svg .bar .refused")].filter(e => e.getBoundingClientRect().height >= 1).length,
 	RefusedFill: getComputedStyle(document.querySelector("svg .refused")).fill,
 	Client: document.querySelector(".detail td").textContent,

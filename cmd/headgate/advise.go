@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"strconv"
 	"strings"
@@ -24,13 +23,14 @@ type adviseCmd struct {
 	Rate            rateFlag `group:"Answers" placeholder:"RATE" help:"The rate in mind (default: proposed from the logs, or 100/min). A proposal keeps its period."`
 	Burst           int64    `group:"Answers" placeholder:"N" help:"What a bucket holds (default: the rate's number)."`
 
-	Spare string `default:"99%" placeholder:"SHARE" help:"The share of the logs' clients that a proposal must never refuse (default 99%)."`
-	JSON  bool   `help:"Print JSON, and ask nothing."`
+	Spare    string `default:"99%" placeholder:"SHARE" help:"The share of the logs' clients that a proposal must never refuse (default 99%)."`
+	Headroom string `default:"50%" placeholder:"SHARE" help:"What a proposal adds to the lowest numbers that spare them (default 50%)."`
 	selectionFlags
 	accessLogFlags
+	reportFlags
 
 	answers advise.Answers
-	share   float64
+	goal    advise.Goal
 }
 
 // Validate reads the answers, so that a mistake in them is one of usage.
@@ -56,15 +56,28 @@ func (c *adviseCmd) Validate() (err error) {
 	if c.Burst > 0 && a.Rate == nil && len(c.Logs) > 0 {
 		return errors.New("give --rate with --burst, or neither to have both proposed from the logs")
 	}
-	number, percent := strings.CutSuffix(c.Spare, "%")
-	c.share, err = strconv.ParseFloat(number, 64)
-	if valid := c.share > 0 && c.share <= 100 && (percent || c.share > 1); err != nil || !valid {
+	var ok bool
+	if c.goal.Share, ok = parsePercentage(c.Spare, 100); !ok || c.goal.Share == 0 {
 		return fmt.Errorf("--spare must be a percentage such as 99.5%%, found %q", c.Spare)
+	}
+	if c.goal.Headroom, ok = parsePercentage(c.Headroom, 10_000); !ok || c.goal.Headroom > 0 && !strings.HasSuffix(c.Headroom, "%") { // 2 could mean twice
+		return fmt.Errorf("--headroom must be a percentage from 0%% to 10000%%, such as 50%%, found %q", c.Headroom)
 	}
 	return c.selection().Validate()
 }
 
+// parsePercentage needs the % sign on a number up to 1, which could be meant as a fraction.
+func parsePercentage(text string, most float64) (float64, bool) {
+	number, signed := strings.CutSuffix(text, "%")
+	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	return value, err == nil && value >= 0 && value <= most && (signed || value > 1 || value == 0)
+}
+
 func (c *adviseCmd) Run(ctx context.Context, std streams) error {
+	options, err := c.options()
+	if err != nil {
+		return err
+	}
 	if reflect.ValueOf(c.answers).IsZero() && len(c.Logs) == 0 && !c.JSON {
 		asked := make(chan error, 1)
 		go func() { asked <- c.answers.Ask(std.stdin, std.stderr) }()
@@ -82,13 +95,9 @@ func (c *adviseCmd) Run(ctx context.Context, std streams) error {
 	if err != nil {
 		return err
 	}
-	advice, err := advise.Advise(ctx, c.answers, logs, c.share)
+	advice, err := advise.Advise(ctx, c.answers, advise.Evidence{Logs: logs, Goal: c.goal, Options: options})
 	if done(); err != nil {
 		return err
 	}
-	if c.JSON {
-		return std.printJSON(advice)
-	}
-	_, err = io.WriteString(std.stdout, report.Advice(advice))
-	return err
+	return c.show(std, advice, report.Advice(advice))
 }

@@ -1,10 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -34,12 +34,12 @@ func (c *replayCmd) Run(ctx context.Context, std streams) error {
 	if err != nil {
 		return err
 	}
-	policy, name := rules.Default(), "the built-in policy"
+	policy := rules.Default()
+	options.Policy, options.OldPolicy = cmp.Or(c.Policy, "the built-in policy"), c.Against
 	if c.Policy != "" {
 		if policy, err = rules.Load(c.Policy); err != nil {
 			return err
 		}
-		name = filepath.Base(c.Policy)
 	}
 	var old *rules.Set
 	if c.Against != "" {
@@ -56,7 +56,7 @@ func (c *replayCmd) Run(ctx context.Context, std streams) error {
 	if done(); err != nil {
 		return err
 	}
-	if err := c.show(std, result, report.Replay(result, name)); err != nil {
+	if err := c.show(std, result, report.Replay(result)); err != nil {
 		return err
 	}
 

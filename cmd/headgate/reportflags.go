@@ -13,12 +13,12 @@ import (
 	"github.com/headgate/headgate/internal/report"
 )
 
-// reportFlags say how replay and compare show their result.
+// reportFlags say how replay, compare and advise show their result.
 type reportFlags struct {
 	JSON     bool   `group:"Output" help:"Print JSON."`
 	HTML     string `group:"Output" placeholder:"FILE" help:"Also write a self-contained page with charts; - prints it instead."`
 	Top      uint16 `group:"Output" default:"10" help:"How many of the most refused clients to list; 0 lists all."`
-	ShowKeys bool   `group:"Output" help:"Do not mask keys that are not addresses."`
+	ShowKeys bool   `group:"Output" help:"Do not mask keys that are not addresses, nor the values that rules match."`
 }
 
 // options refuses to overwrite anything but an earlier page: in
@@ -29,11 +29,20 @@ func (f *reportFlags) options() (replay.Options, error) {
 		return options, errors.New("--json and --html - would both write to standard output")
 	}
 	if info, err := os.Stat(f.HTML); err == nil && info.Mode().IsRegular() && info.Size() > 0 && f.HTML != "-" {
-		if ext := strings.ToLower(filepath.Ext(f.HTML)); ext != ".html" && ext != ".htm" {
+		if ext := strings.ToLower(filepath.Ext(f.HTML)); ext != ".html" && ext != ".htm" && !isPage(f.HTML) {
 			return options, fmt.Errorf("--html would overwrite %s: give the page a name of its own, such as --html report.html", f.HTML)
 		}
 	}
 	return options, nil
+}
+
+func isPage(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return report.IsPage(file)
 }
 
 // show prints the result before it writes the page, so that a long run is not lost to a bad path.

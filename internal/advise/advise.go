@@ -1,18 +1,17 @@
 // Package advise recommends an algorithm from a few answers and, given logs,
-// the lowest numbers that would have spared most clients.
+// numbers that would have spared most clients.
 package advise
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/footprint"
@@ -44,12 +43,14 @@ type Advice struct {
 	Conflicts []string `json:"conflicts"`
 	Trap      string   `json:"trap"`
 	Rate      string   `json:"rate"`
-	// WorstBurst is the most requests of one client that can go through within one period.
+	// WorstBurst is the most requests, or units, of one client that can go through within one period.
 	WorstBurst int64  `json:"worst_burst"`
 	WorstCase  string `json:"worst_case"`
 	Memory     Memory `json:"memory"`
 	// Policy is a whole policy file of one rule.
-	Policy   string    `json:"policy"`
+	Policy string `json:"policy"`
+	// Next says how to put the policy to use.
+	Next     []string  `json:"next"`
 	Proposal *Proposal `json:"proposal,omitempty"`
 }
 
@@ -81,9 +82,15 @@ var traps = map[string]string{
 		"if early, it refuses a client that is within the limit.",
 }
 
-// Advise recommends an algorithm. If there are logs it also proposes the lowest
-// numbers that would have spared share percent of their clients.
-func Advise(ctx context.Context, a Answers, logs replay.Logs, share float64) (*Advice, error) {
+// Evidence is the logs to propose numbers from. Without any paths there is no proposal.
+type Evidence struct {
+	Logs    replay.Logs
+	Goal    Goal
+	Options replay.Options
+}
+
+// Advise recommends an algorithm and, if there are logs, numbers for it.
+func Advise(ctx context.Context, a Answers, evidence Evidence) (*Advice, error) {
 	rate, err := a.rate()
 	if err != nil {
 		return nil, err
@@ -91,46 +98,74 @@ func Advise(ctx context.Context, a Answers, logs replay.Logs, share float64) (*A
 	if err := a.Selection.Validate(); err != nil {
 		return nil, err
 	}
-	winner, conflicts := a.choose(rate)
-	limit, err := build(winner.algorithm, rate, cmp.Or(a.Burst, rate.Units()))
+	advice := &Advice{}
+	a.decide(advice, rate)
+	limit, err := build(advice.Algorithm, rate, cmp.Or(a.Burst, rate.Units()))
 	if err != nil {
 		return nil, err
 	}
 
-	var proposal *Proposal
-	if len(logs.Paths) > 0 {
-		h, err := record(ctx, a.Selection, logs)
+	var traffic *replay.Traffic
+	if len(evidence.Logs.Paths) > 0 {
+		recording, err := a.Selection.Record(ctx, evidence.Logs, evidence.Options)
 		if err != nil {
 			return nil, err
 		}
-		defer h.close()
-		proposed, err := h.lowest(ctx, winner.algorithm, rate, share)
-		if err == nil && a.Rate == nil {
-			// Whether a log is affordable depends on the rate, which is only now known.
-			if again, lost := a.choose(proposed.Rate()); again.algorithm != winner.algorithm {
-				winner, conflicts = again, lost
-				proposed, err = h.lowest(ctx, winner.algorithm, rate, share)
-			} else {
-				conflicts = lost
-			}
-			limit = proposed
-		}
-		if err != nil {
+		defer recording.Close()
+		if limit, err = a.propose(ctx, advice, &search{recording, evidence.Goal, rate}, limit); err != nil {
 			return nil, err
 		}
-		if proposal, err = h.propose(ctx, proposed, share); err != nil {
-			return nil, err
-		}
-		proposal.Policy = a.policy(proposed)
-		a.Clients = cmp.Or(a.Clients, proposal.Keys)
+		traffic, a.Clients = recording.Traffic, cmp.Or(a.Clients, advice.Proposal.Keys)
 	}
 
-	advice := &Advice{
-		Algorithm: winner.algorithm, Reason: winner.reason, Conflicts: conflicts, Trap: traps[winner.algorithm],
-		Rate: limit.Rate().String(), Memory: memoryOf(limit, cmp.Or(a.Clients, DefaultClients)), Policy: a.policy(limit), Proposal: proposal,
+	advice.Rate, advice.Memory = limit.Rate().String(), memoryOf(limit, cmp.Or(a.Clients, DefaultClients))
+	advice.Policy, advice.Next = a.policy(limit, traffic), a.nextSteps(traffic)
+	thing := "request"
+	if len(a.measured(traffic).Cost) > 0 {
+		thing = "unit"
 	}
-	advice.WorstBurst, advice.WorstCase = worstBurst(limit)
+	advice.WorstBurst, advice.WorstCase = worstBurst(limit, thing)
 	return advice, nil
+}
+
+// decide sets the advice's algorithm, as it is best at that rate.
+func (a *Answers) decide(advice *Advice, rate headgate.Rate) {
+	winner, conflicts := a.choose(rate)
+	if a.Burst > 0 && !hasBucket(winner.algorithm) {
+		conflicts = append(conflicts, fmt.Sprintf("--burst has no effect, since a %s has no bucket.", words(winner.algorithm)))
+	}
+	advice.Algorithm, advice.Reason, advice.Conflicts, advice.Trap = winner.algorithm, winner.reason, conflicts, traps[winner.algorithm]
+}
+
+// propose adds a proposal to the advice, and returns the limit that the advice is about: the stated one, or else the recommended.
+func (a *Answers) propose(ctx context.Context, advice *Advice, s *search, stated headgate.Limit) (headgate.Limit, error) {
+	algorithm := advice.Algorithm
+	f, err := s.fit(ctx, algorithm)
+	// Whether a log will do depends on the rate, which is only now known.
+	switch tooLarge, is := errors.AsType[logTooLarge](err); {
+	case is && a.Rate != nil:
+		advice.Conflicts = append(advice.Conflicts, "The logs need a rate that a sliding log cannot hold, so the proposal is a sliding counter.")
+		f, err = s.fit(ctx, slidingCounter)
+	case is:
+		a.decide(advice, tooLarge.rate)
+	case err == nil && a.Rate == nil:
+		a.decide(advice, f.recommended.Rate())
+	}
+	if advice.Algorithm != algorithm {
+		f, err = s.fit(ctx, advice.Algorithm)
+	}
+	if err != nil {
+		return stated, err
+	}
+
+	limit, others := f.recommended, []headgate.Limit(nil)
+	if a.Rate != nil {
+		limit, others = stated, append(others, stated)
+	}
+	if advice.Proposal, err = s.propose(ctx, f, others...); err == nil {
+		advice.Proposal.Policy = a.policy(f.recommended, s.Traffic)
+	}
+	return limit, err
 }
 
 func (a *Answers) rate() (headgate.Rate, error) {
@@ -160,8 +195,8 @@ func memoryOf(limit headgate.Limit, clients int64) Memory {
 	return Memory{clients, clients * process, process, clients * redis, redis}
 }
 
-// worstBurst returns the most requests of cost 1 that can go through within one period, and how.
-func worstBurst(limit headgate.Limit) (int64, string) {
+// worstBurst returns the most that can go through within one period, and how. thing is "request" or "unit".
+func worstBurst(limit headgate.Limit, thing string) (int64, string) {
 	n, capacity := limit.Rate().Units(), limit.Capacity()
 	worst, how := n, "never more, though all of them may come at once"
 	switch limit.Algorithm() {
@@ -174,7 +209,7 @@ func worstBurst(limit headgate.Limit) (int64, string) {
 	case slidingCounter:
 		worst, how = 2*n-1, fmt.Sprintf("%s as one window ends, then the rest as their weight fades through the next", humanize.Comma(n))
 	}
-	return worst, fmt.Sprintf("%s within one period at %s: %s.", humanize.Comma(worst), limit.Rate(), how)
+	return worst, fmt.Sprintf("%s within one period at %s: %s.", replay.Count(worst, thing), limit.Rate(), how)
 }
 
 // longestWait is the time that a full queue takes to drain, rounded up to a round unit.
@@ -185,43 +220,4 @@ func longestWait(limit headgate.Limit) time.Duration {
 		unit = time.Millisecond
 	}
 	return time.Duration(math.Ceil(wait/float64(unit))) * unit
-}
-
-func (a *Answers) policy(limit headgate.Limit) string {
-	var out strings.Builder
-	line := func(format string, args ...any) { fmt.Fprintf(&out, format+"\n", args...) }
-	line("version: 1")
-	if proxies := a.Selection.TrustedProxies; len(proxies) > 0 {
-		line("trusted_proxies: %s", flow(proxies))
-	}
-	line("rules:\n  - name: %s", limit.Name())
-	if paths := a.Selection.Paths; len(paths) > 0 {
-		line("    match:\n      path: %s", flow(paths))
-	}
-	if key := a.Selection.KeyAttributes(); len(key) > 0 {
-		line("    key: %s", flow(key))
-	}
-	line("    algorithm: %s\n    rate: %s", limit.Algorithm(), limit.Rate())
-	switch limit.Algorithm() {
-	case tokenBucket:
-		line("    burst: %d", limit.Capacity())
-	case leakyBucket:
-		if line("    queue: %d", limit.Capacity()-1); limit.Capacity() > 1 {
-			line("    max_delay: %s", longestWait(limit))
-		}
-	}
-	return out.String()
-}
-
-// flow writes a value, or a list of several, as one line of YAML.
-func flow(values []string) string {
-	list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
-	for _, value := range values {
-		list.Content = append(list.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value})
-	}
-	if len(values) == 1 {
-		list = list.Content[0]
-	}
-	text, _ := yaml.Marshal(list) // strings always can be
-	return strings.TrimSpace(string(text))
 }

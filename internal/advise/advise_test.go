@@ -28,6 +28,10 @@ func logsOf(text string) replay.Logs {
 	return replay.Logs{Paths: []string{accesslog.Stdin}, Options: accesslog.Options{Stdin: strings.NewReader(text)}}
 }
 
+func evidenceOf(text string) Evidence {
+	return Evidence{Logs: logsOf(text), Goal: Goal{Share: 99, Headroom: 50}, Options: replay.Options{ShowKeys: true}}
+}
+
 func TestAnswersLeadToAnAlgorithmAndARuleThatLoads(t *testing.T) {
 	of := func(purposes ...Purpose) []Purpose { return purposes }
 	for _, c := range []struct {
@@ -57,7 +61,7 @@ func TestAnswersLeadToAnAlgorithmAndARuleThatLoads(t *testing.T) {
 		{Answers{MemoryPerClient: 8}, tokenBucket, "no algorithm takes less"},
 	} {
 		c.answers.Selection = replay.Selection{Key: []string{"ip", "user"}, Paths: []string{"/a/{id}/b: *"}, TrustedProxies: []string{"::1"}}
-		advice, err := Advise(t.Context(), c.answers, replay.Logs{}, 0)
+		advice, err := Advise(t.Context(), c.answers, Evidence{})
 		if err != nil {
 			t.Fatalf("%+v: %v", c.answers, err)
 		}
@@ -90,7 +94,7 @@ func TestTheWorstBurstIsWhatAGreedyClientGets(t *testing.T) {
 				}
 			}
 		}
-		if stated, _ := worstBurst(limit); stated != through {
+		if stated, _ := worstBurst(limit, "request"); stated != through {
 			t.Errorf("%s: stated %d, yet %d went through", algorithm, stated, through)
 		}
 	}
@@ -107,7 +111,7 @@ func TestTheProposalIsTheLowestThatSparesTheShare(t *testing.T) {
 		answers := rapid.SampledFrom([]Answers{{}, {Steady: true}, {Simple: true}, {Exact: true}, {Bursts: new(false)}}).Draw(rt, "answers")
 		answers.Selection.Key = []string{"key"}
 		share := rapid.SampledFrom([]float64{50, 80, 100}).Draw(rt, "share")
-		advice, err := Advise(t.Context(), answers, logsOf(log), share)
+		advice, err := Advise(t.Context(), answers, Evidence{Logs: logsOf(log), Goal: Goal{Share: share}})
 		if err != nil {
 			rt.Fatal(err)
 		}
@@ -121,7 +125,7 @@ func TestTheProposalIsTheLowestThatSparesTheShare(t *testing.T) {
 			if err != nil {
 				rt.Fatal(err)
 			}
-			return float64(100*(r.Rules[0].Keys-r.Rules[0].KeysRefused)) >= share*float64(p.Keys), r.Refused
+			return float64(100*(r.Rules[0].Keys-r.Rules[0].KeysRefused)) >= share*float64(p.Keys), r.Rules[0].Refused
 		}
 		if spares, refused := replayed(advice.Policy); !spares || refused != p.Refused {
 			rt.Fatalf("%+v: a replay refuses %d", p, refused)
@@ -132,7 +136,7 @@ func TestTheProposalIsTheLowestThatSparesTheShare(t *testing.T) {
 			if err != nil || limit.Capacity() != lower[1] || lower[1] == 0 {
 				continue // not a bucket, or nothing is lower
 			}
-			if spares, _ := replayed(answers.policy(limit)); spares {
+			if spares, _ := replayed(answers.policy(limit, &p.Traffic)); spares {
 				rt.Fatalf("%+v: %v would do", p, lower)
 			}
 		}
@@ -141,7 +145,7 @@ func TestTheProposalIsTheLowestThatSparesTheShare(t *testing.T) {
 
 func TestAProposalLeavesAStatedRateAlone(t *testing.T) {
 	log := "time\n" + strings.Repeat("1741083600.5\n", 7)
-	advice, err := Advise(t.Context(), Answers{Rate: rateOf(t, "2/s")}, logsOf(log), 99)
+	advice, err := Advise(t.Context(), Answers{Rate: rateOf(t, "2/s")}, evidenceOf(log))
 	if err != nil || advice.Rate != "2/s" || advice.Proposal.Rate != "7/s" || advice.Memory.Clients != 1 {
 		t.Errorf("got %+v, %v", advice, err)
 	}

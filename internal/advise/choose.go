@@ -96,6 +96,12 @@ func (a *Answers) affordsLog(rate headgate.Rate) bool {
 	return a.MemoryPerClient == 0 || footprint.Process.Of(slidingLog, 1, rate.Units()) <= a.MemoryPerClient
 }
 
+func logHolds(rate headgate.Rate) bool {
+	return headgate.SlidingLog("log", headgate.Per(rate.Units(), rate.Period())).Validate() == nil
+}
+
+func hasBucket(algorithm string) bool { return algorithm == tokenBucket || algorithm == leakyBucket }
+
 // veto returns why a wish cannot be granted, if so, and what comes nearest to it.
 func (a *Answers) veto(w wish, rate headgate.Rate) (why string, instead *wish) {
 	nearExact := &wish{true, w.answer, slidingCounter,
@@ -104,8 +110,8 @@ func (a *Answers) veto(w wish, rate headgate.Rate) (why string, instead *wish) {
 	case w.algorithm == leakyBucket && slices.Contains(a.Purposes, UserFacing):
 		return "a person is waiting for these reads, and a queue would turn overload into slow pages", nil
 	case w.algorithm != slidingLog:
-	case headgate.SlidingLog("log", headgate.Per(rate.Units(), rate.Period())).Validate() != nil:
-		return "a log cannot hold " + humanize.Comma(rate.Units()) + " requests", nearExact
+	case !logHolds(rate):
+		return "a log cannot hold " + humanize.Comma(rate.Units()) + " a period", nearExact
 	case !a.affordsLog(rate) && !slices.Contains(a.Purposes, Audited):
 		return fmt.Sprintf("a full log takes %s a client and the budget is %s, so memory wins",
 			bytesText(footprint.Process.Of(slidingLog, 1, rate.Units())), bytesText(a.MemoryPerClient)), nearExact

@@ -1,119 +1,116 @@
 package advise
 
 import (
-	"bufio"
 	"context"
-	"encoding/binary"
-	"errors"
-	"hash/maphash"
-	"io"
+	"fmt"
 	"math"
-	"os"
 	"slices"
-	"strconv"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/replay"
 	"github.com/headgate/headgate/internal/rules"
 )
 
-// A Proposal is the lowest limit under which a share of the logged clients would never have been refused.
+// A Goal says what a proposal must achieve. Both numbers are percentages.
+type Goal struct {
+	// Share of the clients must never be refused.
+	Share float64 `json:"share"`
+	// Headroom is added to the lowest numbers that manage that.
+	Headroom float64 `json:"headroom"`
+}
+
+// A Proposal is a limit drawn from logs.
 type Proposal struct {
 	replay.Traffic
-	// Share is the percentage that was asked for.
-	Share float64 `json:"share"`
-	Rate  string  `json:"rate"`
-	// Burst is the limit's capacity.
+	Goal
+	// Rate, Burst, KeysSpared and Refused are those of Lowest. Burst is its capacity.
+	Rate       string `json:"rate"`
 	Burst      int64  `json:"burst"`
 	Keys       int64  `json:"keys"`
 	KeysSpared int64  `json:"keys_spared"`
 	Refused    int64  `json:"refused"`
-	Policy     string `json:"policy"`
+	// Recommended is Lowest with headroom. Stated is the rate that was given, if one was.
+	Recommended *replay.Trial `json:"recommended"`
+	Lowest      *replay.Trial `json:"lowest"`
+	Stated      *replay.Trial `json:"stated,omitempty"`
+	// Policy holds the recommended numbers, in shadow mode.
+	Policy string `json:"policy"`
+	// Chart has a series for each trial, in the order above.
+	Chart *replay.Chart `json:"-"`
 }
 
-// A history holds the selected requests in a temporary file, since the search
-// goes over them many times and standard input can be read only once.
-type history struct {
-	traffic *replay.Traffic
-	file    *os.File // a time, a client's number and a cost for each request
-	totals  []int64  // each client's units
+// A search tries limits on the logged requests, each on the real limiter.
+type search struct {
+	*replay.Recording
+	goal Goal
+	// like gives the period.
+	like headgate.Rate
 }
 
-const hitSize = 3 * 8
+// A fit is the outcome of a search.
+type fit struct{ lowest, recommended headgate.Limit }
 
-func record(ctx context.Context, selection replay.Selection, logs replay.Logs) (*history, error) {
-	file, err := os.CreateTemp("", "headgate-advise")
-	if err != nil {
-		return nil, err
-	}
-	h := &history{file: file}
-	out := bufio.NewWriter(file)
-	seed, numbers := maphash.MakeSeed(), map[uint64]int{}
-	h.traffic, err = selection.Each(ctx, logs, func(hit replay.Hit) error {
-		hash := maphash.String(seed, hit.Key)
-		client, known := numbers[hash]
-		if !known {
-			client, numbers[hash] = len(h.totals), len(h.totals)
-			h.totals = append(h.totals, 0)
-		}
-		h.totals[client] = min(h.totals[client]+hit.Cost, 2*rules.MaxCost)
-		encoded := out.AvailableBuffer()
-		for _, field := range [...]int64{hit.Micros, int64(client), hit.Cost} {
-			encoded = binary.LittleEndian.AppendUint64(encoded, uint64(field))
-		}
-		_, err := out.Write(encoded)
-		return err
-	})
-	if err = errors.Join(err, out.Flush()); err != nil {
-		h.close()
-		return nil, err
-	}
-	return h, nil
-}
+// A logTooLarge is the error of a search that reached a rate that a sliding log cannot hold.
+type logTooLarge struct{ rate headgate.Rate }
 
-func (h *history) close() {
-	h.file.Close()
-	os.Remove(h.file.Name())
-}
+func (e logTooLarge) Error() string { return fmt.Sprintf("a sliding log cannot hold %s", e.rate) }
 
-// mayRefuse returns how many clients may be refused while share percent are spared.
-func (h *history) mayRefuse(share float64) int64 {
+// mayRefuse returns how many of some clients may be refused while the share is spared.
+func (g Goal) mayRefuse(clients int) int {
 	const slack = 1e-9 // 99% of 100 is 99, whatever floating point makes of it
-	clients := float64(len(h.totals))
-	return int64(clients - max(math.Ceil(clients*share/100-slack), 1))
+	return clients - int(max(math.Ceil(float64(clients)*g.Share/100-slack), 1))
 }
 
-// lowest finds the lowest rate in like's period that spares the share, with a
-// bucket of one period's worth, and then the lowest burst at that rate. Every
-// candidate is tried on the real limiter.
-func (h *history) lowest(ctx context.Context, algorithm string, like headgate.Rate, share float64) (headgate.Limit, error) {
-	allowed := h.mayRefuse(share)
-	rateOf := func(units int64) headgate.Rate {
-		if unit, zone := like.Calendar(); unit != 0 {
-			return headgate.PerCalendar(units, unit, zone)
-		}
-		return headgate.Per(units, like.Period())
+// pad adds the headroom, and rounds up to two significant digits.
+func (g Goal) pad(n int64) int64 {
+	if g.Headroom == 0 {
+		return n
 	}
+	padded, step := int64(min(math.Ceil(float64(n)*(100+g.Headroom)/100), rules.MaxCost)), int64(1)
+	for padded/step >= 100 {
+		step *= 10
+	}
+	return (padded + step - 1) / step * step
+}
+
+func (s *search) build(algorithm string, units, burst int64) (headgate.Limit, error) {
+	rate := headgate.Per(units, s.like.Period())
+	if unit, zone := s.like.Calendar(); unit != 0 && algorithm == fixedWindow {
+		rate = headgate.PerCalendar(units, unit, zone)
+	}
+	if algorithm == slidingLog && !logHolds(rate) {
+		return headgate.Limit{}, logTooLarge{rate}
+	}
+	return build(algorithm, rate, burst)
+}
+
+// fit finds the lowest rate that spares the share, with a bucket of one
+// period's worth, and then the lowest burst at that rate.
+func (s *search) fit(ctx context.Context, algorithm string) (f fit, err error) {
+	totals := s.Totals()
+	allowed := s.goal.mayRefuse(len(totals))
 	spares := func(units, burst int64) (bool, error) {
-		limit, err := build(algorithm, rateOf(units), burst)
+		limit, err := s.build(algorithm, units, burst)
 		if err != nil {
 			return false, err
 		}
-		clients, _, err := h.try(ctx, limit, allowed)
-		return clients <= allowed, err
+		return s.RefusesAtMost(ctx, limit, allowed)
 	}
 
 	// No limit refuses a client whose whole traffic fits at once.
-	enough := max(slices.Sorted(slices.Values(h.totals))[int64(len(h.totals))-allowed-1], 1)
+	enough := min(max(totals[len(totals)-allowed-1], 1), rules.MaxCost)
 	units, err := least(enough, func(n int64) (bool, error) { return spares(n, n) })
 	burst := units
-	if err == nil && (algorithm == tokenBucket || algorithm == leakyBucket) {
+	if err == nil && hasBucket(algorithm) {
 		burst, err = least(units, func(n int64) (bool, error) { return spares(units, n) })
 	}
-	if err != nil {
-		return headgate.Limit{}, err
+	if err == nil {
+		f.lowest, err = s.build(algorithm, units, burst)
 	}
-	return build(algorithm, rateOf(units), burst)
+	if err == nil {
+		f.recommended, err = s.build(algorithm, s.goal.pad(units), s.goal.pad(burst))
+	}
+	return f, err
 }
 
 // least returns the least number from 1 to enough that works, given that all
@@ -133,46 +130,41 @@ func least(enough int64, works func(int64) (bool, error)) (int64, error) {
 	return enough, nil
 }
 
-// try counts the clients and requests that a limit refuses. It stops once the clients exceed most.
-func (h *history) try(ctx context.Context, limit headgate.Limit, most int64) (clients, requests int64, err error) {
-	var clock replay.Clock
-	limiter := clock.NewLimiter()
-	defer limiter.Close()
-	refused := make([]bool, len(h.totals))
-	in := bufio.NewReaderSize(io.NewSectionReader(h.file, 0, h.traffic.Matched*hitSize), 64<<10)
-	var hit [hitSize]byte
-	field := func(i int) int64 { return int64(binary.LittleEndian.Uint64(hit[8*i:])) }
-	for i := int64(0); i < h.traffic.Matched && clients <= most; i++ {
-		if _, err := io.ReadFull(in, hit[:]); err != nil {
-			return 0, 0, err
-		}
-		client := field(1)
-		if h.totals[client] <= limit.Capacity() {
-			continue
-		}
-		clock.Set(field(0))
-		switch d := limiter.AllowN(ctx, limit, strconv.FormatInt(client, 36), field(2)); {
-		case d.Err != nil:
-			return 0, 0, d.Err
-		case d.Allowed:
-		case refused[client]:
-			requests++
-		default:
-			refused[client], clients, requests = true, clients+1, requests+1
-		}
-	}
-	return clients, requests, ctx.Err()
-}
-
-func (h *history) propose(ctx context.Context, limit headgate.Limit, share float64) (*Proposal, error) {
-	keys := int64(len(h.totals))
-	clients, requests, err := h.try(ctx, limit, keys)
+// propose reports whom the fit refuses, and whom a stated limit does, if one is given.
+func (s *search) propose(ctx context.Context, f fit, stated ...headgate.Limit) (*Proposal, error) {
+	trials, chart, err := s.Try(ctx, slices.Concat([]headgate.Limit{f.recommended, f.lowest}, stated)...)
 	if err != nil {
 		return nil, err
 	}
-	h.traffic.Caveat(limit)
-	return &Proposal{
-		Traffic: *h.traffic, Share: share, Rate: limit.Rate().String(), Burst: limit.Capacity(),
-		Keys: keys, KeysSpared: keys - clients, Refused: requests,
-	}, nil
+	lowest := trials[1]
+	s.warn(lowest)
+	s.Caveat(f.lowest)
+	p := &Proposal{
+		Traffic: *s.Traffic, Goal: s.goal, Rate: lowest.Rate, Burst: f.lowest.Capacity(), Refused: lowest.Refused,
+		Keys: int64(lowest.Keys), KeysSpared: int64(lowest.Keys - lowest.KeysRefused), Recommended: trials[0], Lowest: lowest, Chart: chart,
+	}
+	if len(stated) > 0 {
+		p.Stated = trials[2]
+	}
+	return p, nil
+}
+
+// warn notes what makes the numbers a poor guide.
+func (s *search) warn(lowest *replay.Trial) {
+	if s.Last.Sub(s.First) < s.like.Period()*9/10 {
+		s.Notes = append(s.Notes, fmt.Sprintf("The logs cover less than one period of %s, so a whole period will need more than is proposed. Use longer logs.", lowest.Rate))
+	}
+	if n := lowest.Keys; n > 1 && s.goal.Share < 100 && s.goal.mayRefuse(n) == 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("%g%% of %d is all of them, so the busiest sets the numbers, even if it is one that you want to stop. "+
+			"--spare %g%% leaves it out.", s.goal.Share, n, spareAllButOne(n)))
+	}
+}
+
+// spareAllButOne returns a short percentage that lets one of n clients be refused.
+func spareAllButOne(n int) float64 {
+	for scale := 1.0; ; scale *= 10 {
+		if share := math.Floor(100*scale*float64(n-1)/float64(n)) / scale; (Goal{Share: share}).mayRefuse(n) <= 1 {
+			return share
+		}
+	}
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/accesslog"
 	"github.com/headgate/headgate/internal/limits"
-	"github.com/headgate/headgate/internal/rules"
 )
 
 const (
@@ -21,15 +20,21 @@ const (
 // A Comparison is what each algorithm would have done to the same requests.
 type Comparison struct {
 	Traffic
-	Rate     string    `json:"rate"`
-	Burst    int64     `json:"burst"`
-	Scenario *Scenario `json:"scenario,omitempty"`
-	Keys     int       `json:"keys"`
+	Rate  string `json:"rate"`
+	Burst int64  `json:"burst"`
+	// Allowance and Period are the two parts of Rate.
+	Allowance int64         `json:"-"`
+	Period    time.Duration `json:"-"`
+	Scenario  *Scenario     `json:"scenario,omitempty"`
+	Keys      int           `json:"keys"`
 	// KeysRefused counts the keys that at least one algorithm refused.
 	KeysRefused int               `json:"keys_refused"`
 	Algorithms  []AlgorithmResult `json:"algorithms"`
 	Clients     []ComparedClient  `json:"clients"`
-	// Chart and CloseUp have a series for each algorithm. They show an admitted
+	// Shared and Affected are as in [Refusals].
+	Shared   bool                      `json:"shared,omitempty"`
+	Affected *Affected[ComparedClient] `json:"affected,omitempty"`
+	// Chart and CloseUp have a series of units for each algorithm. They show an admitted
 	// request when it goes through, which may be after a queue.
 	Chart   *Chart `json:"-"`
 	CloseUp *Chart `json:"-"`
@@ -41,6 +46,10 @@ type AlgorithmResult struct {
 	Admitted    int64  `json:"admitted"`
 	Refused     int64  `json:"refused"`
 	KeysRefused int    `json:"keys_refused"`
+	// ClientsRefused is KeysRefused, or the number of senders if the comparison has Affected.
+	ClientsRefused int `json:"clients_refused"`
+	// Units is set if requests have costs.
+	Units *Units `json:"units,omitempty"`
 	// Peak is the most units of one key that went through within any one period.
 	Peak int64 `json:"peak"`
 	Delays
@@ -55,15 +64,49 @@ type AlgorithmResult struct {
 type ComparedClient struct {
 	Key      string           `json:"key"`
 	Requests int64            `json:"requests"`
+	Units    int64            `json:"units,omitempty"`
 	Refused  map[string]int64 `json:"refused"`
 }
 
 type contender struct {
-	limit   headgate.Limit
-	result  AlgorithmResult
-	refused refusals
-	peak    peakMeter
-	memory  memoryMeter
+	limit  headgate.Limit
+	result AlgorithmResult
+	sums   sums
+	peak   peakMeter
+	memory memoryMeter
+}
+
+// A comparedLedger is what each key sent, and what each algorithm refused it.
+type comparedLedger struct {
+	sent census
+	each [algorithms]refusals
+	all  refusals // by any algorithm, once for each
+}
+
+func (l *comparedLedger) add(key string, hit *Hit, allowed [algorithms]bool) {
+	l.sent.add(key, hit.Cost)
+	for i := range allowed {
+		if !allowed[i] {
+			l.each[i].add(key, hit.Micros, hit.Cost)
+			l.all.add(key, hit.Micros, hit.Cost)
+		}
+	}
+}
+
+func (l *comparedLedger) clients(list listing) []ComparedClient {
+	clients := []ComparedClient{}
+	for _, k := range l.all.most(list.top) {
+		client := ComparedClient{Key: list.name(k.key), Refused: map[string]int64{}}
+		requests, units := l.sent.of(k.key)
+		if client.Requests = requests; list.units {
+			client.Units = units
+		}
+		for i, algorithm := range limits.Algorithms {
+			client.Refused[algorithm] = l.each[i].of(k.key)
+		}
+		clients = append(clients, client)
+	}
+	return clients
 }
 
 // A contest puts each request to all five algorithms.
@@ -72,10 +115,11 @@ type contest struct {
 	limiter    *headgate.Limiter
 	contenders [algorithms]contender
 	reference  int
-	requests   census
-	refused    refusals // by any algorithm, once for each
-	timelines  *timelines
-	closeUp    *closeUp
+	// senders is kept only if shared is set.
+	keys, senders comparedLedger
+	shared        bool
+	timelines     *timelines
+	closeUp       *closeUp
 }
 
 // newContest gives both buckets the same room: burst, or the rate's number if that is 0.
@@ -83,7 +127,7 @@ func newContest(rate headgate.Rate, burst int64) (*contest, error) {
 	if burst == 0 {
 		burst = rate.Units()
 	}
-	c := &contest{requests: census{}, reference: slices.Index(limits.Algorithms, slidingLog)}
+	c := &contest{reference: slices.Index(limits.Algorithms, slidingLog)}
 	for i, algorithm := range limits.Algorithms {
 		limit, err := limits.Build(algorithm, algorithm, rate, burst, max(burst-1, 0))
 		if err != nil {
@@ -110,7 +154,12 @@ func Compare(ctx context.Context, logs Logs, selection Selection, rate headgate.
 	if options.Charts {
 		c.timelines, c.closeUp = newTimelines(algorithms, logBins), newCloseUp(rate.Period())
 	}
-	traffic, err := selection.Each(ctx, logs, func(hit Hit) error { return c.judge(ctx, hit) })
+	policy, err := selection.policy()
+	if err != nil {
+		return nil, err
+	}
+	c.shared = policy.Rules[0].SharesCounters()
+	traffic, err := selection.each(ctx, logs, func(hit *Hit) error { return c.judge(ctx, hit) })
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +190,7 @@ func (s *Scenario) Compare(ctx context.Context, rate headgate.Rate, burst int64,
 		return nil, err
 	}
 	for _, at := range times {
-		if err := c.judge(ctx, Hit{Micros: at, Cost: 1}); err != nil {
+		if err := c.judge(ctx, &Hit{Micros: at, Cost: 1}); err != nil {
 			return nil, err
 		}
 	}
@@ -154,10 +203,9 @@ func (s *Scenario) Compare(ctx context.Context, rate headgate.Rate, burst int64,
 	return comparison, nil
 }
 
-func (c *contest) judge(ctx context.Context, hit Hit) error {
+func (c *contest) judge(ctx context.Context, hit *Hit) error {
 	c.clock.Set(hit.Micros)
 	c.closeUp.advance(hit.Micros)
-	c.requests.add(hit.Key)
 	key := maphash.String(censusSeed, hit.Key)
 	var allowed [algorithms]bool
 	for i := range c.contenders {
@@ -166,19 +214,19 @@ func (c *contest) judge(ctx context.Context, hit Hit) error {
 		if d.Err != nil {
 			return d.Err
 		}
-		count, delay := refused, d.Delay.Microseconds()
+		o, delay := outcomeOf(d.Allowed), d.Delay.Microseconds()
 		if allowed[i] = d.Allowed; d.Allowed {
-			count = admitted
 			k.result.Admitted++
 			k.result.add(d.Delay)
 			k.peak.add(key, hit.Micros, delay, hit.Cost)
 			k.memory.add(key, hit.Micros, hit.Micros+d.ResetAfter.Microseconds())
-		} else {
-			k.refused.add(hit.Key, hit.Micros)
-			c.refused.add(hit.Key, hit.Micros)
 		}
-		c.timelines.add(i, hit.Micros+delay, count)
-		c.closeUp.add(i, hit.Micros+delay, count)
+		k.sums.add(o, hit.Cost, neverFits(k.limit, hit.Cost))
+		c.timelines.add(i, hit.Micros+delay, o, hit.Cost)
+		c.closeUp.add(i, hit.Micros+delay, o, hit.Cost)
+	}
+	if c.keys.add(hit.Key, hit, allowed); c.shared {
+		c.senders.add(hit.Sender, hit, allowed)
 	}
 	for i := range c.contenders {
 		if allowed[i] != allowed[c.reference] {
@@ -191,30 +239,23 @@ func (c *contest) judge(ctx context.Context, hit Hit) error {
 func (c *contest) finish(traffic *Traffic, options *Options) *Comparison {
 	bucket := c.contenders[0].limit
 	comparison := &Comparison{
-		Traffic: *traffic, Rate: bucket.Rate().String(), Burst: bucket.Capacity(),
-		Keys: len(c.requests), KeysRefused: len(c.refused.byKey), Clients: []ComparedClient{}, Chart: c.timelines.chart(),
+		Traffic: *traffic, Rate: bucket.Rate().String(), Burst: bucket.Capacity(), Allowance: bucket.Rate().Units(), Period: bucket.Rate().Period(),
+		Keys: c.keys.sent.keys(), KeysRefused: len(c.keys.all.byKey), Clients: []ComparedClient{}, Shared: c.shared, Chart: c.timelines.chart(),
+	}
+	clients := &c.keys
+	if traffic.rule != nil {
+		names := traffic.naming(options)
+		if comparison.Clients = c.keys.clients(names.keys); traffic.sendersBy != "" {
+			clients = &c.senders
+			comparison.Affected = &Affected[ComparedClient]{traffic.sendersBy, clients.sent.keys(), len(clients.all.byKey), clients.clients(names.senders)}
+		}
 	}
 	for i := range c.contenders {
 		k := &c.contenders[i]
-		k.result.Refused, k.result.KeysRefused = k.refused.total, len(k.refused.byKey)
-		k.result.Peak, k.result.MemoryBytes = k.peak.peak, k.memory.peak
+		k.result.Refused, k.result.KeysRefused, k.result.ClientsRefused = c.keys.each[i].total, len(c.keys.each[i].byKey), len(clients.each[i].byKey)
+		k.result.Units, k.result.Peak, k.result.MemoryBytes = k.sums.units(traffic.costSource), k.peak.peak, k.memory.peak
 		k.result.DifferingShare = float64(k.result.Differing) / float64(traffic.Matched)
 		comparison.Algorithms = append(comparison.Algorithms, k.result)
 	}
-	if traffic.rule != nil {
-		comparison.Clients = c.clients(traffic.rule, options)
-	}
 	return comparison
-}
-
-func (c *contest) clients(rule *rules.Rule, options *Options) []ComparedClient {
-	clients := []ComparedClient{}
-	for _, refused := range c.refused.most(options.Top) {
-		client := ComparedClient{options.show(rule, refused.key), c.requests.of(refused.key), map[string]int64{}}
-		for i := range c.contenders {
-			client.Refused[c.contenders[i].result.Algorithm] = c.contenders[i].refused.of(refused.key)
-		}
-		clients = append(clients, client)
-	}
-	return clients
 }

@@ -83,7 +83,7 @@ func TestCompareMeasuresDelayMemoryAndClients(t *testing.T) {
 	at := func(second int) Bin {
 		return leaky[time.Date(2025, 3, 4, 10, 0, second, 0, time.UTC).Sub(c.CloseUp.Start)/c.CloseUp.Step]
 	}
-	if at(0) != (Bin{2, 1}) || at(30) != admitted || at(60) != admitted {
+	if at(0) != (Bin{Admitted: 2, Refused: 1}) || at(30) != (Bin{Admitted: 1}) || at(60) != at(30) {
 		t.Errorf("close-up from %v: %v", c.CloseUp.Start, leaky)
 	}
 }
@@ -120,12 +120,12 @@ func TestTimelinesKeepEveryRequestInItsBin(t *testing.T) {
 		slices.Sort(times)
 		lines := newTimelines(1, scenarioBins)
 		for _, at := range times {
-			lines.add(0, at, refused)
+			lines.add(0, at, refused, 1)
 		}
 		chart := lines.chart()
 		want := make([]Bin, len(chart.Series[0]))
 		for _, at := range times {
-			want[time.UnixMicro(at).Sub(chart.Start)/chart.Step].add(refused)
+			want[time.UnixMicro(at).Sub(chart.Start)/chart.Step].Refused++
 		}
 		if len(want) > scenarioBins || !slices.Equal(chart.Series[0], want) {
 			t.Fatalf("got %v, want %v", chart.Series[0], want)

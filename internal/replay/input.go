@@ -2,14 +2,12 @@ package replay
 
 import (
 	"fmt"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/accesslog"
@@ -25,7 +23,9 @@ type Input struct {
 	Last         time.Time        `json:"last"`
 	Files        []accesslog.File `json:"files"`
 	SkippedLines []accesslog.Line `json:"skipped_lines"`
-	Notes        []string         `json:"notes"`
+	// Fields holds the --field flags, as NAME=COLUMN.
+	Fields []string `json:"fields,omitempty"`
+	Notes  []string `json:"notes"`
 }
 
 const noRetries = "Retries are not modelled: every request is judged at the time it was logged, " +
@@ -36,29 +36,32 @@ func newInput(s *accesslog.Summary, fields accesslog.Fields) Input {
 		Requests: s.Requests, Skipped: s.Skipped.Count, Late: s.Late.Count, First: s.First, Last: s.Last,
 		Files: s.Files, SkippedLines: []accesslog.Line{}, Notes: []string{},
 	}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		in.Fields = append(in.Fields, Printable(name+"="+strings.Join(fields[name], "+")))
+	}
 	for i := range in.Files {
-		in.Files[i].Name = printable(in.Files[i].Name)
+		in.Files[i].Name = Printable(in.Files[i].Name)
 	}
 	for _, line := range s.Skipped.First {
-		line.File, line.Text = printable(line.File), printable(line.Text)
+		line.File, line.Text = Printable(line.File), Printable(line.Text)
 		in.SkippedLines = append(in.SkippedLines, line)
 	}
 	if s.Late.Count > 0 {
 		first := s.Late.First[0]
 		in.notef("%s came too far out of order and counted as sent at the newest time so far, first %s:%d. --window %s puts all in order.",
-			Count(s.Late.Count, "line"), printable(first.File), first.Number, s.WindowNeeded())
+			Count(s.Late.Count, "line"), Printable(first.File), first.Number, s.WindowNeeded())
 	}
 	for _, w := range s.Warnings {
 		where := "at"
 		if w.Count > 1 {
 			where = "the first at"
 		}
-		in.notef("%s, %s %s:%d: %s", Count(w.Count, "line"), where, printable(w.First.File), w.First.Number, w.Text)
+		in.notef("%s, %s %s:%d: %s", Count(w.Count, "line"), where, Printable(w.First.File), w.First.Number, Printable(w.Text))
 	}
 	if s.BadNumbers.Count > 0 {
 		first := s.BadNumbers.First[0]
-		in.notef("%s could not be read, first at %s:%d, where %s: %q. A request with no readable cost costs 1.",
-			Count(s.BadNumbers.Count, "cost"), printable(first.File), first.Number, first.Reason, first.Text)
+		in.notef("%s could not be read, first at %s:%d, where %s: \"%s\". A request with no readable cost costs 1.",
+			Count(s.BadNumbers.Count, "cost"), Printable(first.File), first.Number, Printable(first.Reason), Printable(first.Text))
 	}
 	if s.Present["cost"] && len(fields["cost"]) == 0 {
 		in.notef(`The column "cost" gives each request's cost. --field cost= leaves it out.`)
@@ -99,7 +102,7 @@ func (in *Input) noteKey(subject string, rule *rules.Rule, gaps keyGaps, matched
 	case !s.Present["ip"] || slices.Equal(rule.KeyAttributes(), []string{"ip"}):
 		outcome = "counted as one client"
 	}
-	key := printable(strings.Join(rule.KeyAttributes(), ", "))
+	key := Printable(strings.Join(rule.KeyAttributes(), ", "))
 	if gaps.missing == matched {
 		in.notef("%s (%s) is not in the log, so all requests were %s. If a column holds it, pass --field key=COLUMN.", subject, key, outcome)
 	} else {
@@ -140,27 +143,5 @@ func absent(attributes []string, s *accesslog.Summary) string {
 		}
 		return s.Present[attribute]
 	})
-	return printable(strings.Join(attributes, ", "))
-}
-
-// Count writes a number of things, such as "1,200 requests".
-func Count(n int64, thing string) string {
-	return humanize.Comma(n) + " " + english.PluralWord(int(min(n, 2)), thing, "")
-}
-
-// printable escapes what could drive a terminal, and cuts text that is too long to read.
-func printable(text string) string {
-	const longest = 200
-	var out strings.Builder
-	for _, r := range text {
-		switch {
-		case out.Len() >= longest:
-			return out.String() + "…"
-		case unicode.IsPrint(r):
-			out.WriteRune(r)
-		default:
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
+	return Printable(strings.Join(attributes, ", "))
 }

@@ -33,6 +33,8 @@ type Options struct {
 	ShowKeys bool
 	// Charts has timelines collected.
 	Charts bool
+	// Policy and OldPolicy are what a replay's result calls its policies.
+	Policy, OldPolicy string
 }
 
 // A Clock is the time of the request in hand.
@@ -58,10 +60,13 @@ const (
 
 // A describer turns records into requests, with the attributes that some policies look at.
 type describer struct {
+	fields accesslog.Fields
 	extras []accesslog.Extra
 	places []place // one for each extra
 	// keyIsClient has the key column replace the address, which is otherwise all that rules count by.
 	keyIsClient bool
+	// namedByAddress is set once an address has named a sender.
+	namedByAddress bool
 
 	request rules.Request
 	cost    int64
@@ -71,10 +76,12 @@ type describer struct {
 type place struct {
 	family, name string
 	isKey        bool // of some rule, so the key column may stand in for it
+	namedSender  bool
 }
 
 func newDescriber(fields accesslog.Fields, policies ...*rules.Set) *describer {
 	d := &describer{
+		fields:  fields,
 		extras:  []accesslog.Extra{keyColumn: {Name: "key"}, costColumn: {Name: "cost", Number: true}},
 		places:  make([]place, 2),
 		request: rules.Request{Header: http.Header{}, Attrs: map[string]string{}},

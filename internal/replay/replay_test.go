@@ -105,9 +105,9 @@ func TestNamesWhomEachRuleRefusesAndWhen(t *testing.T) {
 	}
 	var drawn Bin
 	for _, bin := range r.Chart.Series[0] {
-		drawn.add(bin)
+		drawn.Add(bin)
 	}
-	if drawn != (Bin{11, 4}) {
+	if drawn != (Bin{Admitted: 11, Refused: 4}) {
 		t.Errorf("the chart holds %+v", drawn)
 	}
 }

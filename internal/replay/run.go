@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,95 +13,32 @@ import (
 	"github.com/headgate/headgate/internal/rules"
 )
 
-// A Result is what a policy would have done to the logged requests.
-type Result struct {
-	Input
-	Admitted int64 `json:"admitted"`
-	Refused  int64 `json:"refused"`
-	// Malformed requests get a 400, because their key or cost cannot be read.
-	Malformed int64        `json:"malformed"`
-	Rules     []RuleResult `json:"rules"`
-	Against   *Change      `json:"against,omitempty"`
-	// Chart has a series for the whole policy, then one for each rule.
-	Chart *Chart `json:"-"`
-}
-
-// A RuleResult is one rule's part. A request that two rules refuse counts under both.
-type RuleResult struct {
-	Name      string `json:"name"`
-	Algorithm string `json:"algorithm"`
-	Rate      string `json:"rate,omitempty"`
-	Mode      string `json:"mode"`
-	// Judged is false for a rule that is off or that a log cannot test.
-	Judged  bool  `json:"judged"`
-	Matched int64 `json:"matched"`
-	Keys    int   `json:"keys"`
-	// Refused is, for a shadow rule, what it would have refused.
-	Refused     int64 `json:"refused"`
-	KeysRefused int   `json:"keys_refused"`
-	Delays
-	Clients []Client `json:"clients"`
-}
-
-// Delays describes the waits in a leaky bucket's queue. The mean is of the requests that waited.
-type Delays struct {
-	Delayed     int64   `json:"delayed"`
-	MeanDelayMS float64 `json:"mean_delay_ms"`
-	MaxDelayMS  float64 `json:"max_delay_ms"`
-}
-
-func (d *Delays) add(delay time.Duration) {
-	if delay > 0 {
-		ms := float64(delay) / float64(time.Millisecond)
-		d.Delayed++
-		d.MeanDelayMS += (ms - d.MeanDelayMS) / float64(d.Delayed)
-		d.MaxDelayMS = max(d.MaxDelayMS, ms)
-	}
-}
-
-// A Change compares a policy, request by request, with an older one.
-type Change struct {
-	// Refused is what the older policy refused.
-	Refused       int64 `json:"refused"`
-	NewlyRefused  int64 `json:"newly_refused"`
-	NewlyAdmitted int64 `json:"newly_admitted"`
-	// Rules lists the rules that refuse what the older policy admitted.
-	Rules []RuleChange `json:"rules"`
-}
-
-// A RuleChange is whom one rule newly refuses.
-type RuleChange struct {
-	Name         string   `json:"name"`
-	NewlyRefused int64    `json:"newly_refused"`
-	Keys         int      `json:"keys"`
-	Clients      []Client `json:"clients"`
-}
-
-// A tally is what has become of one rule so far.
-type tally struct {
-	series         int
-	matched        int64
-	gaps           keyGaps
-	requests       census
-	refused, newly refusals
-	delays         Delays
+// A ruleTally is what one rule of a policy has done so far.
+type ruleTally struct {
+	tally
+	series                   int
+	matched, refusedByOthers int64
+	gaps                     keyGaps
+	delays                   Delays
 }
 
 type run struct {
 	clock       Clock
 	describer   *describer
 	engine, old *engine.Engine
-	tallies     map[*rules.Rule]*tally
-	timelines   *timelines
-	result      Result
-	change      Change
+	tallies     map[*rules.Rule]*ruleTally
+	// whole is the policy's tally. Its keys are senders, and its costs the log's own.
+	whole     tally
+	timelines *timelines
+	result    Result
+	change    Change
 }
 
 // Run replays logs through a policy and, unless old is nil, through that one beside it.
 func Run(ctx context.Context, logs Logs, policy, old *rules.Set, options Options) (*Result, error) {
-	r := &run{tallies: map[*rules.Rule]*tally{}}
+	r := &run{tallies: map[*rules.Rule]*ruleTally{}}
 	for i, rule := range policy.Rules {
-		r.tallies[rule] = &tally{series: i + 1, requests: census{}}
+		r.tallies[rule] = &ruleTally{series: i + 1, tally: tally{shared: rule.SharesCounters()}}
 	}
 	if options.Charts {
 		r.timelines = newTimelines(len(policy.Rules)+1, logBins)
@@ -121,7 +59,10 @@ func Run(ctx context.Context, logs Logs, policy, old *rules.Set, options Options
 		return nil, err
 	}
 	r.result.Input = newInput(summary, logs.Options.Fields)
-	r.finish(policy, &options)
+	r.finish(policy, describeColumns(costColumns(logs.Options.Fields, summary)), &options)
+	if old != nil {
+		r.finishChange(old, &options)
+	}
 	r.explain(policy, summary)
 	return &r.result, nil
 }
@@ -161,6 +102,10 @@ func (r *run) visit(ctx context.Context, record *accesslog.Record) error {
 	if err != nil {
 		return err
 	}
+	hit := Hit{Micros: record.Micros, Key: r.describer.sender(record, r.engine.Policy()), Cost: 1}
+	if cost := r.describer.request.Cost; cost != nil {
+		hit.Cost = *cost
+	}
 	newly := false
 	if r.old != nil {
 		before, err := r.decide(ctx, r.old, record)
@@ -175,12 +120,12 @@ func (r *run) visit(ctx context.Context, record *accesslog.Record) error {
 		return nil
 	case verdict.Allowed:
 		r.result.Admitted++
-		r.timelines.add(0, record.Micros, admitted)
 	default:
 		r.result.Refused++
-		r.timelines.add(0, record.Micros, refused)
 	}
-	r.count(verdict, record.Micros, newly)
+	o := outcomeOf(verdict.Allowed)
+	r.whole.add(&hit, o, r.count(verdict, hit.Key, record.Micros, newly), newly)
+	r.timelines.add(0, record.Micros, o, 1)
 	return nil
 }
 
@@ -199,53 +144,81 @@ func (c *Change) add(before, now *engine.Verdict) bool {
 	return isRefused && !wasRefused
 }
 
-func (r *run) count(verdict *engine.Verdict, at int64, newly bool) {
+// count adds a verdict to the tally of each rule, and reports whether the request can never fit an enforced one.
+func (r *run) count(verdict *engine.Verdict, sender string, at int64, newly bool) (hopeless bool) {
+	fitting := admitted // the outcome under a rule that has no objection
+	if !verdict.Allowed {
+		fitting = refusedByOthers
+	}
 	for i := range verdict.Skipped {
-		t := r.tallies[verdict.Skipped[i].Rule]
-		t.matched++
-		t.gaps.add(&verdict.Skipped[i])
-		r.timelines.add(t.series, at, admitted)
+		t, cost := r.match(&verdict.Skipped[i], at, fitting)
+		t.sums.add(fitting, cost, false)
 	}
+	refusers := 0
 	for i := range verdict.Rules {
-		part := &verdict.Rules[i]
-		t := r.tallies[part.Rule]
-		t.matched++
-		t.gaps.add(&part.Match)
-		t.requests.add(part.Key)
-		if part.Allowed {
-			t.delays.add(part.Delay)
-			r.timelines.add(t.series, at, admitted)
-			continue
+		part, o := &verdict.Rules[i], fitting
+		if !part.Allowed {
+			o = refused
 		}
-		t.refused.add(part.Key, at)
-		r.timelines.add(t.series, at, refused)
-		if newly && part.Mode == rules.Enforce {
-			t.newly.add(part.Key, at)
+		t, cost := r.match(&part.Match, at, o)
+		enforced, never := part.Mode == rules.Enforce, o == refused && neverFits(part.Limit, cost)
+		t.add(&Hit{at, part.Key, sender, cost}, o, never, newly && enforced)
+		if o == admitted {
+			t.delays.add(part.Delay)
+		} else if o == refused && enforced {
+			refusers, hopeless = refusers+1, hopeless || never
 		}
 	}
+	if refusers > 1 {
+		r.result.RefusedBySeveral++
+	}
+	return hopeless
 }
 
-func (r *run) finish(policy *rules.Set, options *Options) {
-	r.result.Rules, r.change.Rules = []RuleResult{}, []RuleChange{}
+// match counts a request that a rule covers, and returns the rule's tally and the request's cost under it.
+func (r *run) match(m *rules.Match, at int64, o outcome) (*ruleTally, int64) {
+	t, cost := r.tallies[m.Rule], m.Cost
+	if m.Standing != rules.Counted {
+		cost = r.engine.Policy().CostUnder(m.Rule, &r.describer.request)
+	}
+	if t.matched++; o == refusedByOthers {
+		t.refusedByOthers++
+	}
+	t.gaps.add(m)
+	r.timelines.add(t.series, at, o, cost)
+	return t, cost
+}
+
+// finish fills in the result. loggedCosts describes the log's column of costs, if it has one.
+func (r *run) finish(policy *rules.Set, loggedCosts string, options *Options) {
+	result, by := &r.result, r.describer.sendersBy()
+	result.Policy, result.Chart = Policy{Printable(options.Policy), policy.Version}, r.timelines.chart()
+	result.Rules, r.change.Rules = []RuleResult{}, []RuleChange{}
 	for _, rule := range policy.Rules {
-		t := r.tallies[rule]
-		result := RuleResult{
-			Name: rule.Name, Algorithm: rule.Limit.Algorithm(), Mode: rule.Mode.String(), Judged: rule.Mode != rules.Off && !rule.HoldsSlot(),
-			Matched: t.matched, Keys: len(t.requests), Refused: t.refused.total, KeysRefused: len(t.refused.byKey),
-			Delays: t.delays, Clients: options.clients(rule, &t.refused, t.requests),
+		t, terms := r.tallies[rule], options.terms(rule)
+		judged, costs := rule.Mode != rules.Off && !rule.HoldsSlot(), ""
+		if judged {
+			costs = terms.costSource(loggedCosts)
 		}
-		if !rule.HoldsSlot() {
-			result.Rate = rule.Limit.Rate().String()
+		if judged && terms.Cost == "" {
+			result.Units = r.whole.sums.units(loggedCosts)
 		}
-		r.result.Rules = append(r.result.Rules, result)
-		if t.newly.total > 0 {
-			r.change.Rules = append(r.change.Rules, RuleChange{rule.Name, t.newly.total, len(t.newly.byKey), options.clients(rule, &t.newly, t.requests)})
+		names := options.naming(rule, by, costs)
+		result.Rules = append(result.Rules, RuleResult{terms, judged, t.matched, t.refusedByOthers, names.refusals(&t.tally), t.delays})
+		if t.keys.newly.total > 0 {
+			r.change.Rules = append(r.change.Rules, names.change(rule.Name, &t.tally))
 		}
 	}
-	if r.old != nil {
-		r.result.Against = &r.change
+	senders, whole := options.senders(result.Units != nil), &r.whole.keys
+	result.Affected, r.change.Affected = senders.affected(by, &whole.refused, &whole.sent), senders.affected(by, &whole.newly, &whole.sent)
+}
+
+func (r *run) finishChange(old *rules.Set, options *Options) {
+	r.result.Against = &r.change
+	r.change.Policy, r.change.PolicyRules = Policy{Printable(options.OldPolicy), old.Version}, []Terms{}
+	for _, rule := range old.Rules {
+		r.change.PolicyRules = append(r.change.PolicyRules, options.terms(rule))
 	}
-	r.result.Chart = r.timelines.chart()
 }
 
 // explain adds a note wherever the log cannot tell what the policy would do.
@@ -269,10 +242,13 @@ func (r *run) explain(policy *rules.Set, s *accesslog.Summary) {
 	if r.result.Malformed > 0 {
 		in.notef("%s would get a 400: a key is repeated with different values, or a cost is out of range.", Count(r.result.Malformed, "request"))
 	}
+	if r.result.Affected == nil && slices.ContainsFunc(r.result.Rules, func(rule RuleResult) bool { return rule.Shared && rule.Refused > 0 }) {
+		in.notef(noSenders)
+	}
 	in.notef(noRetries)
 }
 
-func (in *Input) explainRule(rule *rules.Rule, t *tally, s *accesslog.Summary) {
+func (in *Input) explainRule(rule *rules.Rule, t *ruleTally, s *accesslog.Summary) {
 	if names := absent(rule.MatchAttributes(), s); names != "" {
 		in.notef("Rule %q cannot be judged fully: its match, except or overrides look at %s, which is not in the log.", rule.Name, names)
 	}

@@ -5,15 +5,29 @@ import (
 	"time"
 )
 
-// A Bin counts the requests of one stretch of time.
-type Bin struct{ Admitted, Refused int64 }
+// A Bin adds up the requests, or their units, of one stretch of time.
+type Bin struct{ Admitted, Refused, RefusedByOthers int64 }
 
-func (b *Bin) add(other Bin) {
-	b.Admitted += other.Admitted
-	b.Refused += other.Refused
+// Total is all that was sent.
+func (b Bin) Total() int64 { return addUnits(b.Admitted+b.Refused, b.RefusedByOthers) }
+
+func (b *Bin) count(o outcome, units int64) {
+	switch o {
+	case admitted:
+		b.Admitted = addUnits(b.Admitted, units)
+	case refused:
+		b.Refused = addUnits(b.Refused, units)
+	case refusedByOthers:
+		b.RefusedByOthers = addUnits(b.RefusedByOthers, units)
+	}
 }
 
-var admitted, refused = Bin{Admitted: 1}, Bin{Refused: 1}
+// Add adds another bin to b.
+func (b *Bin) Add(other Bin) {
+	b.count(admitted, other.Admitted)
+	b.count(refused, other.Refused)
+	b.count(refusedByOthers, other.RefusedByOthers)
+}
 
 // A Chart holds timelines that share their bins.
 type Chart struct {
@@ -58,7 +72,7 @@ func newTimelines(series int, most int64) *timelines {
 }
 
 // add counts at a time that is not before the first one added.
-func (t *timelines) add(series int, at int64, count Bin) {
+func (t *timelines) add(series int, at int64, o outcome, units int64) {
 	if t == nil {
 		return
 	}
@@ -73,7 +87,7 @@ func (t *timelines) add(series int, at int64, count Bin) {
 	if t.series[series] == nil {
 		t.series[series] = make([]Bin, t.most)
 	}
-	t.series[series][index].add(count)
+	t.series[series][index].count(o, units)
 }
 
 func (t *timelines) widen() {
@@ -82,7 +96,7 @@ func (t *timelines) widen() {
 	for _, bins := range t.series {
 		for i, bin := range bins {
 			bins[i] = Bin{}
-			bins[(t.first+int64(i))/factor-first].add(bin)
+			bins[(t.first+int64(i))/factor-first].Add(bin)
 		}
 	}
 	t.length = (t.first+t.length-1)/factor - first + 1
@@ -142,7 +156,7 @@ func (c *closeUp) score() {
 			delete(c.recent, index)
 		case age < binsScored:
 			for _, bin := range bins {
-				score += bin.Refused
+				score = addUnits(score, bin.Refused)
 			}
 		}
 	}
@@ -151,14 +165,14 @@ func (c *closeUp) score() {
 	}
 }
 
-func (c *closeUp) add(algorithm int, at int64, count Bin) {
+func (c *closeUp) add(algorithm int, at int64, o outcome, units int64) {
 	if c == nil {
 		return
 	}
 	index := at / c.step
 	addTo := func(to map[int64]algorithmBins) {
 		bins := to[index]
-		bins[algorithm].add(count)
+		bins[algorithm].count(o, units)
 		to[index] = bins
 	}
 	if index <= c.current+binsScored+binsAfter {

@@ -2,195 +2,112 @@ package report
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/headgate/headgate/internal/replay"
 )
 
 // A Document is a result, ready to be written as text or as a page.
 type Document struct {
-	command  string
-	title    string
-	source   string
-	headline []string // for the terminal; a page shows figures instead
+	command string
+	title   string
+	// setting says what was tested on which traffic.
+	setting []string
+	// headline gives in a terminal what figures give on a page.
+	headline []string
 	figures  []figure
-	summary  *table
-	legend   string
-	charts   []chart
-	details  []*table
+	// finding, if set, says what to make of the figures.
+	finding  string
+	sections []section
 	notes    []string
 }
 
 // A figure is one number at the top of a page.
 type figure struct {
-	Label, Value, Unit, Detail string
-	// Meter, if set, is the length of a bar, such as "40%".
-	Meter string
+	Label, Value, Unit string
+	Details            []string
+	// Within and Over, if set, are the lengths of the two parts of a bar, such as "40%".
+	Within, Over string
 }
 
-// maxRuleCharts keeps the page of a large policy readable.
-const maxRuleCharts = 8
-
-// Replay lays out a replay of the named policy.
-func Replay(r *replay.Result, policy string) *Document {
-	d := &Document{
-		command: "replay", title: "What " + policy + " would have refused", source: source(&r.Input), notes: r.Notes,
-		headline: []string{fmt.Sprintf("Refused %s of %s (%s).", number(r.Refused), replay.Count(r.Requests, "request"), percent(r.Refused, r.Requests))},
-		figures: []figure{
-			{Label: "Requests", Value: number(r.Requests), Detail: "over " + duration(r.Last.Sub(r.First))},
-			{Label: "Admitted", Value: number(r.Admitted), Detail: percent(r.Admitted, r.Requests) + " of requests"},
-			{Label: "Refused", Value: number(r.Refused), Detail: percent(r.Refused, r.Requests) + " of requests"},
-		},
-		summary: rulesTable(r),
-	}
-	if c := r.Against; c != nil {
-		d.headline = append(d.headline, fmt.Sprintf("The old policy refused %s: %s newly refused, %s newly admitted.",
-			number(c.Refused), number(c.NewlyRefused), number(c.NewlyAdmitted)))
-		d.figures = append(d.figures,
-			figure{Label: "Newly refused", Value: number(c.NewlyRefused), Detail: "admitted before"},
-			figure{Label: "Newly admitted", Value: number(c.NewlyAdmitted), Detail: "of " + number(c.Refused) + " refused before"})
-		for _, rule := range c.Rules {
-			d.details = append(d.details, clientsTable("Newly refused by "+rule.Name, rule.Clients, rule.Keys))
-		}
-	}
-
-	lanes := []lane{{"Whole policy", []string{number(r.Refused) + " refused"}, 0}}
-	for i, rule := range r.Rules {
-		if rule.Refused == 0 {
-			continue
-		}
-		heading, verb := "Refused by "+rule.Name, " refused"
-		if rule.Mode == "shadow" {
-			heading, verb = "Would be refused by "+rule.Name+" (shadow)", " in shadow"
-		}
-		d.details = append(d.details, clientsTable(heading, rule.Clients, rule.KeysRefused))
-		if len(lanes) <= maxRuleCharts && (len(r.Rules) > 1 || rule.Mode == "shadow") {
-			lanes = append(lanes, lane{rule.Name, []string{number(rule.Refused) + verb, rule.Rate}, i + 1})
-		}
-	}
-	d.addChart("Traffic over time", "", r.Chart, lanes)
-	d.addSkipped(&r.Input)
-	return d
+// A section is a heading over one kind of content. A terminal shows no charts.
+type section struct {
+	// Kind is the section's class on the page.
+	Kind, Heading string
+	Items         []item
+	Steps         []string
+	Code          string
+	Table         *table
+	Chart         *chart
+	// Asides explain the content.
+	Asides []string
 }
 
-func rulesTable(r *replay.Result) *table {
-	t := newTable("Rules", "Rule", "Algorithm", "Rate", "Mode", "#Matched", "#Refused", "#Share", "#Clients refused", "#Delayed", "#Longest delay")
-	delayed := false
-	for _, rule := range r.Rules {
-		cells := []string{rule.Name, rule.Algorithm, rule.Rate, rule.Mode, number(rule.Matched), none, none, none, none, none}
-		if rule.Judged {
-			copy(cells[5:], []string{
-				number(rule.Refused), percent(rule.Refused, rule.Matched), number(rule.KeysRefused) + " of " + number(rule.Keys),
-				number(rule.Delayed), delay(rule.MaxDelayMS),
-			})
-		}
-		t.add(cells...)
-		delayed = delayed || rule.Delayed > 0
-	}
-	if !delayed {
-		t.Columns = t.Columns[:len(t.Columns)-2]
-		for i, row := range t.Rows {
-			t.Rows[i] = row[:len(t.Columns)]
-		}
-	}
-	return t
-}
+// An item is a paragraph with a label.
+type item struct{ Label, Text string }
 
-func clientsTable(heading string, clients []replay.Client, total int) *table {
-	t := newTable(heading, "Client", "#Requests", "#Refused", "#Share", "When")
-	for _, c := range clients {
-		t.add(c.Key, number(c.Requests), number(c.Refused), percent(c.Refused, c.Requests), span(c.First, c.Last))
-	}
-	t.noteRest(total)
-	return t
-}
+// The kinds of section. A terminal leaves out the summary's heading.
+const (
+	summary = "summary"
+	units   = "units"
+	traffic = "chart"
+	clients = "detail"
+	tested  = "tested"
+	skipped = "skipped"
+	prose   = "prose"
+)
 
-// Compare lays out a comparison.
-func Compare(c *replay.Comparison) *Document {
-	d := &Document{
-		command: "compare", title: "Five algorithms at " + c.Rate, notes: c.Notes,
-		summary: newTable("Side by side", "Algorithm", "#Admitted", "#Refused", "#Clients refused", "#Peak", "#Mean delay", "#Longest delay", "#Memory", "#Differs"),
-		legend: "Peak is the most that one client got through within any one period. Delays are of the requests that waited. " +
-			"Memory is the most in use at once, in process. Differs is the share of verdicts that are not the sliding log's.",
-	}
-	setting := fmt.Sprintf("%s, buckets of %s", c.Rate, number(c.Burst))
-	if s := c.Scenario; s != nil {
-		d.title, d.source = s.Title+" at "+c.Rate, s.About
-		d.headline = []string{fmt.Sprintf("%s from one client, at %s.", replay.Count(c.Requests, "request"), setting)}
-	} else {
-		by := "One counter for everybody"
-		if c.Key != "" {
-			by = fmt.Sprintf("%s by %s", replay.Count(int64(c.Keys), "client"), c.Key)
-		}
-		if c.Matched < c.Requests {
-			by += " in the " + replay.Count(c.Matched, "request") + " selected"
-		}
-		d.source = source(&c.Input)
-		d.headline = []string{fmt.Sprintf("%s, at %s.", by, setting)}
-	}
-
-	var lanes []lane
-	var mostRefused int64
-	for _, a := range c.Algorithms {
-		mostRefused = max(mostRefused, a.Refused)
-	}
-	for i, a := range c.Algorithms {
-		d.summary.add(a.Algorithm, number(a.Admitted), number(a.Refused), number(a.KeysRefused), number(a.Peak),
-			delay(a.MeanDelayMS), delay(a.MaxDelayMS), size(a.MemoryBytes), percent(a.Differing, c.Matched))
-		d.figures = append(d.figures, figure{
-			Label: title(a.Algorithm), Value: number(a.Refused), Unit: "refused", Meter: fmt.Sprint(100*a.Refused/max(mostRefused, 1), "%"),
-			Detail: fmt.Sprintf("%s · peak %s", percent(a.Refused, c.Matched), number(a.Peak)),
-		})
-		lanes = append(lanes, lane{title(a.Algorithm), []string{number(a.Refused) + " refused", "peak " + number(a.Peak)}, i})
-	}
-	const queued = "A leaky bucket's requests are drawn when they leave its queue."
-	d.addChart("Traffic over time", queued, c.Chart, lanes)
-	if c.CloseUp != nil {
-		d.addChart("Close-up of the most refusals", "", c.CloseUp, closeUpLanes(c))
-	}
-	if len(c.Clients) > 0 {
-		d.details = append(d.details, comparedClientsTable(c))
-	}
-	d.addSkipped(&c.Input)
-	return d
-}
-
-func closeUpLanes(c *replay.Comparison) []lane {
-	var lanes []lane
-	for i, a := range c.Algorithms {
-		var refused int64
-		for _, bin := range c.CloseUp.Series[i] {
-			refused += bin.Refused
-		}
-		lanes = append(lanes, lane{title(a.Algorithm), []string{number(refused) + " refused here"}, i})
-	}
-	return lanes
-}
-
-func comparedClientsTable(c *replay.Comparison) *table {
-	names := []string{"Client", "#Requests"}
-	for _, a := range c.Algorithms {
-		names = append(names, "#"+title(a.Algorithm))
-	}
-	t := newTable("Refusals of the most affected clients", names...)
-	for _, client := range c.Clients {
-		cells := []string{client.Key, number(client.Requests)}
-		for _, a := range c.Algorithms {
-			cells = append(cells, number(client.Refused[a.Algorithm]))
-		}
-		t.add(cells...)
-	}
-	t.noteRest(c.KeysRefused)
-	return t
-}
-
-func (d *Document) addChart(heading, caption string, data *replay.Chart, lanes []lane) {
-	if data != nil {
-		d.charts = append(d.charts, chart{heading, caption, data, lanes, d.command == "replay"})
+func (d *Document) addTable(kind, heading string, t *table, asides ...string) {
+	if len(t.Rows) > 0 {
+		d.sections = append(d.sections, section{Kind: kind, Heading: heading, Table: t, Asides: nonEmpty(asides...)})
 	}
 }
 
-func (d *Document) addSkipped(in *replay.Input) {
-	if t := skippedTable(in); t != nil {
-		d.details = append(d.details, t)
+func (d *Document) addChart(heading string, c *chart, asides ...string) {
+	if c.data != nil {
+		d.sections = append(d.sections, section{Kind: traffic, Heading: heading, Chart: c, Asides: nonEmpty(asides...)})
 	}
+}
+
+// addInput ends a document with what could not be read, and the notes.
+func (d *Document) addInput(in *replay.Input) {
+	t := newTable("~Line", "~Why", "~Text")
+	for _, line := range in.SkippedLines {
+		t.add(fmt.Sprintf("%s:%d", line.File, line.Number), line.Reason, line.Text)
+	}
+	rest := in.Skipped - int64(len(t.Rows))
+	d.addTable(skipped, "Skipped: "+replay.Count(in.Skipped, "line"), t, when(rest > 0, "And "+number(rest)+" more."))
+	d.notes = in.Notes
+}
+
+// source says what was read: "4,775 requests in access.log (common), 2025-01-29 00:00:13 to 16:51:53 UTC".
+func source(in *replay.Input) []string {
+	var formats []string
+	for _, file := range in.Files {
+		if !slices.Contains(formats, file.Format) {
+			formats = append(formats, file.Format)
+		}
+	}
+	name := replay.Count(int64(len(in.Files)), "file")
+	if len(in.Files) == 1 {
+		name = in.Files[0].Name
+	}
+	return nonEmpty(
+		fmt.Sprintf("%s in %s (%s), %s", replay.Count(in.Requests, "request"), name, strings.Join(formats, ", "), span(in.First, in.Last)),
+		when(len(in.Fields) > 0, "Read with --field "+strings.Join(in.Fields, " --field ")))
+}
+
+// selected says which requests a single limit was tried on, and what it counted them by.
+func selected(t *replay.Traffic, keys int, shared bool) (filter []string, counted string) {
+	filter = nonEmpty(
+		when(len(t.Paths) > 0, fmt.Sprintf("Only the %s for %s.", replay.Count(t.Matched, "request"), strings.Join(t.Paths, ", "))),
+		when(len(t.TrustedProxies) > 0, "Trusted proxies: "+strings.Join(t.TrustedProxies, ", ")+"."))
+	switch {
+	case t.Key == "":
+		return filter, "One counter for everybody"
+	case shared:
+		return filter, replay.Count(int64(keys), "counter") + " by " + t.Key
+	}
+	return filter, replay.Count(int64(keys), "client") + " by " + t.Key
 }

@@ -14,38 +14,6 @@ import (
 	"github.com/headgate/headgate/internal/replay"
 )
 
-// A table is shown alike in the terminal and on the page.
-type table struct {
-	Title   string
-	Columns []column
-	Rows    [][]string
-	// More says what was left out, if anything.
-	More string
-}
-
-type column struct {
-	Name   string
-	Number bool // aligned right
-}
-
-// newTable takes the columns' names; a leading # marks a column of numbers.
-func newTable(title string, names ...string) *table {
-	t := &table{Title: title}
-	for _, name := range names {
-		name, number := strings.CutPrefix(name, "#")
-		t.Columns = append(t.Columns, column{name, number})
-	}
-	return t
-}
-
-func (t *table) add(cells ...string) { t.Rows = append(t.Rows, cells) }
-
-func (t *table) noteRest(total int) {
-	if rest := total - len(t.Rows); rest > 0 {
-		t.More = fmt.Sprintf("and %s more; --top 0 lists all", number(rest))
-	}
-}
-
 const none = "-"
 
 func number[N int | int64](n N) string { return humanize.Comma(int64(n)) }
@@ -113,31 +81,24 @@ func span(first, last time.Time) string {
 	return first.Format(time.DateTime) + " to " + last.Format(layout) + " UTC"
 }
 
-// source says what was read: "4,775 requests in access.log (common), 2025-01-29 00:00:13 to 16:51:53 UTC".
-func source(in *replay.Input) string {
-	var formats []string
-	for _, file := range in.Files {
-		if !slices.Contains(formats, file.Format) {
-			formats = append(formats, file.Format)
-		}
-	}
-	name := replay.Count(int64(len(in.Files)), "file")
-	if len(in.Files) == 1 {
-		name = in.Files[0].Name
-	}
-	return fmt.Sprintf("%s in %s (%s), %s", replay.Count(in.Requests, "request"), name, strings.Join(formats, ", "), span(in.First, in.Last))
+// sum writes a total of units.
+func sum(n int64) string { return number(n) + when(n >= replay.MaxUnits, "+") }
+
+func outOf(part, whole int) string { return number(part) + " of " + number(whole) }
+
+// rateIn turns "500/min" into "500 units/min" if requests have costs.
+func rateIn(rate string, costs *replay.Units) string {
+	return strings.Replace(rate, "/", when(costs != nil, " units")+"/", 1)
 }
 
-func skippedTable(in *replay.Input) *table {
-	if in.Skipped == 0 {
-		return nil
+// when returns text if the condition holds, and otherwise nothing.
+func when(condition bool, text string) string {
+	if condition {
+		return text
 	}
-	t := newTable("Skipped: "+replay.Count(in.Skipped, "line"), "Line", "Why", "Text")
-	for _, line := range in.SkippedLines {
-		t.add(fmt.Sprintf("%s:%d", line.File, line.Number), line.Reason, line.Text)
-	}
-	if rest := in.Skipped - int64(len(t.Rows)); rest > 0 {
-		t.More = "and " + number(rest) + " more"
-	}
-	return t
+	return ""
+}
+
+func nonEmpty(texts ...string) []string {
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
 }

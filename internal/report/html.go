@@ -1,32 +1,34 @@
 package report
 
 import (
+	"bytes"
 	_ "embed"
 	"html/template"
 	"io"
 )
 
-//go:embed page.html
-var pageSource string
+var (
+	//go:embed page.html
+	pageSource string
+	//go:embed page.css
+	pageStyle string
+)
 
-var page = template.Must(template.New("page").Parse(pageSource))
+var page = template.Must(template.New("page").Funcs(template.FuncMap{
+	"isNothing": isNothing,
+	"draw":      func(c *chart) template.HTML { return template.HTML(c.html()) }, // which escapes its text
+}).Parse(pageSource))
 
 // WriteHTML writes the document as one page that needs no script and no network.
 func (d *Document) WriteHTML(w io.Writer) error {
-	type drawn struct {
-		Heading, Caption string
-		SVG              template.HTML
-	}
-	var charts []drawn
-	for _, c := range d.charts {
-		charts = append(charts, drawn{c.heading, c.caption, template.HTML(c.svg())}) // svg escapes its text
-	}
-	var setting []string
-	if d.command == "compare" {
-		setting = d.headline
-	}
 	return page.Execute(w, map[string]any{
-		"Command": d.command, "Title": d.title, "Source": d.source, "Setting": setting, "Figures": d.figures,
-		"Summary": d.summary, "Legend": d.legend, "Charts": charts, "Details": d.details, "Notes": d.notes,
+		"Style": template.CSS(pageStyle + chartStyle), "Command": d.command, "Title": d.title, "Setting": d.setting,
+		"Figures": d.figures, "Finding": d.finding, "Sections": d.sections, "Notes": d.notes,
 	})
+}
+
+// IsPage reports whether WriteHTML wrote what r holds.
+func IsPage(r io.Reader) bool {
+	head, _ := io.ReadAll(io.LimitReader(r, 8<<10)) // what cannot be read is not known to be a page
+	return bytes.HasPrefix(head, []byte("<!doctype html>")) && bytes.Contains(head, []byte(" · Headgate</title>"))
 }

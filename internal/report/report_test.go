@@ -62,7 +62,7 @@ func TestTextFromALogStaysText(t *testing.T) {
 	}
 	logs := replay.Logs{Paths: []string{path}, Options: accesslog.Options{}}
 	for _, show := range []bool{false, true} {
-		options := replay.Options{ShowKeys: show, Charts: true}
+		options := replay.Options{ShowKeys: show, Charts: true, Policy: "<img src=y>\x1b.yaml"}
 		result, err := replay.Run(t.Context(), logs, rules.Default(), nil, options)
 		if err != nil {
 			t.Fatal(err)
@@ -71,7 +71,7 @@ func TestTextFromALogStaysText(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, d := range []*Document{Replay(result, "<img src=y>.yaml"), Compare(comparison)} {
+		for _, d := range []*Document{Replay(result), Compare(comparison)} {
 			var page strings.Builder
 			if err := d.WriteHTML(&page); err != nil {
 				t.Fatal(err)

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/rivo/uniseg"
@@ -13,21 +14,58 @@ const width = 100
 // Text returns the document for a terminal.
 func (d *Document) Text() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "%s\n%s\n\n", d.source, strings.Join(d.headline, "\n"))
-	d.summary.write(&out, "")
-	if d.legend != "" {
-		out.WriteString("\n" + wrap(d.legend, "", ""))
+	out.WriteString(strings.Join(slices.Concat(d.setting, d.headline), "\n") + "\n")
+	if d.finding != "" {
+		out.WriteString("\n" + wrap(d.finding, "", ""))
 	}
-	for _, t := range d.details {
-		t.writeTitled(&out)
+	for _, s := range d.sections {
+		if s.Chart == nil {
+			s.write(&out)
+		}
 	}
-	writeNotes(&out, d.notes)
+	if len(d.notes) > 0 {
+		(&section{Heading: "Notes", Steps: d.notes}).write(&out)
+	}
 	return out.String()
 }
 
-func (t *table) writeTitled(out *strings.Builder) {
-	out.WriteString("\n" + t.Title + "\n")
-	t.write(out, "  ")
+func (s *section) write(out *strings.Builder) {
+	indent := ""
+	if out.WriteString("\n"); s.Kind != summary {
+		indent = "  "
+		out.WriteString(s.Heading + "\n")
+	}
+	writeItems(out, s.Items, indent)
+	for _, step := range s.Steps {
+		out.WriteString(wrap(step, indent+"- ", indent+"  "))
+	}
+	if s.Code != "" {
+		out.WriteString("\n" + s.Code)
+	}
+	if s.Table != nil {
+		s.Table.write(out, indent)
+	}
+	for _, aside := range s.Asides {
+		out.WriteString(when(s.Kind == summary, "\n") + wrap(aside, indent, indent))
+	}
+}
+
+// writeItems lines the texts up beside their labels. A long label has a line of its own.
+func writeItems(out *strings.Builder, items []item, indent string) {
+	const longest = 24
+	column := 2
+	for _, i := range items {
+		if len(i.Label) <= longest { // labels are ASCII
+			column = max(column, len(i.Label)+2)
+		}
+	}
+	for _, i := range items {
+		if len(i.Label) > longest {
+			out.WriteString(indent + i.Label + "\n")
+			i.Label = ""
+		}
+		out.WriteString(wrap(i.Text, fmt.Sprintf("%s%-*s", indent, column, i.Label), indent+strings.Repeat(" ", column)))
+	}
 }
 
 func (t *table) write(out *strings.Builder, indent string) {
@@ -52,25 +90,13 @@ func (t *table) write(out *strings.Builder, indent string) {
 		}
 		out.WriteString(indent + strings.TrimRight(strings.Join(padded, "  "), " ") + "\n")
 	}
-	if t.More != "" {
-		out.WriteString(indent + t.More + "\n")
-	}
-}
-
-func writeNotes(out *strings.Builder, notes []string) {
-	if len(notes) > 0 {
-		out.WriteString("\nNotes\n")
-	}
-	for _, note := range notes {
-		out.WriteString(wrap(note, "  - ", "    "))
-	}
 }
 
 // wrap breaks prose into lines, with one prefix for the first and another for the rest.
 func wrap(text, first, rest string) string {
 	var out strings.Builder
 	line, empty := first, true
-	for _, word := range strings.Fields(text) {
+	for _, word := range strings.Split(text, " ") {
 		if !empty && uniseg.StringWidth(line+word) >= width {
 			out.WriteString(line + "\n")
 			line, empty = rest, true
