@@ -52,10 +52,15 @@ func (c *charge) settle(final int64) (item store.Item, needed bool) {
 
 // partitionsOf groups the charges that can be corrected in one atomic call.
 func (l *Limiter) partitionsOf(charges []charge) [][]int {
-	return groupBy(len(charges), func(i int) int {
-		if charges[i].answeredBy == byLocalStore {
-			return -1
+	type partition struct {
+		local bool
+		key   string
+	}
+	spansKeys := l.shared == nil || l.shared.SpansKeys()
+	return groupBy(len(charges), func(i int) partition {
+		if local := charges[i].answeredBy == byLocalStore; local || spansKeys {
+			return partition{local: local}
 		}
-		return l.shared.Partition(charges[i].item.Key)
+		return partition{key: charges[i].item.Key}
 	})
 }

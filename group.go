@@ -94,7 +94,7 @@ func (g *group) subset(indexes []int) *group {
 	sub := newGroup()
 	items, results := sub.Items, sub.Results
 	sub.Request = g.Request
-	sub.Items, sub.Results = items, results
+	sub.Items, sub.Results, sub.Outcome = items, results, nil
 	for _, i := range indexes {
 		sub.add(g.Items[i], g.meta[i].def)
 	}

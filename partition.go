@@ -16,17 +16,15 @@ import (
 
 // partitions lists the items of each partition, and returns nil if there is only one.
 func (l *Limiter) partitions(items []store.Item) [][]int {
-	if !slices.ContainsFunc(items[1:], func(item store.Item) bool {
-		return item.Key != items[0].Key && l.shared.Partition(item.Key) != l.shared.Partition(items[0].Key)
-	}) {
+	if len(items) == 1 || l.shared.SpansKeys() || !slices.ContainsFunc(items[1:], func(item store.Item) bool { return item.Key != items[0].Key }) {
 		return nil
 	}
-	return groupBy(len(items), func(i int) int { return l.shared.Partition(items[i].Key) })
+	return groupBy(len(items), func(i int) string { return items[i].Key })
 }
 
 // groupBy groups the indexes below n by their label.
-func groupBy(n int, label func(i int) int) (partitions [][]int) {
-	var labels []int
+func groupBy[Label comparable](n int, label func(i int) Label) (partitions [][]int) {
+	var labels []Label
 	for i := range n {
 		own := label(i)
 		at := slices.Index(labels, own)

@@ -34,7 +34,7 @@ type remoteShared struct {
 }
 
 func (r *remote) Shared(store.Seal) store.Shared { return remoteShared{r: r} }
-func (s remoteShared) Partition(string) int      { return 0 }
+func (s remoteShared) SpansKeys() bool           { return true }
 
 func (s remoteShared) Apply(_ context.Context, request *store.Request) error {
 	switch {

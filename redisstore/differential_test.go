@@ -14,6 +14,7 @@ import (
 	"github.com/headgate/headgate/internal/algorithm"
 	"github.com/headgate/headgate/internal/memory"
 	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/remote"
 	"github.com/headgate/headgate/internal/store"
 )
 
@@ -163,9 +164,9 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer subject.Close()
-	backend, compared, remembered := subject.backend, 0, 0
+	compared, remembered := 0, 0
 	var plain plainCounter
-	backend.client.AddHook(&plain)
+	subject.driver.client.AddHook(&plain)
 	for seed := range uint64(180) {
 		r := newTraffic(seed)
 		reference := memory.New(1<<30, func() time.Time { return time.UnixMicro(r.now) })
@@ -186,12 +187,12 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 		for step := range r.steps {
 			r.tick()
 			for _, request := range requests {
-				if request.Now = r.now; backend.refusals.answer(request, refusalLife) {
+				if request.Now = r.now; subject.remote.Recall(request) {
 					remembered++
 					compare(step, request)
 				}
 			}
-			requests = r.send(t, backend)
+			requests = r.send(t, subject.remote)
 			for _, request := range requests {
 				compare(step, request)
 			}
@@ -203,11 +204,9 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 	}
 }
 
-func (r *traffic) send(t *testing.T, backend *backend) (requests []*store.Request) {
+func (r *traffic) send(t *testing.T, to *remote.Store) (requests []*store.Request) {
 	deadline := time.Now().Add(time.Minute)
 	terms := store.Request{Now: r.now, Clock: 1, Deadline: deadline, GiveUp: deadline}
-	b := newBatch(&terms)
-	var places []ticket
 	shared := r.item()
 	oneCheck := r.oneCheck && shared.Limit.Kind != algorithm.Concurrency && r.IntN(4) > 0
 	for call := range 1 + r.IntN(10) {
@@ -217,25 +216,18 @@ func (r *traffic) send(t *testing.T, backend *backend) (requests []*store.Reques
 			shared.ID = shared.Limit.Counter(shared.Key)
 			group, repeats = store.Group{Items: []store.Item{shared}}, 1+r.IntN(30)/29
 		}
-		var digests []digest
-		for _, one := range group.Items {
-			if digests = append(digests, backend.names.digest(one.Key)); one.Limit.Kind == algorithm.Concurrency {
-				repeats = 1 // a lease is taken once
-			}
+		if slices.ContainsFunc(group.Items, func(one store.Item) bool { return one.Limit.Kind == algorithm.Concurrency }) {
+			repeats = 1 // a lease is taken once
 		}
 		for range repeats {
 			request := terms
 			request.Group = group
 			request.Results = make([]store.Result, len(group.Items))
-			requests, places = append(requests, &request), append(places, b.add(&request, digests))
+			requests = append(requests, &request)
 		}
 	}
-	b.sentAt = time.Now()
-	_, _ = backend.shards.whole.send(b)
-	for i, place := range places {
-		if err := place.collect(requests[i]); err != nil {
-			t.Fatal(err)
-		}
+	if err := to.ApplyBatch(requests...); err != nil {
+		t.Fatal(err)
 	}
 	return requests
 }

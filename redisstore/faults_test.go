@@ -25,6 +25,7 @@ func onClient(t testing.TB, client redis.UniversalClient, config headgate.Config
 		store.Close()
 		client.Close()
 	})
+	awaitJoined(t, store)
 	config.Store = store
 	return newLimiter(t, config)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/store"
 	"github.com/headgate/headgate/redisstore"
 )
 
@@ -38,6 +39,9 @@ func open(t testing.TB, url string, options redisstore.Options) *redisstore.Stor
 	t.Cleanup(func() { store.Close() })
 	return store
 }
+
+// awaitJoined lets the trial calls that open connections pass.
+func awaitJoined(t testing.TB, s *redisstore.Store) { s.Shared(store.Seal{}).AwaitJoined(t.Context()) }
 
 func newLimiter(t testing.TB, config headgate.Config) *headgate.Limiter {
 	limiter := headgate.New(config)

@@ -10,6 +10,7 @@ import (
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/redistest"
 	"github.com/headgate/headgate/internal/store"
+	"github.com/headgate/headgate/internal/storetest"
 	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/redisstore"
 )
@@ -57,16 +58,16 @@ func (r replicated) holder(t *testing.T, pattern string, keys int) *redistest.Se
 	return r.primaries[slices.IndexFunc(r.primaries, holds)]
 }
 
-func TestAnIdleNodeReachesTheBoardAfterAFailover(t *testing.T) {
+func TestAnIdleNodeReachesTheRecordsAfterAFailover(t *testing.T) {
 	onEachReplicated(t, func(t *testing.T, servers replicated) {
-		u, list := boardUser{t, servers.join().Shared(store.Seal{}).Records()}, store.List{Name: "changes", Most: 2}
-		expires := u.read(list, "").Now + 3_600_000
+		u, list := storetest.RecordsClient{T: t, Records: servers.join().Shared(store.Seal{}).Records()}, store.List{Name: "changes", Most: 2}
+		expires := u.Read(list, "").Now + 3_600_000
 		before, after := store.Record{Name: "a", Written: 1, Expires: expires}, store.Record{Name: "b", Written: 2, Expires: expires}
-		_ = u.post(list, before)
+		_ = u.Post(list, before)
 		servers.holder(t, "*changes*", 2).Kill()
-		u.want(list, before)
-		_ = u.post(list, after)
-		u.want(list, before, after)
+		u.Want(list, before)
+		_ = u.Post(list, after)
+		u.Want(list, before, after)
 	})
 }
 

@@ -72,7 +72,7 @@ func TestTLS(t *testing.T) {
 	cert, key := loopbackCertificate(t)
 	addr := testenv.FreeAddr(t)
 	_, port, _ := net.SplitHostPort(addr)
-	redistest.Start(t, "tls-port "+port, "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert, "tls-auth-clients no")
+	redistest.Start(t, "tls-port "+port, "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert, "tls-auth-clients no").Do("ping") // answered once both ports listen
 	limit := storetest.Limit("token_bucket", "a", 1, forever)
 	expect(t, "with the CA", verdicts(t, newNode(t, "rediss://"+addr+"/2?ca_file="+cert), limit, "k", 2), "+-")
 	expect(t, "without it", verdicts(t, newNode(t, "rediss://"+addr), limit, "other", 1), "R")
@@ -83,7 +83,7 @@ func TestTLSWithAClientCertificate(t *testing.T) {
 	cert, key := loopbackCertificate(t)
 	addr := testenv.FreeAddr(t)
 	_, port, _ := net.SplitHostPort(addr)
-	redistest.Start(t, "tls-port "+port, "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert, "tls-auth-clients yes")
+	redistest.Start(t, "tls-port "+port, "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert, "tls-auth-clients yes").Do("ping")
 	limit, url := storetest.Limit("token_bucket", "a", 1, forever), "rediss://"+addr+"?ca_file="+cert
 	expect(t, "with it", verdicts(t, newNode(t, url+"&cert_file="+cert+"&key_file="+key), limit, "k", 2), "+-")
 	expect(t, "without it", verdicts(t, newNode(t, url), limit, "other", 1), "R")

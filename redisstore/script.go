@@ -8,10 +8,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/remote"
 	"github.com/headgate/headgate/internal/store"
 )
 
@@ -48,9 +50,22 @@ const (
 // script is one run of a program, for some calls of a batch.
 type script struct {
 	*program
-	calls []*call
+	calls []*remote.Call
+	plan  *plan
 	args  []any
 	cmd   *redis.StringCmd
+}
+
+// plan is a script's first argument. It notes when go-redis writes it to a
+// connection, because a script that was never written cannot have run.
+type plan struct {
+	bytes   []byte
+	written atomic.Bool
+}
+
+func (p *plan) MarshalBinary() ([]byte, error) {
+	p.written.Store(true)
+	return p.bytes, nil
 }
 
 // once keeps go-redis from sending a command again after a lost reply, which
@@ -90,34 +105,34 @@ type encoder struct {
 	// On a Cluster, one script after another has the same limit and plan.
 	lastIdentity string
 	lastName     limitDigest
-	lastPlan     any
+	lastPlan     []byte
 }
 
 // encode sets a script's arguments. Calendar windows are listed around the time near.
-func (e *encoder) encode(names *names, b *batch, s *script, near int64) {
+func (e *encoder) encode(names names, b *remote.Batch, s *script, near int64) {
 	if e.counters == nil {
 		e.counters = map[store.CounterID]byte{}
 	}
 	clear(e.counters)
 	e.checks, e.steps = e.checks[:0], e.steps[:0]
 	now := int64(-1)
-	if b.clock != 0 {
-		now, near = b.now, b.now
+	if b.Clock != 0 {
+		now, near = b.Now, b.Now
 	}
 	e.plan = appendNumbers(e.plan[:0], now)
 
 	s.cmd, s.args = nil, make([]any, 3, 5+len(s.calls))
 	for _, c := range s.calls {
-		size, extra := byte(c.size), flagIf(c.refused, flagRefused)|flagIf(c.guarded, flagGuarded)
-		if b.isSimple(c) {
-			size, extra = 0, byte(c.count-c.left)
+		size, extra := byte(len(c.Items)), flagIf(c.Refused, flagRefused)|flagIf(c.Guarded, flagGuarded)
+		if c.IsSimple() {
+			size, extra = 0, byte(c.Repeats)
 		}
-		items := b.itemsOf(c)
+		items := c.Items
 		for i := range items {
 			number := e.checkNumber(&items[i].Item, near)
 			counter := e.counters[items[i].ID]
 			if counter == 0 {
-				s.args = append(s.args, names.counter(items[i].key, e.checks[number-1].name))
+				s.args = append(s.args, names.counter(items[i].Digest, e.checks[number-1].name))
 				counter = byte(len(s.args) - 3)
 				e.counters[items[i].ID] = counter
 			}
@@ -125,20 +140,21 @@ func (e *encoder) encode(names *names, b *batch, s *script, near int64) {
 		}
 	}
 	s.args[2] = len(s.args) - 3
-	if last, _ := e.lastPlan.(string); last != string(e.plan) {
-		e.lastPlan = string(e.plan)
+	if !slices.Equal(e.lastPlan, e.plan) {
+		e.lastPlan = slices.Clone(e.plan)
 	}
-	if s.program, s.args = decidePlain, append(s.args, e.lastPlan); !e.isPlain(b, s) {
+	s.plan = &plan{bytes: e.lastPlan}
+	if s.program, s.args = decidePlain, append(s.args, s.plan); !e.isPlain(s) {
 		s.program, s.args = decideAny, append(s.args, string(e.steps))
 	}
 }
 
 // isPlain reports whether decide_plain.lua can run the script that was just encoded.
-func (e *encoder) isPlain(b *batch, s *script) bool {
-	one := &b.items[s.calls[0].first].Item
+func (e *encoder) isPlain(s *script) bool {
+	one := &s.calls[0].Items[0].Item
 	return len(e.checks) == 1 && len(e.counters) == len(s.calls) &&
-		divisible(one) && !one.Limit.Kind.ListsCharges() && one.Limit.Calendar == nil &&
-		!slices.ContainsFunc(s.calls, func(c *call) bool { return !b.isSimple(c) || c.count-c.left > 1 })
+		remote.Divisible(one) && !one.Limit.Kind.ListsCharges() && one.Limit.Calendar == nil &&
+		!slices.ContainsFunc(s.calls, func(c *remote.Call) bool { return !c.IsSimple() || c.Repeats > 1 })
 }
 
 func flagIf(set bool, flag byte) byte {

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/headgate/headgate/internal/algorithm"
 	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/remote"
 	"github.com/headgate/headgate/internal/store"
 )
 
@@ -19,7 +21,7 @@ const scriptedCapacity, scriptedPeriod = 1000, 60_000_000
 // scripted is one counter, whose test chooses the operations that share a script.
 type scripted struct {
 	*testing.T
-	backend *backend
+	store   *Store
 	limit   store.Limit
 	now     int64
 	leases  uint64 // taken so far; a correction is of the last one
@@ -33,34 +35,31 @@ func newScripted(t *testing.T, url, name string, kind algorithm.Kind) *scripted 
 	}
 	t.Cleanup(func() { subject.Close() })
 	limit := store.NewLimit(name, algorithm.Limit{Kind: kind, Rate: scriptedCapacity, Period: scriptedPeriod, Capacity: scriptedCapacity})
-	return &scripted{T: t, backend: subject.backend, limit: limit, now: 1_800_000_000_000_000}
+	return &scripted{T: t, store: subject, limit: limit, now: 1_800_000_000_000_000}
 }
 
 func (s *scripted) key() string {
-	return s.backend.names.counter(s.backend.names.digest("k"), digestLimit(s.limit.Identity))
+	sum := sha256.Sum256([]byte("k"))
+	return s.store.driver.names.counter(remote.Digest(sum[:]), digestLimit(s.limit.Identity))
 }
 
 // try runs operations of cost 1 a microsecond later, and gives the units that the last leaves in use.
 func (s *scripted) try(ops ...store.Op) (used int64, err error) {
 	s.now++
 	deadline := time.Now().Add(time.Minute)
-	request := store.Request{Now: s.now, Clock: 1, Deadline: deadline, GiveUp: deadline}
-	b := newBatch(&request)
-	var last ticket
+	var requests []*store.Request
 	for _, op := range ops {
-		one := store.Item{Limit: &s.limit, ID: s.limit.Counter("k"), Op: op, Cost: 1, Time: s.refunds}
+		one := store.Item{Limit: &s.limit, Key: "k", ID: s.limit.Counter("k"), Op: op, Cost: 1, Time: s.refunds}
 		if op == store.Enforce {
 			s.leases++
 		}
 		binary.LittleEndian.PutUint64(one.Lease.ID[:], s.leases)
 		one.Lease.Life = scriptedPeriod
-		request.Items = []store.Item{one}
-		last = b.add(&request, []digest{s.backend.names.digest("k")})
+		group := store.Group{Items: []store.Item{one}, Results: make([]store.Result, 1)}
+		requests = append(requests, &store.Request{Group: group, Now: s.now, Clock: 1, Deadline: deadline, GiveUp: deadline})
 	}
-	_, _ = s.backend.shards.whole.send(b)
-	request.Results = make([]store.Result, 1)
-	err = last.collect(&request)
-	return scriptedCapacity - request.Results[0].Remaining, err
+	err = s.store.remote.ApplyBatch(requests...)
+	return scriptedCapacity - requests[len(ops)-1].Results[0].Remaining, err
 }
 
 func (s *scripted) want(used int64, ops ...store.Op) {

@@ -11,14 +11,10 @@ import (
 
 // askFrom sends one call as a node whose system clock is off by skew would.
 func askFrom(t *testing.T, s *Store, skew time.Duration, limit *store.Limit) store.Result {
-	request := store.Request{Deadline: time.Now().Add(time.Minute)}
+	request := store.Request{Deadline: time.Now().Add(time.Minute), Timeout: time.Minute - skew} // so it began at the skewed time
 	request.GiveUp, request.Results = request.Deadline, make([]store.Result, 1)
 	request.Items = []store.Item{{Limit: limit, ID: limit.Counter(""), Cost: 1, Time: store.NoMaxDelay}}
-	b := newBatch(&request)
-	b.openedAt = b.openedAt.Add(skew)
-	place := b.add(&request, []digest{{}})
-	_, _ = s.backend.shards.whole.send(b)
-	if err := place.collect(&request); err != nil {
+	if err := s.remote.ApplyBatch(&request); err != nil {
 		t.Fatal(err)
 	}
 	return request.Results[0]

@@ -10,18 +10,20 @@ package redisstore
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
-	"encoding/binary"
-	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/headgate/headgate/internal/logqueue"
+	"github.com/headgate/headgate/internal/remote"
 	"github.com/headgate/headgate/internal/store"
 )
+
+// logFlushTimeout is how long Close waits for a slow Logger.
+const logFlushTimeout = 250 * time.Millisecond
 
 // Options sets up a [Store]. Every node of a fleet needs the same Prefix and Secret.
 type Options struct {
@@ -42,7 +44,14 @@ type Options struct {
 }
 
 // Store is a [headgate.Store] on Redis. Each Store counts as one node of the fleet.
-type Store struct{ backend *backend }
+type Store struct {
+	remote     *remote.Store
+	driver     *driver
+	sockets    *remote.Sockets
+	log        *logqueue.Queue
+	ownsClient bool
+	closed     atomic.Bool
+}
 
 // Open makes a Store with a client of its own. It does not need Redis to be up.
 //
@@ -58,13 +67,14 @@ func Open(url string, options Options) (*Store, error) {
 	if err := checkPrefix(options.Prefix); err != nil {
 		return nil, err
 	}
-	silence := new(silence)
-	client, err := newClient(url, options.TLS, silence)
+	sockets := remote.NewSockets(true)
+	client, err := newClient(url, options.TLS, sockets)
 	if err != nil {
+		sockets.Close()
 		return nil, err
 	}
-	s := New(client, options)
-	s.backend.ownsClient, s.backend.silence = true, silence
+	s := newStore(client, options, sockets)
+	s.ownsClient = true
 	return s, nil
 }
 
@@ -72,110 +82,31 @@ func Open(url string, options Options) (*Store, error) {
 // client's settings, calls return in time and no charge is sent twice. With an
 // invalid Prefix, every call fails.
 func New(client redis.UniversalClient, options Options) *Store {
-	b := &backend{
-		client: client,
-		names:  newNames(options.Prefix, options.Secret),
-		logger: cmp.Or(options.Logger, slog.Default()),
-		err:    checkPrefix(options.Prefix),
-	}
-	b.ctx, b.stop = context.WithCancel(context.Background())
-	b.shards.start(b)
-	b.poller.start()
-	b.board.backend = b
-	b.nodes.Store(1)
-	if b.err == nil {
-		b.background.Go(b.beat)
-		b.background.Go(b.tend)
-	}
-	return &Store{b}
+	return newStore(client, options, remote.NewSockets(false))
+}
+
+func newStore(client redis.UniversalClient, options Options, sockets *remote.Sockets) *Store {
+	log := new(logqueue.Queue)
+	logger := log.Logger(cmp.Or(options.Logger, slog.Default()).Handler())
+	d := newDriver(client, options.Prefix, logger)
+	return &Store{driver: d, log: log, sockets: sockets, remote: remote.New(d, remote.Options{Secret: options.Secret, Logger: logger, Evidence: sockets})}
 }
 
 // Shared is for package headgate alone.
-func (s *Store) Shared(store.Seal) store.Shared { return s.backend }
+func (s *Store) Shared(store.Seal) store.Shared { return s.remote }
 
 // Close leaves the fleet, and closes the client if [Open] made it. Later calls
 // are answered by the failure mode.
 func (s *Store) Close() error {
-	b := s.backend
-	if b.closed.Swap(true) {
+	if s.closed.Swap(true) {
 		return nil
 	}
-	b.stop()
-	b.poller.stop()
-	b.background.Wait()
-	if b.ownsClient {
-		return b.client.Close()
+	s.remote.Close()
+	s.driver.close()
+	s.sockets.Close()
+	s.log.Flush(logFlushTimeout)
+	if s.ownsClient {
+		return s.driver.client.Close()
 	}
 	return nil
 }
-
-var (
-	errClosed     = errors.New("redisstore: the store is closed")
-	errClockRange = errors.New("redisstore: Config.Clock must be from 1970 to 2150")
-)
-
-// lastClock keeps a time plus the longest block exact in a double.
-const lastClock = 180 * 366 * 24 * 3600 * 1_000_000
-
-// backend is the [store.Shared] behind a Store.
-type backend struct {
-	client     redis.UniversalClient
-	ownsClient bool
-	names      *names
-	logger     *slog.Logger
-	err        error // of the options
-
-	shards   shards
-	refusals refusals
-	poller   pollerLag
-	silence  *silence // nil for a caller's own client
-	nodes    atomic.Int64
-	board    board
-
-	closed     atomic.Bool
-	ctx        context.Context // ends at Close
-	stop       context.CancelFunc
-	background sync.WaitGroup
-}
-
-func (b *backend) Apply(ctx context.Context, request *store.Request) error {
-	switch {
-	case b.err != nil:
-		return b.err
-	case b.closed.Load():
-		return errClosed
-	case request.Clock != 0 && (request.Now < 0 || request.Now > lastClock):
-		return errClockRange
-	case b.refusals.answer(request, refusalLife):
-		return nil
-	}
-	digests := make([]digest, 0, 4)
-	for i := range request.Items {
-		key := request.Items[i].Key
-		switch {
-		case request.DigestKeys:
-			digests = append(digests, parseDigest(key))
-		case i > 0 && key == request.Items[i-1].Key:
-			digests = append(digests, digests[i-1])
-		default:
-			digests = append(digests, b.names.digest(key))
-		}
-	}
-	err := b.shards.of(digests[0]).apply(ctx, request, digests)
-	if errors.Is(err, store.ErrOverloaded) && b.refusals.answer(request, lastResortLife) {
-		return nil
-	}
-	return err
-}
-
-func (b *backend) Partition(key string) int {
-	if b.shards.oneServer {
-		return 0
-	}
-	sum := b.names.digest(key)
-	return int(uint(binary.LittleEndian.Uint64(sum[:])) >> 1)
-}
-
-func (b *backend) Digest(key string) string { return b.names.digest(key).String() }
-func (b *backend) Nodes() int               { return int(b.nodes.Load()) }
-func (b *backend) Degraded() bool           { return b.shards.failing.Load() > 0 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/headgate/headgate/internal/remote"
 )
 
 // urlPattern splits off the scheme's topology and the list of hosts, which
@@ -30,13 +32,13 @@ type target struct {
 	topology string
 	query    url.Values
 	tls      *tls.Config // nil unless more than the scheme says is set
-	silence  *silence
+	sockets  *remote.Sockets
 }
 
-func newClient(text string, override *tls.Config, silence *silence) (client redis.UniversalClient, err error) {
+func newClient(text string, override *tls.Config, sockets *remote.Sockets) (client redis.UniversalClient, err error) {
 	t, err := parseTarget(text)
 	if err == nil {
-		t.tls, t.silence = cmp.Or(override, t.tls), silence
+		t.tls, t.sockets = cmp.Or(override, t.tls), sockets
 		switch t.topology {
 		case "sentinel":
 			client, err = t.sentinelClient()
@@ -138,7 +140,7 @@ func (t *target) serverClient() (redis.UniversalClient, error) {
 	}
 	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.DisableIdentity = true, -1, 1, true
 	o.DialTimeout, o.TLSConfig = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(t.tls, o.TLSConfig)
-	o.Dialer = dialer(o.TLSConfig, t.silence)
+	o.Dialer, o.PoolSize = dialer(o.TLSConfig, t.sockets), cmp.Or(o.PoolSize, remote.MaxConnections)
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClient(o), nil
 }
@@ -153,7 +155,7 @@ func (t *target) clusterClient() (redis.UniversalClient, error) {
 	}
 	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.DisableIdentity = true, -1, 1, true
 	o.DialTimeout, o.TLSConfig = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(t.tls, o.TLSConfig)
-	o.Dialer = dialer(o.TLSConfig, t.silence)
+	o.Dialer, o.PoolSize = dialer(o.TLSConfig, t.sockets), cmp.Or(o.PoolSize, remote.MaxConnections)
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClusterClient(o), nil
 }
@@ -177,6 +179,6 @@ func (t *target) sentinelClient() (redis.UniversalClient, error) {
 		o.TLSConfig.ServerName = "" // each server is checked under the name that it is dialled by
 	}
 	o.DialTimeout, o.TLSConfig = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(t.tls, o.TLSConfig)
-	o.Dialer = dialer(o.TLSConfig, t.silence)
+	o.Dialer, o.PoolSize = dialer(o.TLSConfig, t.sockets), cmp.Or(o.PoolSize, remote.MaxConnections)
 	return redis.NewFailoverClient(o), nil
 }

@@ -25,6 +25,10 @@ var keySeeds, limitSeeds = newSeeds(), newSeeds()
 
 func newSeeds() [2]maphash.Seed { return [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()} }
 
+// InternalName names a limit that Headgate keeps for itself. No user's limit can
+// have such a name, as it holds a character that names may not.
+func InternalName(name string) string { return "headgate#" + name }
+
 // NewLimit names the numbers of a limit.
 func NewLimit(name string, numbers algorithm.Limit) Limit {
 	identity := name + " " + numbers.Kind.String()

@@ -101,7 +101,29 @@ type Request struct {
 	GiveUp time.Time
 	// DigestKeys says that each key was made by [Shared.Digest].
 	DigestKeys bool
+	// Memory, unless nil, is told of the counters as the call left them.
+	Memory Memory
+
+	// Outcome is set by a call that failed after it was sent. It may be called
+	// once, and may wait for a late reply. If it is nil, the call changed nothing.
+	Outcome func() Outcome
 }
+
+// Memory keeps what a node last saw of a shared store's counters.
+type Memory interface {
+	// Remember takes a counter for each item, and keeps neither slice.
+	Remember(items []Item, counters []Counter)
+}
+
+// Outcome is what became of a call whose caller got no answer.
+type Outcome uint8
+
+// The outcomes.
+const (
+	NotApplied Outcome = iota
+	Applied
+	Unknown
+)
 
 // Errors of [Shared.Apply] that the limiter tells apart from other failures.
 var (
@@ -114,13 +136,20 @@ type Shared interface {
 	// Apply runs the request atomically; its keys must be in one partition. It
 	// returns by GiveUp, and keeps no reference to the request.
 	Apply(ctx context.Context, request *Request) error
-	// Partition is equal for keys whose counters can change atomically.
-	Partition(key string) int
+	// SpansKeys reports whether all keys are in one partition. If not, each key is its own.
+	SpansKeys() bool
 	// Digest stands for a key wherever the key itself must not be stored.
 	Digest(key string) string
 	// Nodes is the last known size of the fleet, at least 1.
 	Nodes() int
-	// Degraded reports whether any part of the store is known to be failing.
+	// AwaitJoined returns once the other nodes count this one and its connections
+	// are open, or when the store fails or ctx ends.
+	AwaitJoined(ctx context.Context)
+	// Now estimates the store's time, in microseconds, without a call to it.
+	Now() int64
+	// RoundTrip is the least time that a call to the most distant server takes.
+	RoundTrip() time.Duration
+	// Degraded reports whether the store is failing some calls, or all.
 	Degraded() bool
 	// Records is where the fleet shares what is not a counter.
 	Records() Records

@@ -1,4 +1,4 @@
-package redisstore
+package remote
 
 import (
 	"os"
@@ -9,9 +9,9 @@ import (
 const pingEvery = 10 * time.Millisecond
 
 // pollerLag measures how long this process takes to notice that a socket is
-// readable. Under a flood of connections Go's poller has a backlog, and Redis's
+// readable. Under a flood of connections Go's poller has a backlog, and the store's
 // reply waits in it while timers still fire on time. A byte through a pipe
-// waits in the same line. This covers a caller's own client, which has no [eagerConn].
+// waits in the same line. This covers connections that are not given to [Sockets.Watch].
 type pollerLag struct {
 	pipe    *os.File // nil if none could be made
 	started time.Time

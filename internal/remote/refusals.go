@@ -1,4 +1,4 @@
-package redisstore
+package remote
 
 import (
 	"math"
@@ -19,9 +19,9 @@ const (
 	versionStripes = 16384
 )
 
-// refusals answers repeats of a refused request without Redis. It keeps the
+// refusals answers repeats of a refused request without the store. It keeps the
 // counters that the request found and judges them again at the present time, so
-// its answers are those that Redis would give if nobody had written since.
+// its answers are those that the store would give if nobody had written since.
 type refusals struct {
 	slots [refusalSlots]atomic.Pointer[refusal]
 	// versions rise with this node's writes. Counters share them, which at worst
@@ -30,7 +30,7 @@ type refusals struct {
 }
 
 type refusal struct {
-	items    []item
+	items    []Item
 	counters []store.Counter
 	moment
 	until int64 // by the store's clock: when a log's summary stops holding
@@ -56,7 +56,7 @@ func (r *refusals) slot(items []store.Item) *atomic.Pointer[refusal] {
 }
 
 // stamp notes the versions of items that are about to be sent.
-func (r *refusals) stamp(items []item) {
+func (r *refusals) stamp(items []Item) {
 	for i := range items {
 		items[i].version = r.version(items[i].ID).Load()
 	}
@@ -65,7 +65,7 @@ func (r *refusals) stamp(items []item) {
 func (r *refusals) forget(id store.CounterID) { r.version(id).Add(1) }
 
 // doubt is for items that may have been applied. A charge cannot undo a refusal.
-func (r *refusals) doubt(items []item) {
+func (r *refusals) doubt(items []Item) {
 	for i := range items {
 		if !items[i].Op.Decides() {
 			r.forget(items[i].ID)
@@ -74,15 +74,15 @@ func (r *refusals) doubt(items []item) {
 }
 
 // remember keeps a group that changed nothing, if it was refused.
-func (r *refusals) remember(items []item, group *store.Group, counters []store.Counter, when moment) {
+func (r *refusals) remember(items []Item, group *store.Group, counters []store.Counter, when moment) {
 	unfit := func(one store.Item) bool { return one.Op >= store.Force || one.Limit.Kind == algorithm.Concurrency }
 	if !group.Refuses() || slices.ContainsFunc(group.Items, unfit) {
 		return
 	}
 	kept := &refusal{slices.Clone(items), slices.Clone(counters), when, math.MaxInt64}
 	for i := range counters {
-		if log, ok := counters[i].Charges.(*summary); ok && log.units > 0 {
-			kept.until = min(kept.until, log.oldestExpires)
+		if log, ok := counters[i].Charges.(*Summary); ok && log.Units > 0 {
+			kept.until = min(kept.until, log.OldestExpires)
 		}
 	}
 	r.slot(group.Items).Store(kept)

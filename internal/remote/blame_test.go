@@ -1,27 +1,33 @@
-package redisstore
+package remote
 
 import (
 	"errors"
+	"net"
 	"os"
 	"testing"
 	"time"
-
-	"github.com/headgate/headgate/internal/redistest"
 )
 
 func TestOnlyASilentServerIsBlamed(t *testing.T) {
 	t.Parallel()
-	server := redistest.Start(t)
+	server, err := net.Listen("tcp", "127.0.0.1:0") // it never answers
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	sockets := NewSockets(true)
+	defer sockets.Close()
 	// The breaker has no timeout yet, so no lag of this process counts.
-	s := &shard{backend: &backend{silence: new(silence)}, heedsDeadlines: true}
-	conn, err := dialer(nil, s.backend.silence)(t.Context(), "tcp", server.Addr)
+	s := &queue{store: &Store{evidence: sockets}, heedsDeadlines: true}
+	conn, err := net.Dial("tcp", server.Addr().String())
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer conn.Close()
+	conn = sockets.Watch(conn)
 	end := time.Now()
 	start := end.Add(-time.Minute)
-	s.flying = []*batch{{sentAt: start}}
+	s.inFlight = []*batch{{sentAt: start}}
 	want := func(when string, blamed bool) {
 		t.Helper()
 		if got := s.serverAtFault(start, end); got != blamed {
@@ -39,13 +45,13 @@ func TestOnlyASilentServerIsBlamed(t *testing.T) {
 	want("the lane has not run", false)
 	readUntil(end)
 	want("the lane ran only after its deadline", false)
-	s.backend.silence.dialing.Add(1)
+	connected := sockets.Connecting()
 	want("the lane is connecting", true)
-	s.backend.silence.dialing.Add(-1)
+	connected()
 	readUntil(time.Now().Add(time.Second))
 	want("the lane looked and found nothing", true)
 	end = time.Now().Add(time.Hour)
 	want("it did so only in the first half of the wait", false)
-	s.backend.silence = nil
+	sockets.watched = false
 	want("the client is the caller's own", true)
 }

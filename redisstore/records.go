@@ -13,13 +13,14 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/headgate/headgate/internal/remote"
 	"github.com/headgate/headgate/internal/store"
 )
 
 const (
-	boardTimeout = time.Second
-	// maxBoardCalls bounds the calls that a client without deadlines can leave hanging.
-	maxBoardCalls = 32
+	listTimeout = time.Second
+	// maxListCalls bounds the calls that a client without deadlines can leave hanging.
+	maxListCalls = 32
 )
 
 var (
@@ -30,38 +31,36 @@ var (
 
 	boardPost, boardRead = redis.NewScript(boardPostSource), redis.NewScript(boardReadSource)
 
-	errBoardBusy = errors.New("redisstore: earlier calls are still waiting for a reply")
+	errListsBusy = errors.New("redisstore: earlier calls are still waiting for a reply")
 )
 
-// board is the [store.Records] of a backend. docs/redis-format-operations.md
+// records is the [store.Records] of a driver. docs/redis-format-operations.md
 // describes what it stores.
-type board struct {
-	backend *backend
-	calls   atomic.Int32
-	warned  atomic.Bool
+type records struct {
+	driver *driver
+	calls  atomic.Int32
+	warned atomic.Bool
 }
 
-func (b *backend) Records() store.Records { return &b.board }
+func (r *records) Closed() <-chan struct{} { return r.driver.ctx.Done() }
 
-func (b *board) Closed() <-chan struct{} { return b.backend.ctx.Done() }
-
-func (b *board) Post(ctx context.Context, list store.List, records ...store.Record) error {
+func (r *records) Post(ctx context.Context, list store.List, posted ...store.Record) error {
 	args := []any{rand.Text(), list.Most, list.Evict}
-	for _, r := range records {
-		if r.Name == "" || len(r.Value) > store.MaxRecordBytes {
+	for _, record := range posted {
+		if record.Name == "" || len(record.Value) > store.MaxRecordBytes {
 			return fmt.Errorf("redisstore: a record of %s needs a name, and at most %d bytes", list.Name, store.MaxRecordBytes)
 		}
-		args = append(args, r.Name, r.Written, r.Expires, r.Value)
+		args = append(args, record.Name, record.Written, record.Expires, record.Value)
 	}
-	reply, err := b.run(ctx, boardPost, list, args...)
+	reply, err := r.run(ctx, boardPost, list, args...)
 	if err == nil && reply.Val() == int64(0) {
 		return store.ErrListFull
 	}
 	return err
 }
 
-func (b *board) Read(ctx context.Context, list store.List, revision string) (store.Page, error) {
-	reply, err := b.run(ctx, boardRead, list, revision)
+func (r *records) Read(ctx context.Context, list store.List, revision string) (store.Page, error) {
+	reply, err := r.run(ctx, boardRead, list, revision)
 	if err != nil {
 		return store.Page{}, err
 	}
@@ -91,44 +90,44 @@ func parseRecord(name, field string) (store.Record, bool) {
 }
 
 // run calls from a goroutine of its own, as the client may ignore deadlines.
-func (b *board) run(ctx context.Context, script *redis.Script, list store.List, args ...any) (*redis.Cmd, error) {
+func (r *records) run(ctx context.Context, script *redis.Script, list store.List, args ...any) (*redis.Cmd, error) {
 	switch {
-	case b.backend.err != nil:
-		return nil, b.backend.err
-	case b.backend.closed.Load():
-		return nil, errClosed
-	case b.calls.Add(1) > maxBoardCalls:
-		b.calls.Add(-1)
-		return nil, errBoardBusy
+	case r.driver.err != nil:
+		return nil, r.driver.err
+	case r.driver.ctx.Err() != nil:
+		return nil, remote.ErrClosed
+	case r.calls.Add(1) > maxListCalls:
+		r.calls.Add(-1)
+		return nil, errListsBusy
 	}
-	ctx, cancel := context.WithTimeout(ctx, boardTimeout)
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	records := b.backend.names.prefix + "{list:" + list.Name + "}"
+	key := r.driver.names.prefix + "{list:" + list.Name + "}"
 	replies := make(chan *redis.Cmd, 1)
 	go func() {
-		defer b.calls.Add(-1)
-		replies <- script.Run(ctx, b.backend.client, []string{records, records + ":expiry"}, args...)
+		defer r.calls.Add(-1)
+		replies <- script.Run(ctx, r.driver.client, []string{key, key + ":expiry"}, args...)
 	}()
 	select {
 	case reply := <-replies:
 		if reply.Err() != nil {
-			b.warnIfForbidden(reply.Err())
-			b.backend.shards.doubtSlots()
+			r.warnIfForbidden(reply.Err())
+			r.driver.routing.doubtSlots()
 		}
 		return reply, reply.Err()
 	case <-ctx.Done():
-		b.backend.shards.doubtSlots()
-		return nil, errTimeout
-	case <-b.Closed():
-		return nil, errClosed
+		r.driver.routing.doubtSlots()
+		return nil, remote.ErrTimeout
+	case <-r.Closed():
+		return nil, remote.ErrClosed
 	}
 }
 
-// warnIfForbidden reports, once, the one failure of the board that counters do not share.
-func (b *board) warnIfForbidden(err error) {
+// warnIfForbidden reports, once, the one failure of the lists that counters do not share.
+func (r *records) warnIfForbidden(err error) {
 	// Within a script the error has no code, and its wording depends on the version.
 	forbidden := strings.Contains(err.Error(), "can't run this command") || strings.Contains(err.Error(), "no permissions")
-	if forbidden && !b.warned.Swap(true) {
-		b.backend.logger.Warn("this node cannot follow operators' changes or report to them: its Redis user lacks a command", "error", err)
+	if forbidden && !r.warned.Swap(true) {
+		r.driver.logger.Warn("this node cannot follow operators' changes or report to them: its Redis user lacks a command", "error", err)
 	}
 }

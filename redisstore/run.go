@@ -1,0 +1,149 @@
+package redisstore
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/headgate/headgate/internal/remote"
+)
+
+const (
+	maxRounds     = 6                    // of sending scripts that did not run
+	migrationWait = 2 * time.Millisecond // doubles at each round
+)
+
+// runner takes a batch to Redis as scripts. Its memory is used again.
+type runner struct {
+	encoder
+	scripts []script
+	byKey   map[remote.Digest]int
+}
+
+var runners = sync.Pool{New: func() any { return &runner{byKey: map[remote.Digest]int{}} }}
+
+func (s *server) Run(ctx context.Context, b *remote.Batch) (err error) {
+	d := s.driver
+	if d.err != nil {
+		fail(b.Calls, d.err, true)
+		return d.err
+	}
+	w := runners.Get().(*runner)
+	defer runners.Put(w)
+	w.split(b, d.SpansKeys())
+	pending := make([]*script, len(w.scripts))
+	for i := range w.scripts {
+		pending[i] = &w.scripts[i]
+		w.encode(d.names, b, pending[i], b.Opened.UnixMicro())
+	}
+	w.send(ctx, s, b, pending)
+
+	answered := false
+	for i := range w.scripts {
+		script := &w.scripts[i]
+		failure := script.cmd.Err()
+		if failure == nil {
+			failure = readReply(script.cmd.Val(), script.calls)
+		}
+		if failure != nil {
+			err = explain(failure, d.SpansKeys())
+			fail(script.calls, err, !script.plan.written.Load() || refusedUnrun(failure))
+		}
+		answered = answered || failure == nil || redis.IsTryAgainError(failure)
+	}
+	if answered {
+		return nil
+	}
+	d.routing.doubtSlots()
+	return err
+}
+
+func fail(calls []*remote.Call, err error, notApplied bool) {
+	for _, c := range calls {
+		c.Err, c.NotApplied = err, notApplied
+	}
+}
+
+// split makes one script of a batch, or else one for each key.
+func (w *runner) split(b *remote.Batch, spansKeys bool) {
+	clear(w.byKey)
+	w.scripts = w.scripts[:0]
+	for _, c := range b.Calls {
+		at, known := 0, len(w.scripts) > 0
+		if !spansKeys {
+			key := c.Items[0].Digest
+			if at, known = w.byKey[key]; !known {
+				at = len(w.scripts)
+				w.byKey[key] = at
+			}
+		}
+		if !known {
+			w.scripts = slices.Grow(w.scripts, 1)[:at+1]
+			w.scripts[at].calls = w.scripts[at].calls[:0]
+		}
+		w.scripts[at].calls = append(w.scripts[at].calls, c)
+	}
+}
+
+// send sends the scripts, and again those that are known not to have run.
+func (w *runner) send(ctx context.Context, s *server, b *remote.Batch, pending []*script) {
+	d, client, load := s.driver, s.client, false
+	for round := 0; ; round++ {
+		exchange(ctx, client, pending, load)
+		if round == maxRounds {
+			return
+		}
+		// The whole client follows a Cluster's redirections.
+		client, load = d.client, false
+		migrating := false
+		pending = slices.DeleteFunc(pending, func(one *script) bool {
+			switch err := one.cmd.Err(); {
+			case err == nil && len(one.cmd.Val()) == numberBytes:
+				// The server's time is outside the calendar windows that it was sent.
+				w.encode(d.names, b, one, (&reply{rest: one.cmd.Val()}).number())
+			case err == nil:
+				return true
+			case redis.HasErrorPrefix(err, "NOSCRIPT"):
+				load = true
+			case redis.IsTryAgainError(err):
+				migrating = true
+			case redis.IsReadOnlyError(err), redirected(err) && !d.SpansKeys():
+				d.routing.doubtSlots()
+			default:
+				return true
+			}
+			one.plan.written.Store(false)
+			return false
+		})
+		if len(pending) == 0 {
+			return
+		}
+		if deadline, _ := ctx.Deadline(); migrating {
+			time.Sleep(min(migrationWait<<round, time.Until(deadline)/2))
+		}
+	}
+}
+
+// exchange leaves each script's outcome in its command. With load, the first of
+// each program carries its source, which the server then keeps.
+func exchange(ctx context.Context, client redis.UniversalClient, scripts []*script, load bool) {
+	if len(scripts) == 1 {
+		_ = client.Process(ctx, scripts[0].command(ctx, load))
+		return
+	}
+	pipeline := client.Pipeline()
+	for i, one := range scripts {
+		withSource := load && !slices.ContainsFunc(scripts[:i], func(earlier *script) bool { return earlier.program == one.program })
+		_ = pipeline.Process(ctx, one.command(ctx, withSource))
+	}
+	if _, err := pipeline.Exec(ctx); err != nil {
+		for _, one := range scripts {
+			if one.cmd.Err() == nil && one.cmd.Val() == "" {
+				one.cmd.SetErr(err)
+			}
+		}
+	}
+}
