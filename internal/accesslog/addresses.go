@@ -13,6 +13,9 @@ const unixPeer = "unix:"
 // are the site's own proxies, so it takes the last that is not private.
 func (r *row) client() string {
 	list := r.value(ipValue)
+	if looksLikeIPv4(list) {
+		return list
+	}
 	for {
 		address, comma := lastAddress(list), strings.LastIndexByte(list, ',')
 		if comma < 0 {
@@ -52,6 +55,16 @@ func isAddress(text string) bool {
 	}
 	_, err := netip.ParseAddr(text)
 	return err == nil
+}
+
+// looksLikeIPv4 is a quicker and looser test than isAddress.
+func looksLikeIPv4(text string) bool {
+	for i := range len(text) {
+		if !isDigit(text[i]) && text[i] != '.' {
+			return false
+		}
+	}
+	return len(text) >= len("1.1.1.1")
 }
 
 // isName reports whether text could be a host's name, or an address that was made anonymous.

@@ -115,7 +115,8 @@ func isStatus(text string) bool {
 // offerClient offers the client and returns its index. It fails where the line leaves a doubt about which field that is.
 func (p *textParser) offerClient(stamp, request int) (int, error) {
 	r, to := p.row, &p.row.named
-	if stamp == 3 && p.tokens[1].text == "-" && p.tokens[2].text == "-" && isAddress(p.tokens[0].text) {
+	// Nearly every line is this one, and is spared the search below.
+	if stamp == 3 && p.tokens[1].text == "-" && p.tokens[2].text == "-" && looksLikeIPv4(p.tokens[0].text) {
 		r.offer(to.ip, p.tokens[0].text)
 		return 0, nil
 	}

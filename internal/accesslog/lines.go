@@ -99,6 +99,10 @@ func (r *lineReader) fill() {
 		read, r.err = r.from.Read(r.buffer[n:])
 		n += read
 	}
-	r.text += string(r.buffer[:n])
+	var text strings.Builder // which copies the block once, where += would twice
+	text.Grow(len(r.text) + n)
+	text.WriteString(r.text)
+	text.Write(r.buffer[:n])
+	r.text = text.String()
 	r.size += int64(n)
 }

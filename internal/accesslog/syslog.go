@@ -18,6 +18,9 @@ var syslog5424 = regexp.MustCompile(`^1 (\S+) \S+ \S+ \S+ \S+ (?:-|(?:\[(?:[^\]\
 //
 // The host is often an address, and never the client's.
 func cutSyslog(text string, line *wrapped) (header, message string) {
+	if text[0] == '{' || line.time == "" && isDigit(text[0]) && len(text) > 4 && text[4] != '-' {
+		return "", text // JSON, or an address
+	}
 	message = text
 	if text[0] == '<' {
 		if priority, rest := cutDigits(text[1:]); priority != "" && strings.HasPrefix(rest, ">") {

@@ -47,8 +47,8 @@ var (
 	monthFirstDates = []string{"1/2/2006", "1-2-2006", "1/2/06"}
 )
 
-// A timeReader reads one file's timestamps. It remembers the last date, which
-// seldom changes, and the order of day and month once a date has shown it.
+// A timeReader reads one file's timestamps. It remembers the last time and date,
+// which often repeat, and the order of day and month once a date has shown it.
 type timeReader struct {
 	format     TimeFormat
 	zone       *time.Location
@@ -62,10 +62,16 @@ type timeReader struct {
 
 	dateText string
 	date     time.Time
+	lastText string
+	lastUTC  bool
+	last     int64
 }
 
 func (r *timeReader) read(text string) (int64, error) {
-	r.warnings = 0
+	if text == r.lastText && text != "" && r.utc == r.lastUTC {
+		return r.last, nil
+	}
+	r.warnings, r.lastText = 0, ""
 	read := r.readCalendar
 	if !strings.Contains(text, ":") {
 		read = r.readNumber
@@ -82,6 +88,7 @@ func (r *timeReader) read(text string) (int64, error) {
 	if r.resolution == 0 || step < r.resolution {
 		r.resolution = step
 	}
+	r.lastText, r.lastUTC, r.last = text, r.utc, micros
 	return micros, nil
 }
 
