@@ -57,6 +57,12 @@ func isAddress(text string) bool {
 	return err == nil
 }
 
+// hasServerPort reports whether an address has a port on which web servers listen, and from which clients seldom call.
+func hasServerPort(text string) bool {
+	address, err := netip.ParseAddrPort(text)
+	return err == nil && (address.Port() < 1024 || address.Port() >= 8000 && address.Port() < 10_000)
+}
+
 // looksLikeIPv4 is a quicker and looser test than isAddress.
 func looksLikeIPv4(text string) bool {
 	for i := range len(text) {

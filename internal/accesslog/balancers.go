@@ -86,6 +86,10 @@ func isNumber(text string) bool { return strings.Trim(text, "0123456789.-") == "
 //	client:port [time] frontend backend/server timers status bytes ... {captured|headers} "request"
 const haproxyServer, haproxyTimers, haproxyStatus, haproxyBytes = 2, 3, 4, 5
 
+func isHAProxyTime(text string) bool {
+	return len(text) == len("02/Jan/2006:15:04:05.000") && text[20] == '.'
+}
+
 func (p *textParser) haproxyStamp() int {
 	return slices.IndexFunc(p.tokens, func(t token) bool { return t.open != 0 })
 }

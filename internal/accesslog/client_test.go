@@ -51,6 +51,7 @@ func TestALineThatLeavesTheClientInDoubtIsRefused(t *testing.T) {
 	for _, c := range []struct{ line, want, position string }{
 		{`10.0.0.5 192.0.2.1 - - <time> <request> 200 5`, both, "2"},
 		{`10.0.0.5 192.0.2.1 - <time> <request> 200 5`, both, "2"},
+		{`10.0.0.5:54321 192.0.2.1 - - <time> <request> 200 5`, both, "2"},
 		{`10.0.0.5 - 192.0.2.1 <time> <request> 200 5`, both, "3"},
 		{`10.0.0.5 nginx: 192.0.2.1 - - <time> <request> 200 5`, both, "3"},
 		{`Mar  4 10:00:00 10.0.0.5 192.0.2.1 - - <time> <request> 200 5`, both, "5"},
@@ -100,6 +101,27 @@ func TestAReadingThatRestsOnAnAssumptionIsNamed(t *testing.T) {
 		got, summary, err := readText(t, expand(c.line), Options{})
 		if err != nil || got[0] != "2025-03-04 10:00:00"+c.read || warned(summary, c.warning) != (c.warning != "") {
 			t.Errorf("%s: got %q, %+v, %v", c.line, got, summary, err)
+		}
+	}
+}
+
+// A writer that is killed, or a syslog daemon, cuts lines short.
+func TestALineCutShortNeverGivesAnotherClient(t *testing.T) {
+	for _, f := range formats {
+		client := strings.Split(f.want, "|")[1]
+		whole := "Mar  4 10:00:00 10.0.0.5 web: " + f.line
+		var text strings.Builder
+		for end := range len(whole) + 1 {
+			text.WriteString(whole[:len(whole)-end] + "\n")
+		}
+		got, _, err := readText(t, text.String(), Options{Window: DefaultWindow})
+		if err != nil {
+			t.Fatalf("%s: %v", f.name, err)
+		}
+		for _, line := range got {
+			if ip := strings.Split(line, "|")[1]; !strings.HasPrefix(client, ip) {
+				t.Errorf("%s: the client is %q", f.name, ip)
+			}
 		}
 	}
 }

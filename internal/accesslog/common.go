@@ -47,7 +47,8 @@ func (p *textParser) findStamp() int {
 			stamp = i
 		}
 	}
-	if stamp > 0 && stamp == len(p.tokens)-1 {
+	// HAProxy's lines have an IPv6 address and its port in one word, which only their later fields reveal.
+	if stamp > 0 && stamp == len(p.tokens)-1 && (stamp >= 3 || !isHAProxyTime(p.tokens[stamp].text)) {
 		return stamp
 	}
 	return -1
@@ -126,8 +127,7 @@ func (p *textParser) offerClient(stamp, request int) (int, error) {
 	// A virtual host may be an address too. Apache gives it a port, and other lines show its place.
 	if len(found) == 2 || len(found) == 1 && stamp == 4 && isName(p.tokens[1].text) {
 		found = slices.DeleteFunc(found, func(f addressField) bool {
-			hasPort := f.index == 0 && stamp >= 4 && !strings.Contains(f.text, ",") && lastAddress(f.text) != f.text
-			return hasPort || len(found) == 2 && f.index < 2 && stamp-f.index == p.hostPlace
+			return f.index == 0 && stamp >= 4 && hasServerPort(f.text) || len(found) == 2 && f.index < 2 && stamp-f.index == p.hostPlace
 		})
 	}
 	if len(found) == 0 {
@@ -139,7 +139,7 @@ func (p *textParser) offerClient(stamp, request int) (int, error) {
 	client := found[0]
 	for _, other := range found[1:] {
 		if other.text != client.text {
-			return 0, fmt.Errorf("both %s and %s could be the client; %s", lastAddress(client.text), lastAddress(other.text), sayWhich)
+			return 0, fmt.Errorf("both %s and %s could be the client; %s", client, other, sayWhich)
 		}
 	}
 	if client.labelled {
@@ -175,7 +175,7 @@ func (p *textParser) offerName(stamp int, addressElsewhere bool) (int, error) {
 }
 
 func isHostName(text string) bool {
-	return isName(text) && strings.ContainsFunc(text, func(r rune) bool { return r >= 'a' && r <= 'z' }) && !isAddress(lastAddress(text))
+	return isName(text) && text != "unknown" && strings.ContainsFunc(text, func(r rune) bool { return r >= 'a' && r <= 'z' }) && !isAddress(lastAddress(text))
 }
 
 // An addressField is an address on a line, or a list of them.
@@ -183,6 +183,12 @@ type addressField struct {
 	text     string
 	index    int  // of its last token
 	labelled bool // written name=address, so that its place says nothing
+}
+
+// String leaves out an IPv6 zone, which may hold any text.
+func (f addressField) String() string {
+	address, _, _ := strings.Cut(lastAddress(f.text), "%")
+	return address
 }
 
 // addressFields appends those in tokens[from:to]. One in brackets after the

@@ -84,6 +84,7 @@ func TestWhatCannotBeReadNamesItsCause(t *testing.T) {
 		{`{"EdgeStartTimestamp":1741083630,"ClientIP":"192.0.2.1","WorkerSubrequest":true}`, "", "a Worker made"},
 		{`{"EdgeStartTimestamp":1741083630,"ClientIP":"192.0.2.1","ClientRequestSource":"healthcheck"}`, "", "a Worker made"},
 		{`{"at":1741083630,"ip":"192.0.2.1","request_time":"0.003"}`, "", "no readable time"},
+		{`{"ip":"192.0.2.1","ti`, "", "not valid JSON, or cut short"},
 		{"time\n2025-03-14\n", "", "no time of day"},
 		{"time\n01/02/2025 10:00:00\n", "", `:2: the date "01/02/2025" may be 1 February or 2 January: pass --time-format`},
 		{"time\n31/01/2025 10:00:00\n01/31/2025 10:00:00", "", ":3: the date \"01/31/2025\" is not written day-first"},

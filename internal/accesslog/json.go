@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"encoding/json"
 	"errors"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 var (
 	errNotRequest = errors.New("a message of the server, not a request")
 	errSubrequest = errors.New("a request that Cloudflare or a Worker made, not a client")
+	errBrokenJSON = errors.New("not valid JSON, or cut short")
 	errJSONArray  = errors.New("a JSON array, where one object a line is expected (jq -c '.[]' converts it)")
 )
 
@@ -22,6 +24,8 @@ type jsonParser struct {
 	row     *row
 	root    member
 	members int
+	// hadAddress is whether an earlier line had an address.
+	hadAddress bool
 	// What the current line says about itself.
 	hasLevel, isError, isSubrequest, isCloudFront bool
 }
@@ -42,6 +46,9 @@ func (p *jsonParser) parse(line string) error {
 	if p.isError || p.hasLevel && !p.row.describesRequest() {
 		return errNotRequest
 	}
+	if p.isBroken(line) {
+		return errBrokenJSON
+	}
 	if p.isSubrequest {
 		return errSubrequest
 	}
@@ -49,6 +56,15 @@ func (p *jsonParser) parse(line string) error {
 		decodeCloudFront(p.row)
 	}
 	return nil
+}
+
+// isBroken checks a line that looks incomplete. Reading stops where JSON is
+// broken, which could leave a proxy's address in place of the client's.
+func (p *jsonParser) isBroken(line string) bool {
+	hasTime, hasAddress := p.row.value(timeValue) != "" || p.row.value(requestTimeValue) != "", p.row.value(ipValue) != ""
+	looksWhole := hasTime && (hasAddress || !p.hadAddress) && strings.HasSuffix(strings.TrimSuffix(line, ","), "}")
+	p.hadAddress = p.hadAddress || hasAddress
+	return !looksWhole && json.NewDecoder(strings.NewReader(line)).Decode(new(json.RawMessage)) != nil
 }
 
 func (p *jsonParser) walk(parent *member, object gjson.Result) {

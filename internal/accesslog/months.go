@@ -21,7 +21,7 @@ var monthNames = [12]string{
 	"september septembre septiembre settembre setembro",
 	"october oktober octobre octubre ottobre outubro",
 	"november novembre noviembre novembro",
-	"december dezember décembre decembre diciembre dicembre dezembro desember",
+	"december dezember décembre decembre diciembre dicembre dezembro desember", //nolint:misspell // French without its accent
 }
 
 var monthWord = regexp.MustCompile(`[^\d\s/.,-]+\.?`)
