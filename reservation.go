@@ -19,6 +19,7 @@ import (
 //
 // A nil Reservation, which a refusal gives, holds nothing.
 type Reservation struct {
+	slotAccess
 	limiter *Limiter
 	// charges has every check of the group, marked byFailureMode if it was not charged.
 	charges []charge
@@ -46,6 +47,7 @@ func (l *Limiter) Reserve(ctx context.Context, checks ...Check) (r *Reservation,
 		return nil, overall, each
 	}
 	r = &Reservation{limiter: l.base, charges: make([]charge, len(g.Items))}
+	r.slotAccess = store.NewSlotAccess((*reservedSlots)(r))
 	for i, item := range g.Items {
 		r.charges[i] = g.charge(i)
 		if item.Op == store.DryRun || (item.Op == store.Shadow && g.Results[i].Verdict != store.Fits) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/outbound"
+	"github.com/headgate/headgate/internal/store"
 )
 
 // A Pacer paces a client's calls to somebody else's service. Each call, or the
@@ -24,7 +25,8 @@ import (
 // repeats a call. Retries that gRPC makes under a service config happen below it,
 // and are not paced.
 type Pacer struct {
-	// Limiter is required. On a shared store the pace and the pauses are the fleet's.
+	// Limiter is required: without it every call fails with INTERNAL.
+	// On a shared store the pace and the pauses are the fleet's.
 	Limiter *headgate.Limiter
 	// Limit paces all calls on one counter, at a cost of 1 each.
 	Limit headgate.Limit
@@ -79,11 +81,17 @@ func (s watchedStream) RecvMsg(message any) error {
 }
 
 func (p *Pacer) wait(ctx context.Context, method string) ([]headgate.Check, error) {
+	if p == nil {
+		return nil, waitError{outbound.NoLimiter("Pacer")}
+	}
 	checks := []headgate.Check{p.Limit.For("")}
 	if p.Checks != nil {
 		if checks = p.Checks(ctx, method); len(checks) == 0 {
 			return nil, nil
 		}
+	}
+	if store.CheckLimiter(p.Limiter) != nil {
+		return nil, waitError{outbound.NoLimiter("Pacer")}
 	}
 	if err := p.Limiter.Wait(ctx, checks...); err != nil {
 		return nil, waitError{err}

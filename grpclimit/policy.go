@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -13,9 +12,9 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
-	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/store"
 	"github.com/headgate/headgate/policy"
 )
 
@@ -28,9 +27,15 @@ import (
 // If limiter has a shared store, the program joins the fleet that operators see:
 // it reports its refusals, and follows their overrides, blocks and changes of
 // mode. The first call for a store waits up to a second to read those.
+//
+// It panics if limiter, p or an option is nil.
 func Policy(limiter *headgate.Limiter, p *policy.Policy, options ...PolicyOption) *Interceptor {
+	must("Policy", errors.Join(store.CheckLimiter(limiter), engine.CheckPolicy((*rules.Live)(p))))
 	g := &gate{config: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p), Agent: ops.Of(limiter)}}
 	for _, option := range options {
+		if option == nil {
+			must("Policy", errors.New("an option is nil"))
+		}
 		option(g)
 	}
 	g.engine = engine.New(g.config)
@@ -60,41 +65,13 @@ type gate struct {
 
 func (g *gate) around(ctx context.Context, method string, handle handler) error {
 	set := g.engine.Policy()
-	v, err := g.engine.DecideUnder(ctx, set, g.describe(ctx, set, method), engine.Track)
+	v, err := g.engine.DecideUnder(ctx, set, g.describe(ctx, set, method), engine.Track|engine.Wait)
 	if _, ok := errors.AsType[*rules.RequestError](err); ok {
 		return status.Error(codes.InvalidArgument, err.Error())
 	} else if err != nil {
 		return misconfigured(ctx, err)
 	}
-
-	var end engine.Ending
-	var response *responseMetadata
-	defer func() {
-		end.Header = response.fields()
-		_ = v.Finish(ctx, end) // a slot that cannot be given back expires with its lease
-	}()
-	if v.Allowed && missesDeadline(ctx, v.Delay) {
-		return queueTooLong(v.Delay)
-	}
-	if v.Wait(ctx); !v.Allowed {
-		return refusal(ctx, v.Reason, v.Name, v.RetryAfter)
-	}
-	if slices.ContainsFunc(v.Rules, func(r engine.Result) bool { return len(r.Rule.CostFromResponse) > 0 }) {
-		response = &responseMetadata{header: http.Header{}}
-	}
-	// A client that hangs up gets no status, so it cannot earn a refund that way.
-	if err = handle(response); ctx.Err() == nil {
-		end.Status = httpStatus(codeOf(err))
-	}
-	return err
-}
-
-// codeOf is the code that gRPC sends for a handler's error.
-func codeOf(err error) codes.Code {
-	if s, ok := status.FromError(err); ok {
-		return s.Code()
-	}
-	return status.FromContextError(err).Code()
+	return serve(ctx, v, handle)
 }
 
 func (g *gate) describe(ctx context.Context, set *rules.Set, method string) *rules.Request {
@@ -116,38 +93,4 @@ func addFields(header http.Header, md metadata.MD) {
 		name = http.CanonicalHeaderKey(name)
 		header[name] = append(header[name], values...)
 	}
-}
-
-func misconfigured(ctx context.Context, err error) error {
-	logqueue.Default().ErrorContext(ctx, "the rate limit cannot judge a call", "error", err)
-	return status.Error(codes.Internal, "the rate limit cannot judge this call")
-}
-
-// httpStatus follows the mapping in google/rpc/code.proto.
-func httpStatus(code codes.Code) int {
-	switch code {
-	case codes.OK:
-		return http.StatusOK
-	case codes.InvalidArgument, codes.FailedPrecondition, codes.OutOfRange:
-		return http.StatusBadRequest
-	case codes.Unauthenticated:
-		return http.StatusUnauthorized
-	case codes.PermissionDenied:
-		return http.StatusForbidden
-	case codes.NotFound:
-		return http.StatusNotFound
-	case codes.AlreadyExists, codes.Aborted:
-		return http.StatusConflict
-	case codes.ResourceExhausted:
-		return http.StatusTooManyRequests
-	case codes.Canceled:
-		return 499
-	case codes.Unimplemented:
-		return http.StatusNotImplemented
-	case codes.Unavailable:
-		return http.StatusServiceUnavailable
-	case codes.DeadlineExceeded:
-		return http.StatusGatewayTimeout
-	}
-	return http.StatusInternalServerError
 }

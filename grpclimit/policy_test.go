@@ -151,8 +151,8 @@ func TestPolicyPacesAndFreesSlots(t *testing.T) {
 		defer cancel()
 		want(t, unary(hurried, client), codes.ResourceExhausted, time.Second)
 		want(t, unary(t.Context(), client), codes.OK, 0)
-		if took := time.Since(start); took != 2*time.Second {
-			t.Errorf("the third turn came after %v, want 2s", took)
+		if took := time.Since(start); took != time.Second {
+			t.Errorf("the second turn came after %v, want 1s: the refused call must not take one", took)
 		}
 	})
 }

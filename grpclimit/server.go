@@ -8,17 +8,16 @@ package grpclimit
 
 import (
 	"context"
-	"time"
+	"errors"
+	"net/http"
+	"reflect"
+	"slices"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/protoadapt"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/store"
 	"github.com/headgate/headgate/shed"
 )
 
@@ -30,13 +29,23 @@ type Interceptor struct {
 	around func(ctx context.Context, method string, handle handler) error
 }
 
-// A handler serves a call of either kind, and notes its metadata in response.
-type handler func(response *responseMetadata) error
+// A handler serves a call of either kind. It passes place down the chain, and notes
+// the call's metadata in response. Either may be nil.
+type handler func(place *engine.Place, response *responseMetadata) error
+
+var errZeroInterceptor = errors.New("grpclimit: an Interceptor must be made by Limit, Shed or Policy")
+
+func (i *Interceptor) intercept(ctx context.Context, method string, handle handler) error {
+	if i == nil || i.around == nil {
+		return misconfigured(ctx, errZeroInterceptor)
+	}
+	return i.around(ctx, method, handle)
+}
 
 // Unary is a [grpc.UnaryServerInterceptor].
 func (i *Interceptor) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (reply any, err error) {
-	err = i.around(ctx, info.FullMethod, func(response *responseMetadata) (err error) {
-		reply, err = next(response.watchContext(ctx), request)
+	err = i.intercept(ctx, info.FullMethod, func(place *engine.Place, response *responseMetadata) (err error) {
+		reply, err = next(response.watchContext(place.In(ctx)), request)
 		return err
 	})
 	return reply, err
@@ -44,100 +53,104 @@ func (i *Interceptor) Unary(ctx context.Context, request any, info *grpc.UnarySe
 
 // Stream is a [grpc.StreamServerInterceptor].
 func (i *Interceptor) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-	return i.around(stream.Context(), info.FullMethod, func(response *responseMetadata) error {
+	return i.intercept(stream.Context(), info.FullMethod, func(place *engine.Place, response *responseMetadata) error {
+		if place != nil {
+			stream = streamUnder{stream, place.In(stream.Context())}
+		}
 		return next(server, response.watchStream(stream))
 	})
 }
 
+// streamUnder is a stream with another context.
+type streamUnder struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s streamUnder) Context() context.Context { return s.ctx }
+
 // Limit charges each call to the checks that the function returns for it, all or
 // nothing; a call with none passes. They may include concurrency limits, and a
-// leaky bucket holds the call until its turn. method reads "/package.Service/Method".
+// leaky bucket holds the call until its turn. A turn that would miss the call's
+// deadline is refused at once, uncharged. method reads "/package.Service/Method".
+//
+// It panics if checks is nil. With a nil limiter, a call that has checks fails with
+// INTERNAL, and the log says why.
 func Limit(limiter *headgate.Limiter, checks func(ctx context.Context, method string) []headgate.Check) *Interceptor {
+	if checks == nil {
+		must("Limit", errors.New("the function that gives a call's checks is nil"))
+	}
+	var e *engine.Engine
+	unusable := store.CheckLimiter(limiter)
+	if unusable == nil {
+		e = engine.New(engine.Config{Limiter: limiter})
+	}
 	return &Interceptor{func(ctx context.Context, method string, handle handler) error {
 		group := checks(ctx, method)
 		if len(group) == 0 {
-			return handle(nil)
+			return handle(nil, nil)
 		}
-		reservation, decision, _ := limiter.Reserve(ctx, group...)
-		if decision.Reason == headgate.Invalid {
-			return misconfigured(ctx, decision.Err)
-		} else if !decision.Allowed {
-			return refusal(ctx, decision.Reason.String(), decision.Limit.Name(), decision.RetryAfter)
+		if unusable != nil {
+			return misconfigured(ctx, unusable)
 		}
-		// A slot that cannot be given back expires with its lease.
-		defer func() { _ = reservation.Settle(ctx) }()
-		if err := awaitTurn(ctx, decision.Delay); err != nil {
-			return err
+		v, err := e.DecideChecks(ctx, group, engine.Track|engine.Wait)
+		if err != nil {
+			return misconfigured(ctx, err)
 		}
-		return handle(nil)
+		return serve(ctx, v, handle)
 	}}
+}
+
+// serve answers a refused call, or else has it handled and tells the engine how it ended.
+func serve(ctx context.Context, v *engine.Verdict, handle handler) error {
+	if !v.Allowed {
+		return refusalOf(ctx, v)
+	}
+	var end engine.Ending
+	var response *responseMetadata
+	if slices.ContainsFunc(v.Rules, func(r engine.Result) bool { return len(r.Rule.CostFromResponse) > 0 }) {
+		response = &responseMetadata{header: http.Header{}}
+	}
+	defer func() {
+		end.Header = response.fields()
+		_ = v.Finish(ctx, end) // a slot that cannot be given back expires with its lease
+	}()
+	err := handle(nil, response)
+	// A client that hangs up gets no status, so it cannot earn a refund that way.
+	if ctx.Err() == nil {
+		end.Status = httpStatus(codeOf(err))
+	}
+	return err
 }
 
 // Shed asks shedder about each call, at the priority that the function returns for
 // it; with a nil function every call is [shed.Normal]. Put it before [Limit] in a
-// chain, so that a call that is shed uses no quota.
+// chain, so that a call that is shed uses no quota. A call that then waits in a leaky
+// bucket gives up its place with shedder until its turn.
+//
+// It panics if shedder is nil.
 func Shed(shedder shed.Shedder, priority func(ctx context.Context, method string) shed.Priority) *Interceptor {
+	if value := reflect.ValueOf(shedder); !value.IsValid() || (value.Kind() == reflect.Pointer && value.IsNil()) {
+		must("Shed", errors.New("the shedder is nil: make one with shed.NewFleet or shed.NewWorker"))
+	}
 	if priority == nil {
 		priority = func(context.Context, string) shed.Priority { return shed.Normal }
 	}
 	return &Interceptor{func(ctx context.Context, method string, handle handler) error {
-		ticket := shedder.Admit(ctx, priority(ctx, method))
-		defer ticket.Done()
+		level := priority(ctx, method)
+		ticket := shedder.Admit(ctx, level)
 		if !ticket.Allowed {
+			ticket.Done()
 			return refusal(ctx, engine.Overloaded, "", ticket.RetryAfter)
 		}
-		return handle(nil)
+		place := engine.NewPlace(ctx, shedder, level, ticket)
+		defer place.Done()
+		return handle(place, nil)
 	}}
 }
 
-// awaitTurn fails at once for a turn that comes after the deadline.
-func awaitTurn(ctx context.Context, delay time.Duration) error {
-	if delay <= 0 {
-		return nil
-	}
-	if missesDeadline(ctx, delay) {
-		return queueTooLong(delay)
-	}
-	select {
-	case <-time.After(delay):
-		return nil
-	case <-ctx.Done():
-		return status.FromContextError(ctx.Err()).Err()
-	}
-}
-
-func missesDeadline(ctx context.Context, delay time.Duration) bool {
-	deadline, ok := ctx.Deadline()
-	return ok && delay > 0 && time.Until(deadline) < delay
-}
-
-func queueTooLong(delay time.Duration) error {
-	return retryable(codes.ResourceExhausted, "the rate limit's queue is longer than the deadline", delay)
-}
-
-// refusal names the rule, and never the key, which may be a secret.
-func refusal(ctx context.Context, reason, rule string, retryAfter time.Duration) error {
-	switch {
-	case ctx.Err() != nil:
-		return status.FromContextError(ctx.Err()).Err()
-	case reason == engine.Overloaded:
-		return retryable(codes.Unavailable, "the server is overloaded", retryAfter)
-	case reason == engine.StoreDown, reason == engine.Canceled:
-		return retryable(codes.Unavailable, "the rate limit cannot be checked", retryAfter)
-	}
-	violation := &errdetails.QuotaFailure_Violation{Subject: rule, Description: reason}
-	return retryable(codes.ResourceExhausted, "rate limit exceeded: "+rule, retryAfter,
-		&errdetails.QuotaFailure{Violations: []*errdetails.QuotaFailure_Violation{violation}})
-}
-
-func retryable(code codes.Code, message string, retryAfter time.Duration, more ...protoadapt.MessageV1) error {
-	var details []protoadapt.MessageV1
-	if retryAfter > 0 {
-		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(retryAfter)})
-	}
-	detailed, err := status.New(code, message).WithDetails(append(details, more...)...)
+func must(function string, err error) {
 	if err != nil {
-		return status.Error(code, message)
+		panic("grpclimit: " + function + ": " + err.Error())
 	}
-	return detailed.Err()
 }

@@ -9,6 +9,7 @@
 package httplimit
 
 import (
+	"errors"
 	"net/http"
 	"net/netip"
 	"sync"
@@ -19,23 +20,21 @@ import (
 	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/store"
 	"github.com/headgate/headgate/policy"
 )
 
 // Limit returns middleware that applies one limit to each client address, or to
 // each key of [WithKey]. A leaky bucket holds a request for at most 30 seconds.
 //
-// It panics if limit is not valid; check one made from input with
-// [headgate.Limit.Validate].
+// It panics if limiter or an option is nil, or if limit is not valid; check one
+// made from input with [headgate.Limit.Validate].
 func Limit(limiter *headgate.Limiter, limit headgate.Limit, options ...LimitOption) func(http.Handler) http.Handler {
+	must("Limit", store.CheckLimiter(limiter))
 	var s limitSettings
-	for _, option := range options {
-		option(&s)
-	}
+	apply("Limit", &s, options)
 	set, err := rules.Single(limit, s.rule)
-	if err != nil {
-		panic("httplimit: " + err.Error())
-	}
+	must("Limit", err)
 	return middleware(engine.Config{Limiter: limiter, Policy: rules.Fixed(set)}, s.attrs)
 }
 
@@ -45,12 +44,28 @@ func Limit(limiter *headgate.Limiter, limit headgate.Limit, options ...LimitOpti
 // If limiter has a shared store, the program joins the fleet that operators see:
 // it reports its refusals, and follows their overrides, blocks and changes of
 // mode. The first call for a store waits up to a second to read those.
+//
+// It panics if limiter, p or an option is nil.
 func Policy(limiter *headgate.Limiter, p *policy.Policy, options ...PolicyOption) func(http.Handler) http.Handler {
+	must("Policy", errors.Join(store.CheckLimiter(limiter), engine.CheckPolicy((*rules.Live)(p))))
 	s := policySettings{engine: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p), Agent: ops.Of(limiter)}}
-	for _, option := range options {
-		option(&s)
-	}
+	apply("Policy", &s, options)
 	return middleware(s.engine, s.attrs)
+}
+
+func apply[S any, O ~func(*S)](function string, settings *S, options []O) {
+	for _, option := range options {
+		if option == nil {
+			must(function, errors.New("an option is nil"))
+		}
+		option(settings)
+	}
+}
+
+func must(function string, err error) {
+	if err != nil {
+		panic("httplimit: " + function + ": " + err.Error())
+	}
 }
 
 type attrsFunc = func(*http.Request) map[string]string
@@ -61,6 +76,9 @@ func middleware(config engine.Config, attrs attrsFunc) func(http.Handler) http.H
 		logqueue.Default().Warn("a gin or echo handler wrote no status, so count_status keeps its charge: write one, as docs/recipes/frameworks.md shows")
 	})
 	return func(next http.Handler) http.Handler {
+		if next == nil {
+			panic("httplimit: the handler to guard is nil")
+		}
 		return &httpgate.Gate{Engine: e, Next: next, Attrs: attrs, UnseenStatus: warn}
 	}
 }
@@ -74,8 +92,11 @@ type limitSettings struct {
 }
 
 // WithKey counts requests by key, such as a user's id. Requests with an empty
-// key are counted by address, apart from the real keys.
+// key are counted by address, apart from the real keys. It panics if key is nil.
 func WithKey(key func(*http.Request) string) LimitOption {
+	if key == nil {
+		must("WithKey", errors.New("the function is nil"))
+	}
 	const attr = "key"
 	return func(s *limitSettings) {
 		s.rule.KeyAttr = attr

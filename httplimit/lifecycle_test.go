@@ -51,6 +51,10 @@ func TestAWaitCanEndInARefusal(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
+		s.do(newRequest("GET /").WithContext(ctx)).want(429, "Retry-After: 1")
+
+		ctx, hangUp := context.WithCancel(t.Context())
+		time.AfterFunc(100*time.Millisecond, hangUp)
 		s.do(newRequest("GET /").WithContext(ctx)).want(503)
 
 		// Its slot is free again, and its turn is not.

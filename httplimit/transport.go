@@ -8,6 +8,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/outbound"
+	"github.com/headgate/headgate/internal/store"
 )
 
 // Transport is an [http.RoundTripper] that paces requests to somebody else's
@@ -19,7 +20,8 @@ import (
 // waiting included. The 429 itself goes back to the caller: Transport never repeats
 // a request, though Base may when a connection breaks.
 type Transport struct {
-	// Limiter is required. On a shared store the pace and the pauses are the fleet's.
+	// Limiter is required: without it every request fails with [headgate.ErrInvalid].
+	// On a shared store the pace and the pauses are the fleet's.
 	Limiter *headgate.Limiter
 	// Limit paces all requests on one counter, at a cost of 1 each.
 	Limit headgate.Limit
@@ -35,13 +37,8 @@ type Transport struct {
 
 // RoundTrip waits for the request's turn and sends it.
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	checks := []headgate.Check{t.Limit.For("")}
-	if t.Checks != nil {
-		if checks = t.Checks(request); len(checks) == 0 {
-			return t.base().RoundTrip(request)
-		}
-	}
-	if err := t.Limiter.Wait(request.Context(), checks...); err != nil {
+	checks, err := t.wait(request)
+	if err != nil {
 		if request.Body != nil {
 			request.Body.Close() // a RoundTripper must, even when it sends nothing
 		}
@@ -54,13 +51,29 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
+func (t *Transport) wait(request *http.Request) ([]headgate.Check, error) {
+	if t == nil {
+		return nil, outbound.NoLimiter("Transport")
+	}
+	checks := []headgate.Check{t.Limit.For("")}
+	if t.Checks != nil {
+		if checks = t.Checks(request); len(checks) == 0 {
+			return nil, nil
+		}
+	}
+	if store.CheckLimiter(t.Limiter) != nil {
+		return nil, outbound.NoLimiter("Transport")
+	}
+	return checks, t.Limiter.Wait(request.Context(), checks...)
+}
+
 // CloseIdleConnections passes [http.Client.CloseIdleConnections] on to Base.
 func (t *Transport) CloseIdleConnections() {
 	(&http.Client{Transport: t.base()}).CloseIdleConnections()
 }
 
 func (t *Transport) base() http.RoundTripper {
-	if t.Base == nil {
+	if t == nil || t.Base == nil {
 		return http.DefaultTransport
 	}
 	return t.Base

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/store"
 )
 
 // maxFleetCapacity bounds FleetConfig.Capacity. Critical requests are counted
@@ -76,8 +77,13 @@ type fleetChecks struct {
 	critical, others []headgate.Check
 }
 
+var errNoFleet = invalid("fleet", "must be made by shed.NewFleet, not be nil or zero")
+
 // NewFleet returns a Fleet that counts in limiter's store.
 func NewFleet(limiter *headgate.Limiter, config FleetConfig) (*Fleet, error) {
+	if store.CheckLimiter(limiter) != nil {
+		return nil, invalid("limiter", "is required: make one with headgate.New")
+	}
 	f := &Fleet{limiter: limiter}
 	if err := f.Configure(config); err != nil {
 		return nil, err
@@ -88,6 +94,9 @@ func NewFleet(limiter *headgate.Limiter, config FleetConfig) (*Fleet, error) {
 // Configure changes the settings. Requests in flight stay counted, unless the
 // name changes. After an error the old settings remain.
 func (f *Fleet) Configure(config FleetConfig) error {
+	if f == nil || f.limiter == nil {
+		return errNoFleet
+	}
 	if err := config.Validate(); err != nil {
 		return err
 	}
@@ -116,6 +125,9 @@ func (f *Fleet) Configure(config FleetConfig) error {
 // [headgate.Limiter.Reserve]. A request that is not critical is shed (or in Shadow
 // mode would be) when any of them does not fit. The slice must not be changed.
 func (f *Fleet) Checks(priority Priority) []headgate.Check {
+	if f == nil || f.limiter == nil {
+		panic(errNoFleet)
+	}
 	checks := f.checks.Load()
 	if priority >= Critical {
 		return checks.critical

@@ -130,7 +130,7 @@ type Ticket struct {
 // Done gives the request's place back. It is safe to call more than once, and on
 // a refusal.
 func (t *Ticket) Done() {
-	if t.release != nil && !t.done.Swap(true) {
+	if t != nil && t.release != nil && !t.done.Swap(true) {
 		t.release()
 	}
 }

@@ -91,6 +91,10 @@ type Worker struct {
 	busy     float64       // request-nanoseconds in it
 }
 
+var errNoWorker = invalid("worker", "must be made by shed.NewWorker, not be nil or zero")
+
+func (w *Worker) made() bool { return w != nil && w.leave != nil }
+
 // NewWorker returns a Worker that sheds nothing yet.
 func NewWorker(config WorkerConfig) (*Worker, error) {
 	if err := config.Validate(); err != nil {
@@ -105,6 +109,9 @@ func NewWorker(config WorkerConfig) (*Worker, error) {
 // goes on from where it is, except that Off ends it. After an error the old
 // settings remain.
 func (w *Worker) Configure(config WorkerConfig) error {
+	if !w.made() {
+		return errNoWorker
+	}
 	if err := config.Validate(); err != nil {
 		return err
 	}
@@ -120,6 +127,9 @@ func (w *Worker) Configure(config WorkerConfig) error {
 // Admit decides on one request, without waiting. Call the ticket's Done when the
 // request ends.
 func (w *Worker) Admit(_ context.Context, priority Priority) *Ticket {
+	if !w.made() {
+		panic(errNoWorker)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.advance()
@@ -134,6 +144,9 @@ func (w *Worker) Admit(_ context.Context, priority Priority) *Ticket {
 
 // Shedding returns the share of a priority's requests that is being shed, from 0 to 1.
 func (w *Worker) Shedding(priority Priority) float64 {
+	if !w.made() {
+		panic(errNoWorker)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.advance()

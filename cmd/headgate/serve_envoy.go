@@ -44,8 +44,8 @@ func (f *envoyFlags) add(s *serving) error {
 	case f.MaxConnectionAge < 0:
 		return errors.New("--grpc-max-connection-age cannot be negative")
 	}
-	service, err := envoy.New(s.Engine.Limiter(), f.Config.EnvoyConfig, envoy.Options{
-		LoadOptions: f.Config.options(), Shadow: f.EnvoyShadow, Headers: f.EnvoyHeaders, Metadata: f.EnvoyMetadata, Log: s.Log, Agent: s.agent,
+	service, err := envoy.New(s.Engine, f.Config.EnvoyConfig, envoy.Options{
+		LoadOptions: f.Config.options(), Shadow: f.EnvoyShadow, Headers: f.EnvoyHeaders, Metadata: f.EnvoyMetadata, Log: s.Log,
 	})
 	if err != nil {
 		return fmt.Errorf("cannot use the Envoy config:\n%w", err)

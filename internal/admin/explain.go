@@ -112,7 +112,7 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 		if r.KeyMissing {
 			why += "; the request lacks " + strings.Join(r.Rule.KeyAttributes(), " or ")
 		}
-		return f.finding(f.Agent.Subject(r.Counter()), why, r.Mode)
+		return f.finding(f.Agent.Subject(v.Counter(r)), why, r.Mode)
 	}
 	for i := range v.Rules {
 		finding := begin(&v.Rules[i])
@@ -139,8 +139,8 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 			e.Rules = append(e.Rules, finding)
 		} else if len(unmatched) < maxFindings {
 			_, why := v.Policy.Why(rule, request)
-			mode := f.Agent.Snapshot().Mode(rule.Name, rule.Mode)
-			unmatched = append(unmatched, Finding{Rule: rule.Name, Why: why, Mode: mode.String(), Allowed: true, Verdict: "does not match", Changes: []Change{}})
+			mode := f.Agent.Snapshot().Mode(rule.OperatorName(), rule.Mode)
+			unmatched = append(unmatched, Finding{Rule: rule.OperatorName(), Why: why, Mode: mode.String(), Allowed: true, Verdict: "does not match", Changes: []Change{}})
 		}
 	}
 	e.Rules = append(e.Rules, unmatched...)

@@ -83,7 +83,7 @@ func start(t *testing.T, redis *redistest.Server, policy, envoyConfig string) *n
 	n.engine = engine.New(engine.Config{Limiter: limiter, Policy: rules.Fixed(set), Agent: n.agent})
 	path := filepath.Join(t.TempDir(), "envoy.yaml")
 	must(t, os.WriteFile(path, []byte(envoyConfig), 0o600))
-	service, err := envoy.New(limiter, path, envoy.Options{Agent: n.agent})
+	service, err := envoy.New(n.engine, path, envoy.Options{})
 	must(t, err)
 	n.envoy = service.Handler(func() bool { return true })
 	n.admin = Handler(Config{Token: token, Engine: n.engine, Agent: n.agent, LocateEnvoy: service.Locate, Log: slog.New(slog.NewTextHandler(&n.log, nil))})

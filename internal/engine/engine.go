@@ -1,21 +1,24 @@
-// Package engine decides described requests: it matches them against the policy
-// in force, asks the limiter once, and returns a [Verdict]. The middleware, the
-// proxy, the decision API, forward-auth and replay all go through it.
+// Package engine is everything between a front end's matching and its answer:
+// operators' live changes, shedders, lockouts, the wait for a turn, settling, and
+// telling observers. Every front end goes through it.
 //
-// It never sleeps unless asked to with [Verdict.Wait], and judges by the
-// limiter's clock alone, so it runs as well on a log's time.
-//
-//	v, err := e.Decide(ctx, request, engine.Track)
+//	v, err := e.Decide(ctx, request, engine.Track|engine.Wait)
 //	if err != nil { ... }          // a *rules.RequestError is the caller's fault
-//	v.Wait(ctx)                    // only if the delay is ours to serve
 //	if !v.Allowed { ... }          // see package httpgate
 //	defer v.Finish(ctx, ending)
+//
+// [Engine.Decide] matches a request against the policy. A front end that finds
+// its own limits uses [Engine.DecideChecks] or, if it also has its own way to
+// charge them, [Engine.Begin].
+//
+// The engine sleeps only under [Wait], and otherwise judges by the limiter's clock
+// alone, so it runs as well on a log's time.
 package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,29 +26,32 @@ import (
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/store"
 )
 
-// Config holds an Engine's parts. Limiter and Policy are required.
+// Config holds an Engine's parts. Limiter is required.
 type Config struct {
 	Limiter *headgate.Limiter
-	Policy  *rules.Live
-	// Observe hears of every verdict but a Peek's, on the caller's goroutine and
-	// before any wait. It must be quick, and must not keep or change the verdict.
-	Observe func(*Verdict)
-	// Adjust may change the mode, limit or standing of each match before it is
-	// acted on. It sees rules that are off, too.
-	Adjust func(*rules.Match)
+	// Policy may be nil if every front end brings its own limits.
+	Policy *rules.Live
+	// Observers hear what became of each request, in this order.
+	Observers []Observer
 	// Agent applies operators' live changes, and hears what was decided. It may be nil.
 	Agent *ops.Agent
 	// Utilization replaces the worker shedder's count of requests in flight.
 	Utilization func() float64
-	// NoShedding ignores the policy's shedders, as a replay must.
-	NoShedding bool
+	// NoSlots passes over concurrency rules and shedders. A replay needs that, as
+	// it does not know which requests were in flight together.
+	NoSlots bool
 }
 
-// Engine is safe for concurrent use. It starts no goroutine and needs no closing.
+// Engine is safe for concurrent use, and needs no closing.
 type Engine struct {
 	config Config
+	// timeout is the limiter's, or 0 if its counters are in this process.
+	timeout time.Duration
+	// roundTrip is how long the store last took over a request that had a queue and a deadline.
+	roundTrip atomic.Int64
 
 	shedders    atomic.Pointer[shedders]
 	reconfigure sync.Mutex
@@ -54,8 +60,22 @@ type Engine struct {
 // New returns an Engine.
 func New(config Config) *Engine {
 	e := &Engine{config: config}
-	ops.Enforces(config.Agent, e, func(e *Engine) ops.Source { return describePolicy(e.Policy()) })
+	if store.SharedOf(config.Limiter) != nil {
+		e.timeout = store.TimeoutOf(config.Limiter)
+	}
+	if config.Policy != nil {
+		ops.Enforces(config.Agent, e, func(e *Engine) ops.Source { return describePolicy(e.Policy()) })
+	}
 	return e
+}
+
+// CheckPolicy returns an error for a policy that a program passed in and that
+// package policy did not make.
+func CheckPolicy(policy *rules.Live) error {
+	if policy == nil || policy.Current() == nil {
+		return errors.New("the policy is nil or empty: make one with policy.Load, policy.Parse or policy.Default")
+	}
+	return nil
 }
 
 // Policy returns the policy in force.
@@ -64,7 +84,11 @@ func (e *Engine) Policy() *rules.Set { return e.config.Policy.Current() }
 // Limiter returns the limiter that the engine counts in.
 func (e *Engine) Limiter() *headgate.Limiter { return e.config.Limiter }
 
-// Intent says what the caller will do with a verdict.
+// Agent returns Config.Agent.
+func (e *Engine) Agent() *ops.Agent { return e.config.Agent }
+
+// Intent says what the caller will do with a verdict. It is one of Once, Peek,
+// Track and Reserve, with or without Wait.
 type Intent uint8
 
 const (
@@ -79,6 +103,11 @@ const (
 	// Reserve is for a caller that passes an admitted request on with
 	// [Verdict.Handoff]. The worker shedder does not apply: the work is done elsewhere.
 	Reserve
+
+	// Wait holds a request that a leaky bucket delays, and returns the verdict when
+	// its turn has come. A turn that would miss the context's deadline is refused at
+	// once, uncharged. Without Wait, the caller must serve the verdict's Delay.
+	Wait Intent = 1 << 7
 )
 
 // Decide judges a request under every rule that covers it, all or nothing. It
@@ -94,14 +123,15 @@ func (e *Engine) DecideUnder(ctx context.Context, set *rules.Set, r *rules.Reque
 	if err := checkCost(r); err != nil {
 		return nil, err
 	}
-	v := e.newVerdict(set)
+	v := e.newVerdict(set, intent)
 	var room [4]rules.Match
-	for _, m := range set.Match(r, room[:0]) {
-		if err := v.include(m, intent); err != nil {
+	matches := set.Match(r, room[:0])
+	for i := range matches {
+		if err := v.include(&matches[i]); err != nil {
 			return nil, err
 		}
 	}
-	return e.decide(ctx, v, e.checkShedders(ctx, v, r, intent), intent)
+	return v.decide(ctx, v.checkShedders(ctx, r))
 }
 
 // DecideKey judges a key under one rule alone: see [rules.Set.MatchKey].
@@ -110,161 +140,53 @@ func (e *Engine) DecideKey(ctx context.Context, rule string, key []string, r *ru
 	if err := checkCost(r); err != nil {
 		return nil, err
 	}
-	v := e.newVerdict(e.Policy())
+	v := e.newVerdict(e.Policy(), intent)
 	m, err := v.Policy.MatchKey(rule, key, r)
 	if err != nil {
 		return nil, err
 	}
-	if m.Rule.HoldsSlot() && intent == Once {
+	if m.Rule.HoldsSlot() && v.intent == Once {
 		return nil, &rules.RequestError{Field: "reserve", Problem: fmt.Sprintf("must be true for rule %q, whose slots are held until they are settled", rule)}
 	}
-	if err := v.include(m, intent); err != nil {
+	if err := v.include(&m); err != nil {
 		return nil, err
 	}
-	return e.decide(ctx, v, nil, intent)
+	return v.decide(ctx, nil)
+}
+
+// DecideChecks judges checks that a program made, each as a rule that has its
+// limit's name. Operators' changes and the policy's shedders do not apply. An
+// error is a check that is out of bounds.
+func (e *Engine) DecideChecks(ctx context.Context, checks []headgate.Check, intent Intent) (*Verdict, error) {
+	v := e.newVerdict(nil, intent)
+	v.protocol = &Protocol{checks: checks}
+	standIns := make([]rules.Rule, len(checks))
+	for i, check := range checks {
+		rule := &standIns[i]
+		if rule.Name, rule.Limit = check.Limit().Name(), check.Limit(); check.Mode() != headgate.Enforce {
+			rule.Mode = rules.Shadow
+		}
+		m := rules.Match{Rule: rule, Mode: rule.Mode, Limit: rule.Limit, Key: check.Key(), Cost: check.Cost()}
+		v.Rules = append(v.Rules, Result{Match: m, Charge: check.Mode()})
+	}
+	return v.decide(ctx, nil)
 }
 
 // Block refuses a key under one rule for d. The key is given as for DecideKey.
 func (e *Engine) Block(ctx context.Context, rule string, key []string, d time.Duration) error {
-	m, err := e.locate(rule, key)
-	if err != nil {
+	m, err := e.Policy().MatchKey(rule, key, &rules.Request{})
+	switch {
+	case err != nil:
 		return err
+	case m.KeyMissing:
+		return &rules.RequestError{Field: "key", Problem: fmt.Sprintf("is required by rule %q", rule)}
 	}
 	return e.config.Limiter.Block(ctx, m.Limit, m.Key, d)
-}
-
-func (e *Engine) locate(rule string, key []string) (rules.Match, error) {
-	m, err := e.Policy().MatchKey(rule, key, &rules.Request{})
-	if err == nil && m.KeyMissing {
-		err = &rules.RequestError{Field: "key", Problem: fmt.Sprintf("is required by rule %q", rule)}
-	}
-	return m, err
 }
 
 func checkCost(r *rules.Request) error {
 	if r.Cost != nil && (*r.Cost < 0 || *r.Cost > rules.MaxCost) {
 		return rules.CostError("cost")
-	}
-	return nil
-}
-
-func (e *Engine) newVerdict(set *rules.Set) *Verdict {
-	v := &Verdict{Policy: set, Answer: Answer{Allowed: true}, engine: e}
-	v.Rules = v.room[:0]
-	if e.config.Observe != nil {
-		v.started = time.Now()
-	}
-	return v
-}
-
-// include files a match under the rules that apply, or under those passed over.
-func (v *Verdict) include(m rules.Match, intent Intent) error {
-	v.Rules = append(v.Rules, Result{Match: m})
-	last := len(v.Rules) - 1
-	r := &v.Rules[last]
-	if adjust := v.engine.config.Adjust; adjust != nil {
-		adjust(&r.Match)
-	}
-	r.applyChanges(v.engine.config.Agent.Snapshot())
-	switch {
-	case r.Mode == rules.Off, r.Rule.HoldsSlot() && intent == Once:
-	case r.Standing == rules.Counted, r.Standing == rules.Keyless:
-		return nil
-	case r.Standing == rules.Malformed && r.Mode == rules.Enforce:
-		return r.Err
-	}
-	v.Skipped = append(v.Skipped, r.Match)
-	v.Rules = v.Rules[:last]
-	return nil
-}
-
-// decide makes the one call to the limiter. fleet holds the fleet shedder's checks.
-func (e *Engine) decide(ctx context.Context, v *Verdict, fleet []headgate.Check, intent Intent) (*Verdict, error) {
-	if v.Allowed {
-		if err := e.ask(ctx, v, fleet, intent); err != nil {
-			v.leave()
-			return nil, err
-		}
-	}
-	if !v.Allowed {
-		v.leave()
-	}
-	if e.config.Agent != nil && intent != Peek {
-		v.recordTraffic(e.config.Agent)
-	}
-	if e.config.Observe != nil && intent != Peek {
-		v.Took = time.Since(v.started)
-		e.config.Observe(v)
-	}
-	return v, nil
-}
-
-func (e *Engine) ask(ctx context.Context, v *Verdict, fleet []headgate.Check, intent Intent) error {
-	if err := v.fitGroup(rules.MaxApplied - len(fleet)); err != nil {
-		return err
-	}
-	dry := intent == Peek || slices.ContainsFunc(v.Rules, func(r Result) bool {
-		return (r.Standing == rules.Keyless || r.barredFor > 0) && r.Mode == rules.Enforce
-	})
-	if dry {
-		fleet = nil
-	}
-	var room [4]headgate.Check
-	checks, reserve := room[:0], intent == Reserve || len(fleet) > 0
-	for i := range v.Rules {
-		if r := &v.Rules[i]; r.Standing == rules.Counted {
-			checks = append(checks, r.Check().WithMode(checkMode(r.Mode, dry || r.barredFor > 0)))
-			reserve = reserve || (intent == Track && r.Rule.NeedsEnd())
-		}
-	}
-	checks = append(checks, fleet...)
-
-	var overall headgate.Decision
-	var each []headgate.Decision
-	switch {
-	case len(checks) == 0:
-	case reserve && !dry:
-		v.reservation, overall, each = e.config.Limiter.Reserve(ctx, checks...)
-	default:
-		overall, each = e.config.Limiter.AllowAll(ctx, checks...)
-	}
-	if overall.Reason == headgate.Invalid {
-		return overall.Err
-	}
-	v.At, v.Err = overall.At, overall.Err
-	v.record(each)
-	if !dry {
-		e.startBlocks(ctx, v)
-	}
-	v.conclude()
-	v.concludeFleet(fleet, each[len(each)-len(fleet):])
-	if intent == Once && v.Allowed {
-		e.countAttempt(ctx, v)
-	}
-	return nil
-}
-
-func checkMode(mode rules.Mode, dry bool) headgate.Mode {
-	switch {
-	case dry:
-		return headgate.DryRun
-	case mode == rules.Shadow:
-		return headgate.Shadow
-	}
-	return headgate.Enforce
-}
-
-// fitGroup passes over shadow rules, which may never cost a request anything,
-// until the rest fit one group of checks.
-func (v *Verdict) fitGroup(most int) error {
-	for i := len(v.Rules) - 1; i >= 0 && len(v.Rules) > most; i-- {
-		if v.Rules[i].Mode == rules.Shadow {
-			v.Skipped = append(v.Skipped, v.Rules[i].Match)
-			v.Rules = slices.Delete(v.Rules, i, i+1)
-		}
-	}
-	if len(v.Rules) > most {
-		return fmt.Errorf("%d rules of the policy apply to this request, and at most %d may", len(v.Rules), most)
 	}
 	return nil
 }

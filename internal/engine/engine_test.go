@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -80,7 +81,7 @@ func TestPeekChargesAndBlocksNothing(t *testing.T) {
 func TestShadowRulesAreCountedAndObserved(t *testing.T) {
 	e := newEngine(t, "rules: [{name: a, rate: 2/s}, {name: s, rate: 1/s, mode: shadow}]")
 	var seen []string
-	e.config.Observe = func(v *Verdict) { seen = append(seen, v.Name+" "+summary(v)) }
+	e.config.Observers = []Observer{func(_ context.Context, v *Verdict) { seen = append(seen, v.Name+" "+summary(v)) }}
 	for _, intent := range []Intent{Peek, Once, Track, Once} {
 		must(e.Decide(t.Context(), &rules.Request{}, intent))
 	}
@@ -89,10 +90,10 @@ func TestShadowRulesAreCountedAndObserved(t *testing.T) {
 	}
 }
 
-func TestAdjustCanSwitchRules(t *testing.T) {
-	e := newEngine(t, "rules: [{name: a, rate: 0/s}, {name: b, rate: 5/s, mode: off}]")
-	e.config.Adjust = func(m *rules.Match) { m.Mode = rules.Off - m.Mode }
-	expect(t, e, Once, "200 b:4")
+func TestNoSlotsPassesOverConcurrencyRules(t *testing.T) {
+	e := newEngine(t, "rules: [{name: a, algorithm: concurrency, max: 0}, {name: b, rate: 5/s}]")
+	e.config.NoSlots = true
+	expect(t, e, Track, "200 b:4")
 }
 
 func TestOnceCountsEveryAttempt(t *testing.T) {
@@ -154,7 +155,7 @@ func TestFleetShedderModes(t *testing.T) {
 			t.Errorf("%s: got %d %v", mode, v.Status(), v.Sheds)
 		}
 		expect(t, e, Once, "200")
-		e.config.NoShedding = true
+		e.config.NoSlots = true
 		expect(t, e, Track, "200")
 	}
 }

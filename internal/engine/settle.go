@@ -29,7 +29,8 @@ func (v *Verdict) NeedsFinish() bool { return v.reservation != nil || v.ticket !
 
 // Finish ends a request that was decided with Track: it frees its slots and
 // corrects its charges. It works with an ended ctx, and does nothing on a
-// refusal or a second call. The error is the store's.
+// refusal or a second call. It takes one store timeout at most, and the error is
+// the store's.
 func (v *Verdict) Finish(ctx context.Context, end Ending) error {
 	v.leave()
 	reservation := v.reservation
@@ -37,8 +38,13 @@ func (v *Verdict) Finish(ctx context.Context, end Ending) error {
 		return nil
 	}
 	corrected, counted := end.apply(v.Policy, reservation)
+	if len(counted) == 0 {
+		return reservation.Settle(ctx, corrected...)
+	}
+	giveUp, counting := v.engine.giveUpFromNow(), v.engine.startCounting(ctx, counted)
 	err := reservation.Settle(ctx, corrected...)
-	return errors.Join(err, v.engine.countResponses(ctx, v.Policy, counted))
+	countErr, _ := counting.await(giveUp)
+	return errors.Join(err, countErr)
 }
 
 // nothingReserved is the token of a request that no rule counted.
@@ -49,31 +55,37 @@ const nothingReserved = "none"
 // If the store fails meanwhile the verdict follows the failure mode, so look at
 // Allowed again: a refusal has no token.
 func (v *Verdict) Handoff(ctx context.Context, ttl time.Duration) (token string) {
-	reservation := v.reservation
-	if v.reservation = nil; len(reservation.Checks()) == 0 {
+	defer v.report(ctx)
+	if len(v.reservation.Checks()) == 0 {
+		v.reservation = nil
 		return nothingReserved
 	}
-	token, err := reservation.Handoff(ctx, ttl)
+	token, err := v.reservation.Handoff(ctx, ttl)
 	if err != nil {
 		v.Degraded, v.Err = true, err
 	}
 	if token == "" {
 		v.Answer, v.Deciding = Answer{Reason: StoreDown, RetryAfter: time.Second, Degraded: true}, nil
-		go takeBack(ctx, reservation) // the answer must not wait for the store again
+		v.takeBack(ctx, true) // the answer must not wait for the store again
 	}
+	v.reservation = nil
 	return token
 }
 
-// takeBack frees a reservation's slots and refunds it, if the store lets it. A
-// turn in a leaky bucket stays forfeit.
-func takeBack(ctx context.Context, reservation *headgate.Reservation) {
+// takeBack ends the reservation of a request that was admitted and then refused:
+// it frees the slots and may refund the charges, if the store lets it. A turn in a
+// leaky bucket stays forfeit.
+func (v *Verdict) takeBack(ctx context.Context, refund bool) followUp[error] {
+	reservation := v.reservation
+	v.reservation = nil
 	var free []headgate.Check
 	for _, check := range reservation.Checks() {
-		if !rules.Paces(check.Limit()) {
+		final := slices.ContainsFunc(v.Rules, func(r Result) bool { return r.Final && r.Limit == check.Limit() && r.Key == check.Key() })
+		if refund && !final && check.Mode() != headgate.Force && !rules.Paces(check.Limit()) {
 			free = append(free, check.WithCost(0))
 		}
 	}
-	_ = reservation.Settle(ctx, free...)
+	return startFollowUp(ctx, v.engine, func(ctx context.Context) error { return reservation.Settle(ctx, free...) })
 }
 
 // Settle ends a reservation, once across the fleet: after that, and after its
@@ -88,11 +100,13 @@ func (e *Engine) Settle(ctx context.Context, token string, end Ending) error {
 		return err
 	}
 	corrected, counted := end.apply(set, reservation)
+	giveUp := e.giveUpFromNow()
 	// Only a settlement that succeeds shows that the token is genuine and unused.
 	if err := reservation.Settle(ctx, corrected...); err != nil {
 		return err
 	}
-	return e.countResponses(ctx, set, counted)
+	err, _ = e.startCounting(ctx, counted).await(giveUp)
+	return err
 }
 
 // Renew keeps a reservation alive for ttl from now. Its errors are Settle's.
@@ -137,38 +151,47 @@ func (end Ending) validate(set *rules.Set, reservation *headgate.Reservation) er
 	return nil
 }
 
-// apply returns the checks whose cost has changed, and those of count_status
-// rules whose outcome is now known.
-func (end Ending) apply(set *rules.Set, reservation *headgate.Reservation) (corrected, counted []headgate.Check) {
+// apply returns the checks whose cost has changed, and the responses that count
+// toward a lockout.
+func (end Ending) apply(set *rules.Set, reservation *headgate.Reservation) (corrected []headgate.Check, counted []countedResponse) {
+	if set == nil {
+		return nil, nil
+	}
 	for _, check := range reservation.Checks() {
-		rule := set.Rule(check.Limit().Name())
-		final := check.WithCost(end.finalCost(rule, check))
-		if final.Cost() != check.Cost() {
-			corrected = append(corrected, final)
+		rule := set.RuleOf(check.Limit())
+		cost, stated := end.finalCost(rule, check)
+		if cost != check.Cost() {
+			corrected = append(corrected, check.WithCost(cost))
 		}
-		if _, stated := end.Costs[check.Limit().Name()]; rule != nil && rule.CountStatus != nil && (stated || end.Status != 0) {
-			counted = append(counted, final)
+		if rule != nil && rule.CountStatus != nil && rule.BlockFor > 0 && cost > 0 && (stated || end.Status != 0) && !holdsSlots(check) {
+			counted = append(counted, countedResponse{lockout{check.Limit(), check.Key(), rule.BlockFor}, cost})
 		}
 	}
 	return corrected, counted
 }
 
-// finalCost takes a nil rule for the fleet shedder's checks, and for a rule
-// that a reload has removed.
-func (end Ending) finalCost(rule *rules.Rule, estimate headgate.Check) int64 {
-	if cost, stated := end.Costs[estimate.Limit().Name()]; stated {
-		return cost
+func holdsSlots(check headgate.Check) bool { return rules.HoldsSlot(check.Limit()) }
+
+// finalCost takes a nil rule for the fleet shedder's checks, and for a rule that a
+// reload has removed. stated reports a cost that the caller gave outright.
+func (end Ending) finalCost(rule *rules.Rule, estimate headgate.Check) (cost int64, stated bool) {
+	name := estimate.Limit().Name()
+	if rule != nil {
+		name = rule.Name
 	}
-	if rule == nil || rule.Limit.Algorithm() != estimate.Limit().Algorithm() {
-		return estimate.Cost()
+	if cost, stated := end.Costs[name]; stated && !holdsSlots(estimate) {
+		return cost, true
+	}
+	if rule == nil {
+		return estimate.Cost(), false
 	}
 	if rule.CountStatus != nil && end.Status != 0 && !slices.Contains(rule.CountStatus, end.Status) {
-		return 0
+		return 0, false
 	}
 	if cost, ok := end.reportedCost(rule.CostFromResponse); ok {
-		return cost
+		return cost, false
 	}
-	return estimate.Cost()
+	return estimate.Cost(), false
 }
 
 // reportedCost adds up the named fields that are present. A trailer wins over a

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/headgate/headgate"
@@ -12,8 +13,8 @@ import (
 
 // The names under which the shedders appear in verdicts.
 const (
-	FleetShedder  = "fleet_shedder"
-	WorkerShedder = "worker_shedder"
+	FleetShedder  = rules.FleetShedder
+	WorkerShedder = rules.WorkerShedder
 )
 
 // fleetRetryAfter is short because a slot may come free at any moment.
@@ -76,22 +77,18 @@ func (e *Engine) Shedding(priority shed.Priority) float64 {
 
 // checkShedders puts the request to the worker shedder, which needs no store, and
 // returns the fleet shedder's checks, to be made along with the rules'.
-func (e *Engine) checkShedders(ctx context.Context, v *Verdict, r *rules.Request, intent Intent) []headgate.Check {
-	if e.config.NoShedding || intent == Once || intent == Peek {
+func (v *Verdict) checkShedders(ctx context.Context, r *rules.Request) []headgate.Check {
+	if v.engine.config.NoSlots || v.intent == Once || v.intent == Peek {
 		return nil
 	}
-	s := e.currentShedders()
+	s := v.engine.currentShedders()
 	if s.fleet == nil && s.worker == nil {
 		return nil
 	}
-	v.Priority = v.Policy.Priority(r)
-	if s.worker != nil && intent == Track {
-		if v.ticket = s.worker.Admit(ctx, v.Priority); v.ticket.Shed {
-			v.Sheds = append(v.Sheds, Shed{WorkerShedder, v.ticket.Allowed})
-		}
-		if !v.ticket.Allowed {
-			v.unjudged = v.Rules
-			v.Answer, v.Name, v.Rules = Answer{Reason: Overloaded, RetryAfter: v.ticket.RetryAfter}, WorkerShedder, nil
+	v.Priority, v.shedding = v.Policy.Priority(r), true
+	if s.worker != nil && v.intent == Track {
+		if v.takeTicket(s.worker.Admit(ctx, v.Priority)); !v.Allowed {
+			v.unjudged, v.Rules = v.Rules, nil
 		}
 	}
 	if s.fleet == nil {
@@ -100,12 +97,66 @@ func (e *Engine) checkShedders(ctx context.Context, v *Verdict, r *rules.Request
 	return s.fleet.Checks(v.Priority)
 }
 
+// takeTicket acts on the worker shedder's answer.
+func (v *Verdict) takeTicket(ticket *shed.Ticket) {
+	if v.ticket = ticket; ticket.Shed {
+		v.Sheds = append(v.Sheds, Shed{WorkerShedder, ticket.Allowed})
+	}
+	if !ticket.Allowed {
+		v.Answer, v.Name = Answer{Reason: Overloaded, RetryAfter: ticket.RetryAfter, Degraded: v.Degraded}, WorkerShedder
+	}
+}
+
+// returnToShedders counts a request whose turn has come as in flight again, with
+// the worker shedder and with the shedders that stand before this engine.
+func (v *Verdict) returnToShedders(ctx context.Context, outer *Place) {
+	if v.ticket != nil && !v.ticket.Shed {
+		if worker := v.engine.currentShedders().worker; worker != nil {
+			v.takeTicket(readmit(ctx, worker, v.Priority))
+		}
+	}
+	if !v.Allowed {
+		return
+	}
+	if refusal := outer.retake(ctx); refusal != nil {
+		v.Answer, v.Name = Answer{Reason: Overloaded, RetryAfter: refusal.RetryAfter, Degraded: v.Degraded}, ""
+	}
+}
+
+// readmit asks a shedder about a request that it admitted before a wait. A Worker
+// sheds a share of requests, and a second draw would shed more than that share. So
+// it refuses now only if it has come to shed the whole priority.
+func readmit(ctx context.Context, shedder shed.Shedder, priority shed.Priority) *shed.Ticket {
+	if worker, ok := shedder.(*shed.Worker); ok && worker.Shedding(priority) < 1 {
+		priority = shed.Critical
+	}
+	return shedder.Admit(ctx, priority)
+}
+
+// fleetChecksAtTurn follows the settings in force at the turn, whose answer
+// replaces any that the fleet shedder gave in shadow on arrival.
+func (v *Verdict) fleetChecksAtTurn() []headgate.Check {
+	if !v.shedding {
+		return nil
+	}
+	v.Sheds = slices.DeleteFunc(v.Sheds, func(s Shed) bool { return s.Shedder == FleetShedder })
+	if fleet := v.engine.currentShedders().fleet; fleet != nil {
+		return fleet.Checks(v.Priority)
+	}
+	return nil
+}
+
 // concludeFleet lets a rule's refusal stand: a client that is over its limit is
 // told so, however busy the fleet is.
 func (v *Verdict) concludeFleet(checks []headgate.Check, decisions []headgate.Decision) {
 	for i := range decisions {
 		d := &decisions[i]
-		v.Degraded = v.Degraded || d.Degraded()
+		if v.At.IsZero() {
+			v.At = d.At
+		}
+		if d.Err != nil {
+			v.Err, v.Degraded = d.Err, v.Degraded || d.Degraded()
+		}
 		if d.Allowed || !v.Allowed || v.Priority == shed.Critical {
 			continue
 		}
@@ -126,4 +177,14 @@ func (v *Verdict) leave() {
 	if v.ticket != nil {
 		v.ticket.Done()
 	}
+}
+
+var (
+	ruleModes    = map[shed.Mode]rules.Mode{shed.Enforce: rules.Enforce, shed.Shadow: rules.Shadow, shed.Off: rules.Off}
+	shedderModes = map[rules.Mode]shed.Mode{rules.Enforce: shed.Enforce, rules.Shadow: shed.Shadow, rules.Off: shed.Off}
+)
+
+// shedderMode is a shedder's mode under operators' changes.
+func shedderMode(changes *ops.Snapshot, name string, stated shed.Mode) shed.Mode {
+	return shedderModes[changes.Mode(name, ruleModes[stated])]
 }

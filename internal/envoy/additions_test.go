@@ -134,7 +134,7 @@ func TestLeakyBucketHoldsTheAnswerWithinTheDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		limiter := headgate.New(headgate.Config{})
 		defer limiter.Close()
-		service, err := envoy.New(limiter, configDir(t, `{domain: d, refusals: free, descriptors: [
+		service, err := envoy.New(engineOn(limiter), configDir(t, `{domain: d, refusals: free, descriptors: [
 			{key: k, rate_limit: {algorithm: leaky_bucket, unit: second, requests_per_unit: 2, queue: 9}}]}`), envoy.Options{})
 		must(t, err)
 		begin := time.Now()

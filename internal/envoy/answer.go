@@ -14,7 +14,7 @@ import (
 	"github.com/headgate/headgate/internal/algorithm"
 )
 
-func statusesOf(hits []hit) []*rls.RateLimitResponse_DescriptorStatus {
+func statusesOf(hits []hit, at time.Time) []*rls.RateLimitResponse_DescriptorStatus {
 	statuses := make([]*rls.RateLimitResponse_DescriptorStatus, len(hits))
 	messages := make([]struct { // one allocation for all
 		status rls.RateLimitResponse_DescriptorStatus
@@ -29,10 +29,10 @@ func statusesOf(hits []hit) []*rls.RateLimitResponse_DescriptorStatus {
 			}
 			continue
 		}
-		reset.Seconds = int64((h.untilReset() + time.Second - 1) / time.Second)
+		reset.Seconds = int64((h.untilReset(at) + time.Second - 1) / time.Second)
 		status.CurrentLimit, status.DurationUntilReset = h.reported, reset
 		if !h.over() {
-			status.LimitRemaining = clamp32(h.decision.Remaining)
+			status.LimitRemaining = clamp32(h.result.Remaining)
 		} else if h.refused() {
 			status.Code = rls.RateLimitResponse_OVER_LIMIT
 		}
@@ -40,8 +40,8 @@ func statusesOf(hits []hit) []*rls.RateLimitResponse_DescriptorStatus {
 	return statuses
 }
 
-func (h *hit) untilReset() time.Duration {
-	d, limit := &h.decision, h.check.Limit()
+func (h *hit) untilReset(at time.Time) time.Duration {
+	d, limit := &h.result.Answer, h.result.Limit
 	switch {
 	case h.over() && d.RetryAfter > 0:
 		return d.RetryAfter
@@ -51,8 +51,8 @@ func (h *hit) untilReset() time.Duration {
 		if unit, zone := limit.Rate().Calendar(); unit != 0 {
 			window.Calendar = &algorithm.Calendar{Unit: algorithm.CalendarUnit(unit), Zone: zone}
 		}
-		_, end := window.Window(d.At.UnixMicro())
-		return time.UnixMicro(end).Sub(d.At)
+		_, end := window.Window(at.UnixMicro())
+		return time.UnixMicro(end).Sub(at)
 	case h.over() && limit.Algorithm() != fixedWindow:
 		return limit.Rate().Period() // it never fits, and 0 would ask for a retry at once
 	}
@@ -64,7 +64,7 @@ func (h *hit) untilReset() time.Duration {
 func headersOf(hits []hit, statuses []*rls.RateLimitResponse_DescriptorStatus) []*core.HeaderValue {
 	var tightest *rls.RateLimitResponse_DescriptorStatus
 	for i, status := range statuses {
-		if h := &hits[i]; h.limited() && (tightest == nil || status.LimitRemaining < tightest.LimitRemaining || h.refused() && !h.rule.quota) {
+		if h := &hits[i]; h.limited() && (tightest == nil || status.LimitRemaining < tightest.LimitRemaining || h.refused() && !h.quota()) {
 			tightest = status
 		}
 	}

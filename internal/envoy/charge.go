@@ -3,101 +3,105 @@ package envoy
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/headgate/headgate"
-	"github.com/headgate/headgate/internal/store"
+	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/rules"
 )
 
-const (
-	// minPatience is the least that the store is given, so that a caller cannot
-	// reach the failure mode by naming a deadline that no store could meet.
-	minPatience = 5 * time.Millisecond
-	// maxHold is the longest that a call without a deadline waits in a leaky bucket.
-	maxHold = 30 * time.Second
-)
-
-// A call asks the Limiter about one request's hits.
-type call struct {
-	ctx     context.Context
-	limiter *headgate.Limiter
-	// answerBy leaves the answer time to reach the caller. It is zero without a deadline.
-	answerBy time.Time
-}
-
-func newCall(ctx context.Context, limiter *headgate.Limiter, now time.Time) call {
-	c := call{ctx: ctx, limiter: limiter}
-	if deadline, ok := ctx.Deadline(); ok {
-		left := deadline.Sub(now)
-		c.answerBy = now.Add(max(left-min(left/2, 100*time.Millisecond), minPatience))
-		c.limiter = store.WithOptions(limiter, store.Options{GiveUp: c.answerBy})
-	}
-	return c
-}
-
-// decide makes the hits' checks as one group, and records the decisions.
-func (c call) decide(hits []*hit, checks []headgate.Check) (headgate.Decision, error) {
-	overall, each := c.limiter.AllowAll(c.ctx, checks...)
-	if overall.Reason == headgate.Canceled || overall.Reason == headgate.Invalid {
-		return overall, overall.Err
-	}
-	for i, h := range hits {
-		h.decision = each[i]
-	}
-	return overall, nil
-}
-
-// A verdict is the answer to a whole call.
-type verdict struct {
-	refused bool
-	delay   time.Duration // until the call's turn in a leaky bucket
-}
-
-// charge decides every hit that has a limit.
-func (c call) charge(all []hit, freeRefusals bool) (verdict, error) {
-	counted := make([]*hit, 0, 8)
-	for i := range all {
-		if h := &all[i]; h.counted() {
+// Charge is Envoy's way to charge a call. It makes the refunds, and then charges
+// either every descriptor or, where refusals are free, all or none.
+func (c *call) Charge(ctx context.Context, v *engine.Verdict) (admitted bool, err error) {
+	var room [8]*hit
+	counted := room[:0]
+	for i := range c.hits {
+		if h := &c.hits[i]; h.counted() && !h.result.BlockedByOperator() {
 			counted = append(counted, h)
-		} else if h.limited() {
-			c.refund(h)
 		}
 	}
-	if freeRefusals {
-		return c.chargeAllOrNone(counted)
+	refundFirst := len(c.refunds) > 0 && (len(counted) == 0 || c.refundsTouch(counted))
+	if refundFirst {
+		for _, h := range counted {
+			h.result.Charge = headgate.DryRun
+		}
+		if _, err := c.ask(ctx, counted); err != nil {
+			return false, err
+		}
+		c.refund(ctx)
 	}
-	err := c.chargeEach(counted)
-	return verdict{refused: overLimit(counted)}, err
+	if c.freeRefusals {
+		admitted, err = c.chargeAllOrNone(ctx, counted)
+	} else {
+		admitted, err = true, c.chargeEach(ctx, counted)
+	}
+	if err == nil && !refundFirst {
+		c.refund(ctx)
+	}
+	c.refused = !admitted || c.overLimit()
+	return !c.refused, err
 }
 
-// refund gives units back to the present window, and reads what is left. A log
-// cannot tell which entry is meant, and a refund would void a queue's pacing.
-func (c call) refund(h *hit) {
-	limit, key := h.check.Limit(), h.check.Key()
-	h.decision = c.limiter.Peek(c.ctx, limit, key, 0)
-	if algorithm := limit.Algorithm(); algorithm == leakyBucket || algorithm == "sliding_log" {
-		return
+// ask decides hits as one group. The first group also reads the counters that are
+// to get refunds, which spares those a trip to the store.
+func (c *call) ask(ctx context.Context, hits []*hit) (admitted bool, err error) {
+	var room [8]*engine.Result
+	group := room[:0]
+	for _, h := range hits {
+		group = append(group, h.result)
 	}
-	// During an outage the refund is lost, which errs on the side of the limit.
-	_ = c.limiter.Refund(c.ctx, limit, key, h.check.Cost(), h.decision.At)
-	h.decision = c.limiter.Peek(c.ctx, limit, key, 0)
+	var readings []engine.Result
+	if !c.refundsRead && len(c.refunds) > 0 {
+		c.refundsRead, readings = true, slices.Clone(c.refunds)
+		for i := range readings {
+			readings[i].Cost, readings[i].Charge = 0, headgate.DryRun
+			group = append(group, &readings[i])
+		}
+	}
+	admitted, err = c.verdict.Ask(ctx, group)
+	for i := range readings {
+		c.refunds[i].Answer = readings[i].Answer
+	}
+	return admitted, err
+}
+
+func (c *call) refundsTouch(hits []*hit) bool {
+	return slices.ContainsFunc(c.refunds, func(r engine.Result) bool {
+		return slices.ContainsFunc(hits, func(h *hit) bool { return sameCounter(h.result, &r) })
+	})
+}
+
+// refund leaves out logs, which cannot tell which entry is meant, and queues,
+// whose pacing a refund would void.
+func (c *call) refund(ctx context.Context) {
+	var results []*engine.Result
+	for i := range c.refunds {
+		if r := &c.refunds[i]; !rules.Paces(r.Limit) && r.Limit.Algorithm() != "sliding_log" {
+			results = append(results, r)
+		}
+	}
+	if len(results) > 0 {
+		c.verdict.Refund(ctx, results)
+	}
 }
 
 // chargeEach charges every hit, fitting or not. A key that is repeated waits for
 // a further trip, so that each descriptor sees the count after its own charge.
-func (c call) chargeEach(hits []*hit) error {
+func (c *call) chargeEach(ctx context.Context, hits []*hit) error {
 	for len(hits) > 0 {
 		var repeats []*hit
-		group, checks := make([]*hit, 0, 8), make([]headgate.Check, 0, 8)
+		group := make([]*hit, 0, 8)
 		for _, h := range hits {
-			if slices.ContainsFunc(group, h.sharesCounter) {
+			if h.result.Charge = headgate.Force; slices.ContainsFunc(group, h.sharesCounter) {
 				repeats = append(repeats, h)
 			} else {
-				group, checks = append(group, h), append(checks, h.check.WithMode(headgate.Force))
+				group = append(group, h)
 			}
 		}
-		if _, err := c.decide(group, checks); err != nil {
+		if _, err := c.ask(ctx, group); err != nil {
 			return err
+		}
+		for _, h := range repeats {
+			h.result.Answer = group[slices.IndexFunc(group, h.sharesCounter)].result.Answer // for a trip that is late
 		}
 		hits = repeats
 	}
@@ -105,10 +109,10 @@ func (c call) chargeEach(hits []*hit) error {
 }
 
 // overLimit says whether any ordinary descriptor is over, or every quota is.
-func overLimit(hits []*hit) bool {
+func (c *call) overLimit() bool {
 	var hasQuota, quotaLeft bool
-	for _, h := range hits {
-		if h.rule.quota {
+	for i := range c.hits {
+		if h := &c.hits[i]; h.counted() && h.quota() {
 			hasQuota, quotaLeft = true, quotaLeft || !h.refused()
 		} else if h.refused() {
 			return true
@@ -117,79 +121,70 @@ func overLimit(hits []*hit) bool {
 	return hasQuota && !quotaLeft
 }
 
-func (h *hit) sharesCounter(other *hit) bool {
-	a, b := h.check.Limit(), other.check.Limit()
-	return h.check.Key() == other.check.Key() && a.Algorithm() == b.Algorithm() && a.Rate().Period() == b.Rate().Period()
+func (h *hit) sharesCounter(other *hit) bool { return sameCounter(h.result, other.result) }
+
+func sameCounter(a, b *engine.Result) bool {
+	return a.Key == b.Key && a.Limit.Algorithm() == b.Limit.Algorithm() && a.Limit.Rate().Period() == b.Limit.Rate().Period()
 }
 
 // chargeAllOrNone charges nothing but overdrafts when the call is refused.
-func (c call) chargeAllOrNone(hits []*hit) (verdict, error) {
+func (c *call) chargeAllOrNone(ctx context.Context, hits []*hit) (admitted bool, err error) {
 	if len(hits) == 0 {
-		return verdict{}, nil
+		return true, nil
 	}
 	// One quota with room is enough, so one is enforced and the others are charged
 	// if they fit. When that one alone stands in the way, another takes its place.
-	var overall headgate.Decision
-	quota := slices.IndexFunc(hits, func(h *hit) bool { return h.rule.quota })
+	quota := slices.IndexFunc(hits, (*hit).quota)
 	for range hits {
-		var err error
-		if overall, err = c.decide(hits, c.groupOf(hits, quota)); err != nil {
-			return verdict{}, err
+		chooseCharges(hits, quota)
+		if admitted, err = c.ask(ctx, hits); err != nil {
+			return false, err
 		}
-		quota = slices.IndexFunc(hits, func(h *hit) bool { return h.rule.quota && !h.refused() })
-		if overall.Allowed || quota < 0 || slices.ContainsFunc(hits, func(h *hit) bool { return !h.rule.quota && h.refused() }) {
+		if admitted || c.overLimit() {
 			break
 		}
+		quota = slices.IndexFunc(hits, func(h *hit) bool { return h.quota() && !h.refused() })
 	}
-	c.chargeOverdrafts(hits, overall.Allowed)
-	return verdict{!overall.Allowed, overall.Delay}, nil
+	return admitted, c.chargeOverdrafts(ctx, hits, admitted)
 }
 
-// groupOf gives each hit its mode, with hits[quota] as the quota that is enforced.
-func (c call) groupOf(hits []*hit, quota int) []headgate.Check {
-	maxDelay := maxHold
-	if !c.answerBy.IsZero() {
-		maxDelay = max(time.Until(c.answerBy), 0)
-	}
-	var enforced []*hit
+// chooseCharges enforces every ordinary limit, and hits[quota] among the quotas.
+func chooseCharges(hits []*hit, quota int) {
+	enforced := make([]*hit, 0, 8)
 	for i, h := range hits {
-		if !h.rule.Shadow && (!h.rule.quota || i == quota) {
+		if !h.shadow() && (!h.quota() || i == quota) {
 			enforced = append(enforced, h)
 		}
 	}
-	checks := make([]headgate.Check, len(hits))
-	for i, h := range hits {
-		// Only a queue gets it, for checks that differ cannot be answered together.
-		if checks[i] = h.check; h.check.Limit().Algorithm() == leakyBucket {
-			checks[i] = h.check.WithMaxDelay(maxDelay)
-		}
+	for _, h := range hits {
 		// Checks on one counter must have one mode.
-		if !slices.ContainsFunc(enforced, h.sharesCounter) {
-			checks[i] = checks[i].WithMode(headgate.Shadow)
+		if h.result.Charge, h.result.Final = headgate.Shadow, h.rule.overdraft; slices.ContainsFunc(enforced, h.sharesCounter) {
+			h.result.Charge = headgate.Enforce
 		}
 	}
-	return checks
 }
 
 // chargeOverdrafts charges the overdrafts that the group did not. They keep the
 // group's verdict, and report what is left afterwards.
-func (c call) chargeOverdrafts(hits []*hit, admitted bool) {
+func (c *call) chargeOverdrafts(ctx context.Context, hits []*hit, admitted bool) error {
 	var owing []*hit
-	var checks []headgate.Check
+	var verdicts []engine.Answer
 	for _, h := range hits {
-		if h.rule.overdraft && h.check.Cost() > 0 && (!admitted || h.over()) {
-			owing, checks = append(owing, h), append(checks, h.check.WithMode(headgate.Force))
+		if h.rule.overdraft && h.result.Cost > 0 && (!admitted || h.over()) {
+			h.result.Charge = headgate.Force
+			owing, verdicts = append(owing, h), append(verdicts, h.result.Answer)
 		}
 	}
 	if len(owing) == 0 {
-		return
+		return nil
 	}
-	// The usage has happened, so it counts even if the caller has hung up.
-	_, each := c.limiter.AllowAll(context.WithoutCancel(c.ctx), checks...)
+	_, err := c.ask(ctx, owing)
 	for i, h := range owing {
-		h.decision.Remaining, h.decision.ResetAfter = each[i].Remaining, each[i].ResetAfter
-		if h.over() {
-			h.decision.RetryAfter = max(h.decision.RetryAfter, each[i].RetryAfter)
+		charged, kept := h.result.Answer, verdicts[i]
+		if kept.Remaining, kept.ResetAfter = charged.Remaining, charged.ResetAfter; !kept.Allowed {
+			kept.RetryAfter = max(kept.RetryAfter, charged.RetryAfter)
 		}
+		h.result.Answer = kept
 	}
+	return err
 }

@@ -1,8 +1,8 @@
 // Package envoy is Envoy's rate limit service. It reads the config directory of
 // envoyproxy/ratelimit and gives that service's answers, from a headgate.Limiter.
 //
-// A call goes through match.go (descriptors become checks), charge.go (the Limiter
-// decides) and answer.go (decisions become statuses).
+// A call goes through match.go (descriptors become checks), call.go (package engine
+// decides, charging as charge.go says) and answer.go (decisions become statuses).
 package envoy
 
 import (
@@ -94,6 +94,15 @@ type Rule struct {
 	reported  *rls.RateLimitResponse_RateLimit
 	metadata  *structpb.Struct
 	counts    *ruleCounts // set by the Service that uses the rule
+	common    *rules.Rule // the rule as the engine takes it; set likewise
+}
+
+func (r *Rule) forEngine() *rules.Rule {
+	common := &rules.Rule{Name: r.Name, Limit: r.Limit}
+	if r.Shadow {
+		common.Mode = rules.Shadow
+	}
+	return common
 }
 
 // Load reads a config directory, or a single file. Errors in what the files say

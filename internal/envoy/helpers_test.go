@@ -24,6 +24,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/envoy"
 	"github.com/headgate/headgate/internal/redistest"
 	"github.com/headgate/headgate/redisstore"
@@ -48,10 +49,14 @@ func start(t *testing.T, store headgate.Store, path string, options envoy.Option
 	}})
 	t.Cleanup(func() { limiter.Close() })
 	var err error
-	if f.Service, err = envoy.New(limiter, path, options); err != nil {
+	if f.Service, err = envoy.New(engineOn(limiter), path, options); err != nil {
 		t.Fatal(err)
 	}
 	return f
+}
+
+func engineOn(limiter *headgate.Limiter) *engine.Engine {
+	return engine.New(engine.Config{Limiter: limiter})
 }
 
 func (f *fixture) pass(d time.Duration) { f.elapsed.Add(int64(d)) }

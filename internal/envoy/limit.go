@@ -13,12 +13,13 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/limits"
+	"github.com/headgate/headgate/internal/rules"
 )
 
 // limitName is the name of every Limit here. As in envoyproxy/ratelimit, a counter
 // belongs to a descriptor and not to the rule that matched it, so counts survive
 // any edit that keeps the period and the algorithm.
-const limitName = "envoy:descriptor"
+const limitName = rules.EnvoyLimit
 
 const (
 	day         = 24 * time.Hour

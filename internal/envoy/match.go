@@ -22,28 +22,8 @@ const (
 	maxPeriod = 366 * day
 )
 
-// A hit is one descriptor of a call, with the check that it makes and the answer.
-type hit struct {
-	rule     *Rule // nil when no limit applies
-	reported *rls.RateLimitResponse_RateLimit
-	check    headgate.Check
-	refund   bool
-	decision headgate.Decision
-
-	stated    headgate.Check // where an operator's change has replaced check
-	barredFor time.Duration  // by an operator
-}
-
-// limited says whether the hit has a check.
-func (h *hit) limited() bool { return h.rule != nil && !h.rule.Unlimited }
-
-// counted says whether the hit uses up its limit, and so can be over it.
-func (h *hit) counted() bool { return h.limited() && !h.refund }
-
-func (h *hit) over() bool { return h.counted() && !h.decision.Allowed }
-
-// refused says whether the hit's status is OVER_LIMIT.
-func (h *hit) refused() bool { return h.over() && !h.rule.Shadow }
+// hasLimit says whether the config or the call gives the hit a limit.
+func (h *hit) hasLimit() bool { return h.rule != nil && !h.rule.Unlimited }
 
 func validate(request *rls.RateLimitRequest) error {
 	switch n := len(request.GetDescriptors()); {
@@ -91,7 +71,7 @@ func (d *domain) matchOne(request *rls.RateLimitRequest, descriptor *common.Rate
 			key = appendEntry(key, entry.GetKey(), entry.GetValue())
 		}
 	} else {
-		if h.rule, key = d.find(descriptor.GetEntries(), key); !h.limited() {
+		if h.rule, key = d.find(descriptor.GetEntries(), key); !h.hasLimit() {
 			return h, nil
 		}
 		limit, h.reported = h.rule.Limit, h.rule.reported
@@ -135,23 +115,6 @@ func (n *node) child(key, value string) *node {
 	return n.children[key]
 }
 
-// appendEntry builds keys such as "shop,tenant=a,plan=30". Escaping keeps any two
-// descriptors apart, whatever a client puts in a value.
-func appendEntry(key []byte, name, value string) []byte {
-	key = appendEscaped(append(key, ','), name)
-	return appendEscaped(append(key, '='), value)
-}
-
-func appendEscaped(key []byte, text string) []byte {
-	for i := range len(text) {
-		if c := text[i]; c == ',' || c == '=' || c == '\\' {
-			key = append(key, '\\')
-		}
-		key = append(key, text[i])
-	}
-	return key
-}
-
 // overrideLimit returns the limit that a descriptor brings with it.
 func overrideLimit(override *common.RateLimitDescriptor_RateLimitOverride) (headgate.Limit, *rls.RateLimitResponse_RateLimit, error) {
 	reported := &rls.RateLimitResponse_RateLimit{
@@ -183,7 +146,7 @@ func dropReplaced(hits []hit) {
 		}
 	}
 	for i := range hits {
-		if hits[i].limited() && slices.Contains(replaced, hits[i].reported.Name) {
+		if hits[i].hasLimit() && slices.Contains(replaced, hits[i].reported.Name) {
 			hits[i] = hit{}
 		}
 	}

@@ -3,9 +3,10 @@ package envoy
 import (
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/headgate/headgate/internal/ops"
 )
 
 // What became of a call.
@@ -20,16 +21,6 @@ const (
 
 var resultNames = [...]string{"ok", "over_limit", "shadow_over_limit", "unknown_domain", "invalid", "canceled"}
 
-// What a rule said to a descriptor.
-const (
-	outcomeAdmitted = iota
-	outcomeDelayed
-	outcomeRefused
-	outcomeShadowRefused
-)
-
-var outcomeNames = [...]string{"admitted", "delayed", "refused", "shadow_refused"}
-
 // nearLimitPercent is the use past which an admitted descriptor is near its limit.
 const nearLimitPercent = 80
 
@@ -42,7 +33,7 @@ var (
 )
 
 type ruleCounts struct {
-	decisions, hits [len(outcomeNames)]atomic.Uint64
+	decisions, hits [ops.Outcomes]atomic.Uint64
 	nearLimit       atomic.Uint64
 }
 
@@ -102,25 +93,16 @@ func newMetrics(config func() *Config) *metrics {
 	return m
 }
 
-func (m *metrics) observe(hits []hit, took time.Duration) {
-	m.latency.Observe(took.Seconds())
+func countByRule(hits []hit) {
 	for i := range hits {
 		h := &hits[i]
 		if !h.counted() {
 			continue
 		}
-		outcome := outcomeAdmitted
-		switch {
-		case h.refused():
-			outcome = outcomeRefused
-		case h.over():
-			outcome = outcomeShadowRefused
-		case h.decision.Delay > 0 && !h.rule.Shadow:
-			outcome = outcomeDelayed
-		}
+		outcome := h.result.Outcome()
 		h.rule.counts.decisions[outcome].Add(1)
-		h.rule.counts.hits[outcome].Add(uint64(h.check.Cost()))
-		if !h.over() && 100*h.decision.Remaining < (100-nearLimitPercent)*h.check.Limit().Capacity() {
+		h.rule.counts.hits[outcome].Add(uint64(h.result.Cost))
+		if !h.over() && 100*h.result.Remaining < (100-nearLimitPercent)*h.result.Limit.Capacity() {
 			h.rule.counts.nearLimit.Add(1)
 		}
 	}
@@ -146,17 +128,17 @@ func (m *metrics) Collect(series chan<- prometheus.Metric) {
 	}
 	for _, rule := range m.config().everyRule() {
 		var total uint64
-		for i := range outcomeNames {
+		for i := range ops.Outcomes {
 			total += rule.counts.decisions[i].Load()
 		}
 		if total == 0 {
 			continue
 		}
-		for i, outcome := range outcomeNames {
+		for i := range ops.Outcomes {
 			// A series that starts at 0 lets rate() see the first refusal.
-			if rule.counts.decisions[i].Load() > 0 || i == outcomeAdmitted || i == outcomeRefused {
-				send(decisionsDesc, &rule.counts.decisions[i], rule.Name, outcome)
-				send(hitsDesc, &rule.counts.hits[i], rule.Name, outcome)
+			if rule.counts.decisions[i].Load() > 0 || i == ops.Admitted || i == ops.Refused {
+				send(decisionsDesc, &rule.counts.decisions[i], rule.Name, i.String())
+				send(hitsDesc, &rule.counts.hits[i], rule.Name, i.String())
 			}
 		}
 		send(nearLimitDesc, &rule.counts.nearLimit, rule.Name)

@@ -31,7 +31,7 @@ func TestAStoppedRedisIsAnsweredWithinEnvoysDeadline(t *testing.T) {
 					Store: openRedis(t, redis.URL()), OnFailure: mode, Timeout: time.Minute, Clock: func() time.Time { return epoch },
 				})
 				defer limiter.Close()
-				service, err := envoy.New(limiter, configDir(t, config), envoy.Options{})
+				service, err := envoy.New(engineOn(limiter), configDir(t, config), envoy.Options{})
 				must(t, err)
 				conn, _ := dialGRPC(t, service)
 				client := rls.NewRateLimitServiceClient(conn)

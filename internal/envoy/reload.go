@@ -38,6 +38,9 @@ func (s *Service) Watch(ctx context.Context, signals <-chan os.Signal) {
 func (s *Service) SetConfig(config *Config) {
 	s.setting.Lock()
 	defer s.setting.Unlock()
+	for _, rule := range config.everyRule() {
+		rule.common = rule.forEngine()
+	}
 	carryCounts(s.Config(), config)
 	s.config.Store(config)
 	for _, warning := range config.Warnings {

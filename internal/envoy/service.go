@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,7 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/watch"
 )
@@ -29,13 +28,11 @@ type Options struct {
 	Metadata bool
 	// Log gets a line for each reload and warning. Nil discards them.
 	Log *slog.Logger
-	// Agent applies operators' live changes, and hears what was decided. It may be nil.
-	Agent *ops.Agent
 }
 
 // A Service answers Envoy's rate limit calls.
 type Service struct {
-	limiter *headgate.Limiter
+	engine  *engine.Engine
 	options Options
 	log     *slog.Logger
 	config  atomic.Pointer[Config]
@@ -45,16 +42,17 @@ type Service struct {
 }
 
 // New loads the config at path. With an empty path, nothing is limited until
-// [Service.SetConfig]. The Service does not close limiter.
-func New(limiter *headgate.Limiter, path string, options Options) (*Service, error) {
-	s := &Service{limiter: limiter, options: options, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
+// [Service.SetConfig]. The Service counts in the limiter of e, follows its agent
+// and is heard by its observers.
+func New(e *engine.Engine, path string, options Options) (*Service, error) {
+	s := &Service{engine: e, options: options, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
 	s.metrics = newMetrics(s.Config)
 	if path == "" {
 		s.config.Store(&Config{})
 	} else if err := s.open(path); err != nil {
 		return nil, err
 	}
-	ops.Enforces(options.Agent, s, (*Service).describe)
+	ops.Enforces(e.Agent(), s, (*Service).describe)
 	return s, nil
 }
 
@@ -70,19 +68,25 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 		return nil, s.invalid(err)
 	}
 	domain := s.Config().domains[request.Domain]
-	hits, err := domain.match(make([]hit, 0, len(request.Descriptors)), request)
+	c := newCall()
+	defer c.free()
+	hits, err := domain.match(c.hits, request)
 	if err != nil {
 		return nil, s.invalid(err)
 	}
-	obey(s.options.Agent.Snapshot(), hits)
-	verdict, err := newCall(ctx, s.limiter, start).charge(hits, domain != nil && domain.freeRefusals)
-	if err != nil {
-		return nil, s.failed(ctx, err)
+	c.hits, c.freeRefusals = hits, domain != nil && domain.freeRefusals
+	if err := c.decide(ctx, s.engine, start, s.options.Shadow); err != nil {
+		return nil, s.invalid(err)
 	}
-	s.conclude(hits, verdict)
-	s.metrics.observe(hits, time.Since(start))
+	v := &c.verdict
+	if v.Reason == engine.Canceled {
+		s.metrics.calls[resultCanceled].Inc()
+		return nil, status.FromContextError(ctx.Err()).Err()
+	}
+	s.metrics.latency.Observe(v.Took.Seconds())
+	countByRule(hits)
 
-	response := &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK, Statuses: statusesOf(hits)}
+	response := &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK, Statuses: statusesOf(hits, v.At)}
 	if s.options.Headers {
 		response.ResponseHeadersToAdd = headersOf(hits, response.Statuses)
 	}
@@ -93,19 +97,13 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 	switch {
 	case domain == nil:
 		result = resultUnknownDomain
-	case verdict.refused && s.options.Shadow:
-		result = resultShadowed
-	case verdict.refused:
+	case !v.Allowed:
 		result, response.OverallCode = resultOverLimit, rls.RateLimitResponse_OVER_LIMIT
-	case verdict.delay > 0 && !s.options.Shadow:
-		select {
-		case <-time.After(verdict.delay):
-		case <-ctx.Done():
-			return nil, s.failed(ctx, ctx.Err())
-		}
+	case c.refused:
+		result = resultShadowed
 	}
 	s.metrics.calls[result].Inc()
-	if slices.ContainsFunc(hits, func(h hit) bool { return h.decision.Degraded() }) {
+	if v.Degraded {
 		s.metrics.degraded.Inc()
 	}
 	return response, nil
@@ -114,14 +112,4 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 func (s *Service) invalid(err error) error {
 	s.metrics.calls[resultInvalid].Inc()
 	return status.Error(codes.InvalidArgument, err.Error())
-}
-
-// failed reports a call that got no decision: its caller left, or the Limiter
-// found it invalid.
-func (s *Service) failed(ctx context.Context, err error) error {
-	if ctx.Err() == nil {
-		return s.invalid(err)
-	}
-	s.metrics.calls[resultCanceled].Inc()
-	return status.FromContextError(ctx.Err()).Err()
 }

@@ -47,13 +47,12 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if g.Attrs != nil {
 		described.Attrs = g.Attrs(r)
 	}
-	v, err := g.Engine.DecideUnder(ctx, set, &described, engine.Track)
+	v, err := g.Engine.DecideUnder(ctx, set, &described, engine.Track|engine.Wait)
 	if err != nil {
 		AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
 		g.fail(ctx, w, err)
 		return
 	}
-	v.Wait(ctx)
 	switch {
 	case !v.Allowed:
 		Refuse(w, v, r.Header.Get("Origin"))

@@ -32,10 +32,14 @@ const (
 	Refused
 	ShadowRefused
 	Shed
-	outcomes
+	// Outcomes is how many there are.
+	Outcomes
 )
 
-var outcomeNames = [outcomes]string{"admitted", "delayed", "refused", "shadow_refused", "shed"}
+var outcomeNames = [Outcomes]string{"admitted", "delayed", "refused", "shadow_refused", "shed"}
+
+// String names the outcome in metrics and in the console.
+func (o Outcome) String() string { return outcomeNames[o] }
 
 // Series holds, by the name of an outcome, a count for each step, oldest first.
 // It leaves out the outcomes that did not occur.
@@ -57,8 +61,8 @@ type traffic struct {
 }
 
 type tally struct {
-	fresh [outcomes]atomic.Int64 // since the last sample
-	steps map[int64][outcomes]int64
+	fresh [Outcomes]atomic.Int64 // since the last sample
+	steps map[int64][Outcomes]int64
 }
 
 // Count counts a request under a rule, a shedder or [Everything], with one atomic addition.
@@ -80,7 +84,7 @@ func (t *traffic) of(rule string) *tally {
 		t.byRule = map[string]*tally{}
 	}
 	if t.byRule[rule] == nil {
-		t.byRule[rule] = &tally{steps: map[int64][outcomes]int64{}}
+		t.byRule[rule] = &tally{steps: map[int64][Outcomes]int64{}}
 	}
 	return t.byRule[rule]
 }
@@ -102,10 +106,10 @@ func (a *Agent) sample() {
 		for outcome := range counts {
 			counts[outcome] += tally.fresh[outcome].Swap(0)
 		}
-		if counts != [outcomes]int64{} {
+		if counts != [Outcomes]int64{} {
 			tally.steps[step] = counts
 		}
-		maps.DeleteFunc(tally.steps, func(old int64, _ [outcomes]int64) bool { return old <= step-TrafficSteps })
+		maps.DeleteFunc(tally.steps, func(old int64, _ [Outcomes]int64) bool { return old <= step-TrafficSteps })
 	}
 }
 

@@ -27,3 +27,8 @@ func Pause(ctx context.Context, limiter *headgate.Limiter, checks []headgate.Che
 		}
 	}
 }
+
+// NoLimiter is the error of a client of that type whose Limiter was not set.
+func NoLimiter(client string) error {
+	return &headgate.InvalidError{Field: client + ".Limiter", Problem: "is required: make one with headgate.New"}
+}

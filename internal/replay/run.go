@@ -68,16 +68,7 @@ func Run(ctx context.Context, logs Logs, policy, old *rules.Set, options Options
 }
 
 func (r *run) newEngine(policy *rules.Set) *engine.Engine {
-	return engine.New(engine.Config{
-		Limiter:    r.clock.NewLimiter(),
-		Policy:     rules.Fixed(policy),
-		NoShedding: true,
-		Adjust: func(m *rules.Match) {
-			if m.Rule.HoldsSlot() {
-				m.Mode = rules.Off
-			}
-		},
-	})
+	return engine.New(engine.Config{Limiter: r.clock.NewLimiter(), Policy: rules.Fixed(policy), NoSlots: true})
 }
 
 // decide judges a request and ends it at once with its logged status. A malformed request has no verdict.

@@ -98,7 +98,7 @@ func (s *Set) parseRules(list value) {
 		if !ok {
 			continue
 		}
-		rule := parseRule(o)
+		rule := s.parseRule(o)
 		if first, taken := lines[rule.Name]; taken && rule.Name != "" {
 			o.get("name").failf("must be unique, and the rule on line %d is already named %s", first, quote(rule.Name))
 			continue

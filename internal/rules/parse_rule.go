@@ -25,7 +25,7 @@ const (
 	maxKeyParts     = 16
 )
 
-func parseRule(o object) *Rule {
+func (s *Set) parseRule(o object) *Rule {
 	r := &Rule{
 		Name:  parseName(o.require("name", "api")),
 		Mode:  o.get("mode").mode(),
@@ -38,6 +38,7 @@ func parseRule(o object) *Rule {
 	r.parseEnd(o)
 
 	numbers := parseShape(o, r.Name)
+	numbers.name = s.limitName(numbers.name, numbers.algorithm)
 	r.Limit = numbers.limit(o)
 	if numbers.algorithm == leakyBucket {
 		r.MaxDelay = o.get("max_delay").duration(defaultMaxDelay)

@@ -59,6 +59,7 @@ type Set struct {
 
 	priorities     []prioritized
 	byName         map[string]*Rule
+	byLimitName    map[string]*Rule // those whose limit has another name
 	index          pathIndex
 	trusted        prefixSet
 	trustsUnix     bool
@@ -80,6 +81,7 @@ func (s *Set) add(r *Rule) {
 	s.index.add(len(s.Rules), r.match)
 	s.Rules = append(s.Rules, r)
 	s.byName[r.Name] = r
+	s.addNames(r)
 }
 
 // Rule returns the rule of that name, or nil.
@@ -100,6 +102,7 @@ type Rule struct {
 	// CostFromResponse names the headers or trailers that add up to the final cost.
 	CostFromResponse []string
 
+	operatorName  string // if it differs from Name
 	match, except selector
 	key           []attribute
 	onMissingKey  missingKeyAction

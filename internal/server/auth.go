@@ -57,7 +57,7 @@ func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser
 		return
 	}
 
-	v, err := a.Engine.DecideUnder(r.Context(), set, described, engine.Once)
+	v, err := a.Engine.DecideUnder(r.Context(), set, described, engine.Once|engine.Wait)
 	if _, clientsFault := errors.AsType[*rules.RequestError](err); clientsFault {
 		httpgate.AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
 		refuse(w, httpgate.PlainProblem(http.StatusBadRequest, err.Error()))
@@ -66,7 +66,6 @@ func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser
 		a.writeError(w, err)
 		return
 	}
-	v.Wait(r.Context())
 	httpgate.SetHeaders(w.Header(), v)
 	if !v.Allowed {
 		httpgate.AllowOrigin(w.Header(), set, r.Header.Get("Origin"))

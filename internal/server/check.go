@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"net/http"
-	"time"
 
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/httpgate"
@@ -55,17 +54,12 @@ func (a *api) check(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var waited time.Duration
-	if request.Wait {
-		waited = v.Delay
-		v.Wait(ctx)
-	}
 	var reservation string
 	if request.Reserve && v.Allowed {
 		reservation = v.Handoff(ctx, ttl)
 	}
 	httpgate.SetHeaders(w.Header(), v)
-	writeJSON(w, v.Status(), renderVerdict(v, waited, reservation))
+	writeJSON(w, v.Status(), renderVerdict(v, reservation))
 	return nil
 }
 
@@ -94,19 +88,24 @@ func (c *checkRequest) intent() (engine.Intent, error) {
 		return 0, jsonapi.BadField("ttl_ms", "needs reserve")
 	case c.Peek:
 		return engine.Peek, nil
-	case c.Reserve:
-		return engine.Reserve, nil
 	}
-	return engine.Once, nil
+	intent := engine.Once
+	if c.Reserve {
+		intent = engine.Reserve
+	}
+	if c.Wait {
+		intent |= engine.Wait
+	}
+	return intent, nil
 }
 
 // renderVerdict leaves out of each delay what the server has already waited, so
 // that a caller can always sleep for delay_ms.
-func renderVerdict(v *engine.Verdict, waited time.Duration, reservation string) checkResponse {
+func renderVerdict(v *engine.Verdict, reservation string) checkResponse {
 	render := func(rule string, a *engine.Answer) ruleAnswer {
 		return ruleAnswer{
 			Allowed: a.Allowed, Reason: a.Reason, Rule: rule, Remaining: a.Remaining, Degraded: a.Degraded,
-			RetryAfter: jsonapi.CeilMillis(a.RetryAfter), ResetAfter: jsonapi.CeilMillis(a.ResetAfter), Delay: jsonapi.CeilMillis(max(a.Delay-waited, 0)),
+			RetryAfter: jsonapi.CeilMillis(a.RetryAfter), ResetAfter: jsonapi.CeilMillis(a.ResetAfter), Delay: jsonapi.CeilMillis(max(a.Delay-v.Waited, 0)),
 		}
 	}
 	response := checkResponse{render(v.Name, &v.Answer), reservation, make([]ruleAnswer, len(v.Rules))}

@@ -11,22 +11,10 @@ import (
 	"github.com/headgate/headgate/internal/rules"
 )
 
-// What one rule did with one request.
-const (
-	ruleAdmitted = iota
-	ruleDelayed
-	ruleRefused
-	ruleShadowRefused
-)
+var decisionsDesc = prometheus.NewDesc("headgate_decisions_total",
+	"What each rule did. A request that fits a rule but is refused by another is not counted under it.", []string{"rule", "outcome"}, nil)
 
-var (
-	ruleOutcomes = [...]string{"admitted", "delayed", "refused", "shadow_refused"}
-
-	decisionsDesc = prometheus.NewDesc("headgate_decisions_total",
-		"What each rule did. A request that fits a rule but is refused by another is not counted under it.", []string{"rule", "outcome"}, nil)
-)
-
-type outcomeCounts [len(ruleOutcomes)]atomic.Uint64
+type outcomeCounts [ops.Outcomes]atomic.Uint64
 
 // ruleCounts reports the rules of the policy in force, and no others.
 type ruleCounts struct {
@@ -44,18 +32,9 @@ func (c *ruleCounts) of(name string) *outcomeCounts {
 
 func (c *ruleCounts) observe(v *engine.Verdict) {
 	for i := range v.Rules {
-		r, outcome := &v.Rules[i], ruleAdmitted
-		switch {
-		case r.Reason == engine.Canceled, r.Allowed && !v.Allowed:
-			continue
-		case !r.Allowed && r.Mode == rules.Shadow:
-			outcome = ruleShadowRefused
-		case !r.Allowed:
-			outcome = ruleRefused
-		case r.Delay > 0 && r.Mode == rules.Enforce:
-			outcome = ruleDelayed
+		if r := &v.Rules[i]; r.Reason != engine.Canceled && (v.Allowed || !r.Allowed) {
+			c.of(r.Rule.Name)[r.Outcome()].Add(1)
 		}
-		c.of(r.Rule.Name)[outcome].Add(1)
 	}
 }
 
@@ -73,10 +52,10 @@ func (c *ruleCounts) Describe(out chan<- *prometheus.Desc) { out <- decisionsDes
 func (c *ruleCounts) Collect(out chan<- prometheus.Metric) {
 	for _, rule := range c.policy.Current().Rules {
 		counts := c.of(rule.Name)
-		expected := [...]bool{ruleAdmitted: true, ruleDelayed: rule.Paces(), ruleRefused: true, ruleShadowRefused: rule.Mode == rules.Shadow}
-		for outcome, label := range ruleOutcomes {
+		expected := [ops.Outcomes]bool{ops.Admitted: true, ops.Delayed: rule.Paces(), ops.Refused: true, ops.ShadowRefused: rule.Mode == rules.Shadow}
+		for outcome := range ops.Outcomes {
 			if count := counts[outcome].Load(); count > 0 || expected[outcome] {
-				out <- prometheus.MustNewConstMetric(decisionsDesc, prometheus.CounterValue, float64(count), rule.Name, label)
+				out <- prometheus.MustNewConstMetric(decisionsDesc, prometheus.CounterValue, float64(count), rule.Name, outcome.String())
 			}
 		}
 	}

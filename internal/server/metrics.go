@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -9,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/shed"
 )
@@ -30,7 +32,7 @@ type Metrics struct {
 }
 
 var (
-	requestOutcomes = []string{"admitted", "delayed", "refused", "shed", "store_down", "canceled"}
+	requestOutcomes = []string{ops.Admitted.String(), ops.Delayed.String(), ops.Refused.String(), ops.Shed.String(), engine.StoreDown, engine.Canceled}
 	priorities      = []shed.Priority{shed.Low, shed.Normal, shed.High, shed.Critical}
 )
 
@@ -97,7 +99,11 @@ func (m *Metrics) handler() http.Handler {
 	return promhttp.HandlerFor(m.Registry, promhttp.HandlerOpts{})
 }
 
-func (m *Metrics) observe(v *engine.Verdict) {
+// observe counts what the policy decided. Envoy's service has metrics of its own.
+func (m *Metrics) observe(_ context.Context, v *engine.Verdict) {
+	if v.Policy == nil {
+		return
+	}
 	m.requests[requestOutcome(v)].Inc()
 	m.duration.Observe(v.Took.Seconds())
 	m.byRule.observe(v)
@@ -120,18 +126,12 @@ func (m *Metrics) shedCounter(s engine.Shed, priority shed.Priority) prometheus.
 	return m.sheds.WithLabelValues(s.Shedder, priority.String(), mode.String())
 }
 
+// requestOutcome tells apart the refusals that no limit made.
 func requestOutcome(v *engine.Verdict) string {
-	switch {
-	case v.Allowed && v.Delay > 0:
-		return "delayed"
-	case v.Allowed:
-		return "admitted"
-	case v.Reason == engine.Overloaded:
-		return "shed"
-	case v.Reason == engine.StoreDown, v.Reason == engine.Canceled:
+	if v.Reason == engine.StoreDown || v.Reason == engine.Canceled {
 		return v.Reason
 	}
-	return "refused"
+	return v.Outcome().String()
 }
 
 func (m *Metrics) reloaded(err error) {

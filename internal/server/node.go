@@ -41,27 +41,20 @@ type Node struct {
 // NewNode returns a Node. It starts no goroutine.
 func NewNode(config NodeConfig) *Node {
 	n := &Node{Metrics: newMetrics(config.Version, config.Policy), Log: config.Log, policy: config.Policy}
-	verbose := n.Log.Enabled(context.Background(), slog.LevelDebug)
-	n.Engine = engine.New(engine.Config{
-		Limiter: config.Limiter,
-		Policy:  config.Policy,
-		Agent:   config.Agent,
-		Observe: func(v *engine.Verdict) {
-			n.Metrics.observe(v)
-			if verbose {
-				n.logRefusals(v)
-			}
-		},
-	})
+	observers := []engine.Observer{n.Metrics.observe}
+	if n.Log.Enabled(context.Background(), slog.LevelDebug) {
+		observers = append(observers, n.logRefusals)
+	}
+	n.Engine = engine.New(engine.Config{Limiter: config.Limiter, Policy: config.Policy, Agent: config.Agent, Observers: observers})
 	n.Metrics.watch(n.Engine)
 	n.Metrics.Registry.MustRegister(liveChanges{config.Agent})
 	return n
 }
 
-func (n *Node) logRefusals(v *engine.Verdict) {
+func (n *Node) logRefusals(ctx context.Context, v *engine.Verdict) {
 	for i := range v.Rules {
 		if r := &v.Rules[i]; !r.Allowed {
-			n.Log.Debug("refused", "rule", r.Rule.Name, "mode", r.Mode.String(), "key", r.Rule.MaskKey(r.Key),
+			n.Log.DebugContext(ctx, "refused", "rule", r.Rule.Name, "mode", r.Mode.String(), "key", v.Counter(r).Keyspace.MaskKey(r.Key),
 				"reason", r.Reason, "retry_after", r.RetryAfter.String())
 		}
 	}

@@ -1,6 +1,9 @@
 package store
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // Access is what Headgate's own packages may reach in a *headgate.Limiter beyond
 // its exported API. The Limiter embeds one, which makes it a [Limiter].
@@ -50,4 +53,15 @@ func WithOptions[L any, P interface {
 	copied := P(new(*limiter))
 	copied.storeAccess().options = options
 	return copied
+}
+
+// CheckLimiter returns an error for a limiter that headgate.New did not make.
+func CheckLimiter[L any, P interface {
+	*L
+	Limiter
+}](limiter P) error {
+	if limiter == nil || *limiter.storeAccess() == (Access{}) {
+		return errors.New("the limiter is nil or empty: make one with headgate.New")
+	}
+	return nil
 }

@@ -1,0 +1,66 @@
+package engine
+
+import (
+	"context"
+	"time"
+)
+
+// A decision has one store timeout, however many calls it needs. The first call
+// may use all of it. A later one, such as the write of a lockout, is a follow-up:
+// it runs in the background with a full timeout of its own, and the decision
+// waits for it only while its own time lasts. So a stalled store costs a request
+// one timeout, and a slow store loses nothing.
+
+// A followUp is work that was started with [startFollowUp].
+type followUp[T any] struct {
+	done   <-chan T // nil if the work is over already
+	result T
+}
+
+// startFollowUp runs work even if ctx ends. work may outlive the verdict, so it
+// must not touch it. With counters in this process nothing can stall, and work
+// runs at once.
+func startFollowUp[T any](ctx context.Context, e *Engine, work func(context.Context) T) followUp[T] {
+	ctx = context.WithoutCancel(ctx)
+	if e.timeout == 0 {
+		return followUp[T]{result: work(ctx)}
+	}
+	done := make(chan T, 1)
+	go func() { done <- work(ctx) }()
+	return followUp[T]{done: done}
+}
+
+// await returns the work's result, unless giveUp comes first.
+func (f followUp[T]) await(giveUp time.Time) (result T, finished bool) {
+	if f.done == nil {
+		return f.result, true
+	}
+	timer := time.NewTimer(time.Until(giveUp))
+	defer timer.Stop()
+	select {
+	case result = <-f.done:
+	case <-timer.C:
+		if len(f.done) == 0 {
+			return result, false
+		}
+		result = <-f.done
+	}
+	return result, true
+}
+
+// giveUp is when the decision stops waiting for the store.
+func (v *Verdict) giveUp() time.Time {
+	end := v.started.Add(v.engine.timeout)
+	if p := v.protocol; p != nil && !p.AnswerBy.IsZero() && p.AnswerBy.Before(end) {
+		return p.AnswerBy
+	}
+	return end
+}
+
+// giveUpFromNow is the end of a store timeout that starts now.
+func (e *Engine) giveUpFromNow() time.Time {
+	if e.timeout == 0 {
+		return time.Time{}
+	}
+	return time.Now().Add(e.timeout)
+}
