@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/headgate/headgate/internal/memory"
 	"github.com/headgate/headgate/internal/store"
 )
 
@@ -39,14 +40,15 @@ type Config struct {
 
 	// MaxMemory caps the counters held in this process, in bytes; the default
 	// is 256 MiB, allocated as needed. At the cap the least used counters are
-	// forgotten, which forgives what they had used.
+	// forgotten, which forgives what they had used. A cap under 64 KiB counts
+	// as 64 KiB.
 	MaxMemory int64
 }
 
 func (c Config) withDefaults() Config {
 	c.Timeout = cmp.Or(c.Timeout, 100*time.Millisecond)
 	c.OnFailure = cmp.Or(c.OnFailure, FailLocal)
-	c.MaxMemory = cmp.Or(c.MaxMemory, 256<<20)
+	c.MaxMemory = max(cmp.Or(c.MaxMemory, 256<<20), memory.MinBytes)
 	return c
 }
 
@@ -54,6 +56,8 @@ func (c Config) withDefaults() Config {
 // with such a Config refuses every call as [Invalid].
 func (c Config) Validate() error {
 	switch {
+	case c.Store != nil && c.Store.Shared(store.Seal{}) == nil:
+		return invalid("store", "must be one that was opened, or left out, not a nil or zero %T", c.Store)
 	case c.Timeout < 0:
 		return invalid("timeout", "must not be negative, not %v", c.Timeout)
 	case c.MaxMemory < 0:

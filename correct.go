@@ -39,7 +39,7 @@ func (l *Limiter) Block(ctx context.Context, limit Limit, key string, d time.Dur
 }
 
 func (l *Limiter) correct(ctx context.Context, check Check, op store.Op, when int64) error {
-	if err := cmp.Or(l.err, check.validate(false), ctx.Err()); err != nil {
+	if err := cmp.Or(l.invalid(), check.validate(false), ctx.Err()); err != nil {
 		return err
 	}
 	g := newGroup()
@@ -50,6 +50,7 @@ func (l *Limiter) correct(ctx context.Context, check Check, op store.Op, when in
 	if !l.apply(ctx, g) {
 		return ctx.Err()
 	}
+	l.waitQueues.wakeForFreed(&g.Group)
 	if l.shared == nil {
 		return nil
 	}

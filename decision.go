@@ -73,7 +73,8 @@ func (d *Decision) fill(limit Limit, r *store.Result) {
 func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
 
 // summarize gives the refusal with the longest wait or, with none, the check
-// that has least left, carrying the longest delay. Only Enforce checks count.
+// that has least left, carrying the longest delay. Only Enforce checks count,
+// but the store's failure is reported whichever check met it.
 func summarize(checks []Check, each []Decision) Decision {
 	overall := Decision{Allowed: true}
 	var (
@@ -83,6 +84,9 @@ func summarize(checks []Check, each []Decision) Decision {
 	for i := range each {
 		d := &each[i]
 		if checks[i].mode != Enforce {
+			if failure == nil && d.Degraded() {
+				failure = d.Err
+			}
 			continue
 		}
 		if overall.Limit.def == nil || d.outranks(&overall) {

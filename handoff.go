@@ -20,7 +20,14 @@ import (
 // lease in the same atomic call as its corrections, so it happens once, and a
 // token that was altered names no token lease.
 
-var tokenLeases = Concurrency("headgate:tickets", maxUnits)
+// tokenLeaseName is part of the stored format.
+const tokenLeaseName = "headgate:tickets"
+
+var tokenLeases = func() Limit {
+	limit := Concurrency(tokenLeaseName, maxUnits)
+	limit.def.whole = store.NewInternalLimit(tokenLeaseName, limit.def.numbers())
+	return limit
+}()
 
 func tokenLeaseItem(key string, op store.Op, lease algorithm.Lease) store.Item {
 	check := tokenLeases.For(key)
@@ -169,7 +176,7 @@ func (l *Limiter) Resume(token string) (*Reservation, error) {
 		}
 		r.charges = append(r.charges, c)
 	}
-	return r, l.err
+	return r, l.invalid()
 }
 
 func encodeCharge(c *charge) tokenCharge {

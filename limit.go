@@ -168,7 +168,11 @@ func (t terms) limit() Limit {
 	}
 	def := &definition{terms: t, err: t.validate()}
 	if def.err == nil {
-		def.whole, def.isRate = store.NewLimit(t.name, t.numbers()), t.kind != algorithm.Concurrency
+		name := t.name
+		if t.kind == algorithm.Concurrency && name == tokenLeaseName {
+			name = store.InternalName(name) // so that a user's slots are not the tokens' leases
+		}
+		def.whole, def.isRate = store.NewLimit(name, t.numbers()), t.kind != algorithm.Concurrency
 	}
 	return Limit{def}
 }

@@ -3,7 +3,6 @@ package headgate
 import (
 	"cmp"
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/headgate/headgate/internal/memory"
@@ -27,7 +26,8 @@ type Limiter struct {
 	base       *Limiter
 	clockID    store.ClockID // of config.Clock, or 0
 	waitQueues *waitQueues
-	closed     *atomic.Bool
+	closed     context.Context // ends at Close
+	close      context.CancelFunc
 }
 
 // access lets Headgate's own packages use store.SharedOf and store.WithOptions.
@@ -36,7 +36,8 @@ type access = store.Access
 
 // New makes a Limiter. See [Config.Validate].
 func New(config Config) *Limiter {
-	l := &Limiter{config: config.withDefaults(), err: config.Validate(), waitQueues: new(waitQueues), closed: new(atomic.Bool)}
+	l := &Limiter{config: config.withDefaults(), err: config.Validate(), waitQueues: new(waitQueues)}
+	l.closed, l.close = context.WithCancel(context.Background())
 	l.local = memory.New(l.config.MaxMemory, config.Clock)
 	if config.Store != nil {
 		l.shared = config.Store.Shared(store.Seal{})
@@ -49,10 +50,24 @@ func New(config Config) *Limiter {
 	return l
 }
 
+var errZeroLimiter = invalid("limiter", "must be made by New, not be the zero Limiter")
+
+// invalid is the error of every call, if the Limiter cannot be used.
+func (l *Limiter) invalid() error {
+	if l.local == nil {
+		return errZeroLimiter
+	}
+	return l.err
+}
+
 // Close stops the Limiter's background work: sweeping idle keys and renewing
-// slots. It leaves [Config.Store] open, and always returns nil.
+// slots. Callers of [Limiter.Wait] that are waiting, or would have to, get an error
+// that matches [context.Canceled]. It leaves [Config.Store] open, and always returns nil.
 func (l *Limiter) Close() error {
-	l.closed.Store(true)
+	if l.local == nil {
+		return nil
+	}
+	l.close()
 	l.local.Close()
 	return nil
 }
@@ -139,7 +154,7 @@ func (l *Limiter) decideAsGroup(ctx context.Context, check Check) Decision {
 
 // decide fills each, and returns the overall answer.
 func (l *Limiter) decide(ctx context.Context, g *group, checks []Check, each []Decision) Decision {
-	if err := cmp.Or(l.err, g.addChecks(checks)); err != nil {
+	if err := cmp.Or(l.invalid(), g.addChecks(checks)); err != nil {
 		return l.refuseAll(checks, each, Invalid, err)
 	}
 	if ctx.Err() != nil || !l.apply(ctx, g) {
@@ -157,7 +172,10 @@ func (l *Limiter) decide(ctx context.Context, g *group, checks []Check, each []D
 }
 
 func (l *Limiter) refuseAll(checks []Check, each []Decision, reason Reason, err error) Decision {
-	overall := Decision{Reason: reason, Err: err, At: time.UnixMicro(l.local.Now())}
+	overall := Decision{Reason: reason, Err: err}
+	if l.local != nil {
+		overall.At = time.UnixMicro(l.local.Now())
+	}
 	for i := len(checks) - 1; i >= 0; i-- {
 		overall.Limit = checks[i].limit
 		each[i] = overall
@@ -177,7 +195,9 @@ type Stats struct {
 // Stats reads the Limiter's figures, without a call to its Store.
 func (l *Limiter) Stats() Stats {
 	stats := Stats{Nodes: int(l.nodes()), Degraded: l.shared != nil && l.shared.Degraded()}
-	stats.Keys, stats.Bytes, stats.Evictions = l.local.Stats()
+	if l.local != nil {
+		stats.Keys, stats.Bytes, stats.Evictions = l.local.Stats()
+	}
 	return stats
 }
 

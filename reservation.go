@@ -185,6 +185,7 @@ func (r *Reservation) update(ctx context.Context, tokenOp store.Op, life int64, 
 		}
 		if len(g.Items) > 0 {
 			errs[p] = r.limiter.applyAt(ctx, first.answeredBy, g)
+			r.limiter.waitQueues.wakeForFreed(&g.Group)
 		}
 		if errs[p] == nil && g.Guarded && !g.Results[0].Changed {
 			errs[p] = ErrSettled
@@ -220,7 +221,7 @@ func (r *Reservation) stopRenewal() {
 func (r *Reservation) renewSlots() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.settled || r.tokenLease != nil || r.limiter.closed.Load() {
+	if r.settled || r.tokenLease != nil || r.limiter.closed.Err() != nil {
 		return
 	}
 	// A failure leaves two more attempts before the lease ends.

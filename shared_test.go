@@ -76,3 +76,14 @@ func TestWaitNoticesThatTheStoreIsBack(t *testing.T) {
 		}
 	})
 }
+
+func TestAGroupReportsAnOutageWhateverItsModes(t *testing.T) {
+	r, limiter := newRemote(t, 1)
+	r.down.Store(true)
+	limit := headgate.FixedWindow("a", headgate.Per(10, time.Hour))
+	for _, mode := range []headgate.Mode{headgate.Force, headgate.Shadow, headgate.DryRun} {
+		if overall, _ := limiter.AllowAll(t.Context(), limit.For("a").WithMode(mode), limit.For("b").WithMode(mode)); !overall.Allowed || !overall.Degraded() {
+			t.Errorf("mode %d: %+v", mode, overall)
+		}
+	}
+}

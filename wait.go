@@ -3,6 +3,7 @@ package headgate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,14 +13,16 @@ import (
 
 // Wait blocks until the checks fit, charges them, and sleeps for any delay of a
 // [LeakyBucket]. Callers in one process go in order of arrival; only the first
-// in the queue asks the store, at the moment when it can fit.
+// in the queue asks the store, at the moment when it can fit or when this
+// process refunds or resets the counter.
 //
 // Wait returns [ErrDeadline] at once, and charges nothing, when it can tell that
 // the turn would come after ctx's deadline or a check's MaxDelay. A caller that
 // gives up during a leaky bucket's delay forfeits its turn. A caller whose key
 // is blocked meanwhile waits for the block to end, and queues anew.
 //
-// Its other errors match [ErrNeverFits], [ErrStoreDown], [ErrInvalid] or ctx's.
+// Its other errors match [ErrNeverFits], [ErrStoreDown], [ErrInvalid] or ctx's;
+// after [Limiter.Close], [context.Canceled].
 func (l *Limiter) Wait(ctx context.Context, checks ...Check) error {
 	w, err := l.newWait(ctx, checks)
 	if err != nil {
@@ -30,7 +33,7 @@ func (l *Limiter) Wait(ctx context.Context, checks ...Check) error {
 		if err != nil || delay == 0 {
 			return err
 		}
-		if err := sleep(ctx, delay); err != nil {
+		if err := w.sleep(ctx, delay, nil); err != nil {
 			return err
 		}
 		if !w.blocked(ctx) {
@@ -38,6 +41,8 @@ func (l *Limiter) Wait(ctx context.Context, checks ...Check) error {
 		}
 	}
 }
+
+var errClosed = fmt.Errorf("headgate: the limiter is closed: %w", context.Canceled)
 
 // wait is one call of Wait.
 type wait struct {
@@ -50,11 +55,12 @@ type wait struct {
 func (l *Limiter) newWait(ctx context.Context, checks []Check) (*wait, error) {
 	g := newGroup()
 	defer g.free()
-	if err := cmp.Or(l.err, g.addChecks(checks), ctx.Err()); err != nil {
+	if err := cmp.Or(l.invalid(), g.addChecks(checks), ctx.Err()); err != nil {
 		return nil, err
 	}
 	w := &wait{limiter: l, checks: slices.Clone(checks)}
 	w.costs, w.wake = map[store.CounterID]int64{}, make(chan struct{}, 1)
+	w.retry = make(chan struct{}, 1)
 	w.deadline, w.hasDeadline = ctx.Deadline()
 	for _, item := range g.Items {
 		if item.Op != store.Enforce {
@@ -75,13 +81,16 @@ func (w *wait) tooLong(d time.Duration) bool { return w.hasDeadline && d > time.
 
 // admit waits until the checks are charged, and gives their delay.
 func (w *wait) admit(ctx context.Context) (time.Duration, error) {
-	waitQueues := w.limiter.waitQueues
-	waitQueues.arrive(&w.waiter)
-	defer waitQueues.leave(&w.waiter)
+	queues := w.limiter.waitQueues
+	queues.callers.Add(1)
+	defer queues.callers.Add(-1)
+	queues.arrive(&w.waiter)
+	defer queues.leave(&w.waiter)
 	for {
 		if err := w.reachFront(ctx); err != nil {
 			return 0, err
 		}
+		freed := queues.freed.Load()
 		overall, each := w.attempt(ctx)
 		switch overall.Reason {
 		case 0:
@@ -100,16 +109,16 @@ func (w *wait) admit(ctx context.Context) (time.Duration, error) {
 				if w.tooLong(turnAfter(d)) {
 					return 0, ErrDeadline
 				}
-				waitQueues.join(&w.waiter, check.item().ID)
+				queues.join(&w.waiter, check.item().ID, freed)
 			}
 		}
-		if waitQueues.leads(&w.waiter) {
+		if queues.leads(&w.waiter) {
 			if overall.Degraded() {
 				// The store may be back long before this node's share has room.
 				overall.RetryAfter = min(overall.RetryAfter, micros(storeDownRetry))
 			}
-			wakeUp := waitQueues.asleep(&w.waiter)
-			err := sleep(ctx, overall.RetryAfter)
+			wakeUp := queues.asleep(&w.waiter)
+			err := w.sleep(ctx, overall.RetryAfter, w.retry)
 			wakeUp()
 			if err != nil {
 				return 0, err
@@ -144,14 +153,14 @@ func (w *wait) attempt(ctx context.Context) (Decision, []Decision) {
 
 // reachFront returns once nobody is ahead in any queue.
 func (w *wait) reachFront(ctx context.Context) error {
-	waitQueues := w.limiter.waitQueues
+	queues := w.limiter.waitQueues
 	var expired <-chan time.Time
 	for {
-		if waitQueues.leads(&w.waiter) {
+		if queues.leads(&w.waiter) {
 			return nil
 		}
-		for _, b := range waitQueues.backlogs(&w.waiter) {
-			if w.tooLong(w.earliestTurn(ctx, b)) && waitQueues.stillHolds(b) {
+		for _, b := range queues.backlogs(&w.waiter) {
+			if w.tooLong(w.earliestTurn(ctx, b)) && queues.stillHolds(b) {
 				return ErrDeadline
 			}
 		}
@@ -160,6 +169,8 @@ func (w *wait) reachFront(ctx context.Context) error {
 		}
 		select {
 		case <-w.wake:
+		case <-w.limiter.closed.Done():
+			return errClosed
 		case <-expired:
 			return ErrDeadline
 		case <-ctx.Done():
@@ -201,12 +212,17 @@ func (w *wait) blocked(ctx context.Context) bool {
 	return slices.ContainsFunc(each, func(d Decision) bool { return d.Reason == Blocked })
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
+// sleep ends early, with no error, at a signal on interrupt.
+func (w *wait) sleep(ctx context.Context, d time.Duration, interrupt <-chan struct{}) error {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
 		return nil
+	case <-interrupt:
+		return nil
+	case <-w.limiter.closed.Done():
+		return errClosed
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -3,6 +3,7 @@ package headgate_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/limits"
+	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/storetest"
 )
 
@@ -163,5 +165,52 @@ func TestWaitersQueueAnewAfterABlock(t *testing.T) {
 		}
 		q.expect(t, first, 10*time.Second, nil)
 		q.expect(t, second, 11*time.Second, nil)
+	})
+}
+
+func TestFreedUnitsWakeWaiters(t *testing.T) {
+	limit := headgate.TokenBucket("tokens", headgate.Per(1000, time.Minute), 1000)
+	for name, free := range map[string]func(*queue, *headgate.Reservation) error{
+		"a settlement": func(_ *queue, r *headgate.Reservation) error {
+			return r.Settle(context.Background(), limit.For("k").WithCost(10))
+		},
+		"a refund": func(q *queue, _ *headgate.Reservation) error {
+			return q.Refund(context.Background(), limit, "k", 990, q.started)
+		},
+		"a reset": func(q *queue, _ *headgate.Reservation) error { return q.Reset(context.Background(), limit, "k") },
+	} {
+		for _, shared := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", shared ", shared), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					var config headgate.Config
+					if shared {
+						config.Store = new(remotetest.Database).NewNode(t, nil)
+					}
+					q := &queue{Limiter: newLimiter(t, config), started: time.Now()}
+					r, _, _ := q.Reserve(t.Context(), limit.For("k").WithCost(1000))
+					first := q.join(t.Context(), limit.For("k").WithCost(500))
+					time.Sleep(100 * time.Millisecond)
+					if err := free(q, r); err != nil {
+						t.Fatal(err)
+					}
+					second := q.join(t.Context(), limit.For("k").WithMaxDelay(time.Second))
+					q.expect(t, first, 100*time.Millisecond, nil)
+					q.expect(t, second, 100*time.Millisecond, nil)
+				})
+			})
+		}
+	}
+}
+
+func TestCloseEndsEveryWait(t *testing.T) {
+	inQueue(t, headgate.Config{}, func(t *testing.T, q *queue) {
+		bucket, paced := headgate.TokenBucket("a", headgate.Per(1, time.Hour), 1), headgate.LeakyBucket("b", headgate.Per(1, time.Hour), 5)
+		q.AllowAll(t.Context(), bucket.For(""), paced.For(""))
+		first, behind, delayed := q.join(t.Context(), bucket.For("")), q.join(t.Context(), bucket.For("")), q.join(t.Context(), paced.For(""))
+		time.Sleep(time.Second)
+		q.Close()
+		for _, o := range []*outcome{first, behind, delayed, q.join(t.Context(), bucket.For(""))} {
+			q.expect(t, o, time.Second, context.Canceled)
+		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/headgate/headgate/internal/algorithm"
 	"github.com/headgate/headgate/internal/store"
@@ -16,6 +17,8 @@ type waitQueues struct {
 	mu        sync.Mutex
 	byCounter map[store.CounterID]*waitQueue
 	arrivals  uint64
+	// callers counts the calls of Wait, and freed the refunds and resets during them.
+	callers, freed atomic.Int64
 }
 
 type waitQueue struct {
@@ -33,7 +36,8 @@ type waiter struct {
 	costs       map[store.CounterID]int64
 	hasDeadline bool
 	joined      []store.CounterID
-	wake        chan struct{}
+	wake        chan struct{} // its place in a queue has changed
+	retry       chan struct{} // units were freed while it was first in a queue
 }
 
 // backlog is the cost ahead of a waiter in a queue whose first waiter sleeps.
@@ -43,10 +47,29 @@ type backlog struct {
 	sleep   uint64
 }
 
-func (w *waiter) signal() {
+func (w *waiter) signal() { notify(w.wake) }
+
+func notify(channel chan struct{}) {
 	select {
-	case w.wake <- struct{}{}:
+	case channel <- struct{}{}:
 	default:
+	}
+}
+
+// wakeForFreed has the first waiter for each counter that was refunded or reset ask again.
+func (qs *waitQueues) wakeForFreed(g *store.Group) {
+	if qs.callers.Load() == 0 {
+		return
+	}
+	for i := range g.Items {
+		if item := &g.Items[i]; g.Results[i].Changed && (item.Op == store.Refund || item.Op == store.Reset) {
+			qs.freed.Add(1)
+			qs.mu.Lock()
+			if n := qs.byCounter[item.ID]; n != nil {
+				notify(n.waiters[0].retry)
+			}
+			qs.mu.Unlock()
+		}
 	}
 }
 
@@ -67,10 +90,14 @@ func (qs *waitQueues) arrive(w *waiter) {
 	}
 }
 
-// join has a waiter hold its place for a counter that refused it.
-func (qs *waitQueues) join(w *waiter, counter store.CounterID) {
+// join has a waiter hold its place for a counter that refused it. freed is that
+// count from before it asked: a refund since then may have found no queue to wake.
+func (qs *waitQueues) join(w *waiter, counter store.CounterID, freed int64) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
+	if !slices.Contains(w.joined, counter) && qs.freed.Load() != freed {
+		notify(w.retry)
+	}
 	qs.joinLocked(w, counter)
 }
 

@@ -2,7 +2,9 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
@@ -31,6 +33,9 @@ func newDriver(client redis.UniversalClient, prefix string, logger *slog.Logger)
 	d := &driver{client: client, names: newNames(prefix), logger: logger, err: checkPrefix(prefix)}
 	d.ctx, d.stop = context.WithCancel(context.Background())
 	d.records.driver = d
+	if value := reflect.ValueOf(client); client == nil || (value.Kind() == reflect.Pointer && value.IsNil()) {
+		d.client, d.err = nil, errors.New("redisstore: the client is nil")
+	}
 	d.startRouting()
 	return d
 }

@@ -80,7 +80,7 @@ func Open(url string, options Options) (*Store, error) {
 
 // New makes a Store on the caller's client, which it never closes. Whatever the
 // client's settings, calls return in time and no charge is sent twice. With an
-// invalid Prefix, every call fails.
+// invalid Prefix or a nil client, every call fails.
 func New(client redis.UniversalClient, options Options) *Store {
 	return newStore(client, options, remote.NewSockets(false))
 }
@@ -93,12 +93,17 @@ func newStore(client redis.UniversalClient, options Options, sockets *remote.Soc
 }
 
 // Shared is for package headgate alone.
-func (s *Store) Shared(store.Seal) store.Shared { return s.remote }
+func (s *Store) Shared(store.Seal) store.Shared {
+	if s == nil || s.remote == nil {
+		return nil
+	}
+	return s.remote
+}
 
 // Close leaves the fleet, and closes the client if [Open] made it. Later calls
 // are answered by the failure mode.
 func (s *Store) Close() error {
-	if s.closed.Swap(true) {
+	if s == nil || s.remote == nil || s.closed.Swap(true) {
 		return nil
 	}
 	s.remote.Close()

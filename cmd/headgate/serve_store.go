@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/memory"
 	"github.com/headgate/headgate/redisstore"
 )
 
@@ -40,6 +41,9 @@ func (f *storeFlags) open(log *slog.Logger) (*headgate.Limiter, *redisstore.Stor
 	config := headgate.Config{Timeout: f.StoreTimeout, OnFailure: f.OnFailure, Nodes: f.Nodes, MaxMemory: int64(f.MaxMemory)}
 	if invalid, ok := errors.AsType[*headgate.InvalidError](config.Validate()); ok {
 		return nil, nil, fmt.Errorf("%s %s", flagOfSetting[invalid.Field], invalid.Problem)
+	}
+	if f.MaxMemory > 0 && f.MaxMemory < memory.MinBytes {
+		log.Warn("--max-memory is too small to hold counters, so 64KiB is used; write a unit, as in 256MiB", "bytes", int64(f.MaxMemory))
 	}
 	store, err := f.openRedis(log)
 	if err != nil {

@@ -19,6 +19,9 @@ const (
 	shardSlack    = 512 // a shard's own bytes, and its spare slots
 )
 
+// MinBytes is the least cap that is of use: room for about a thousand counters.
+const MinBytes = 64 << 10
+
 // Store holds counters in memory. It runs no goroutine while it is empty.
 type Store struct {
 	shards    []shard

@@ -14,6 +14,8 @@ type Limit struct {
 	// algorithm and the period, but no rate or capacity. It is part of the
 	// format stored in Redis.
 	Identity string
+	// Internal marks a limit that only keeps leases for Headgate, and refuses nobody.
+	Internal bool
 	salt     CounterID
 }
 
@@ -25,8 +27,8 @@ var keySeeds, limitSeeds = newSeeds(), newSeeds()
 
 func newSeeds() [2]maphash.Seed { return [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()} }
 
-// InternalName names a limit that Headgate keeps for itself. No user's limit can
-// have such a name, as it holds a character that names may not.
+// InternalName returns a name that no user's limit has, as it holds a character
+// that their names may not.
 func InternalName(name string) string { return "headgate#" + name }
 
 // NewLimit names the numbers of a limit.
@@ -40,6 +42,13 @@ func NewLimit(name string, numbers algorithm.Limit) Limit {
 	}
 	salt := CounterID{maphash.String(limitSeeds[0], identity), maphash.String(limitSeeds[1], identity)}
 	return Limit{Limit: numbers, Identity: identity, salt: salt}
+}
+
+// NewInternalLimit is NewLimit for one that is Internal.
+func NewInternalLimit(name string, numbers algorithm.Limit) Limit {
+	limit := NewLimit(name, numbers)
+	limit.Internal = true
+	return limit
 }
 
 // Counter identifies the key's counter under this limit.
