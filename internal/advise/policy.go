@@ -32,7 +32,7 @@ func (a *Answers) nextSteps(traffic *replay.Traffic) []string {
 			"or run the rule with mode: shadow first, which counts and reports but refuses nobody.")
 	}
 	return append(steps,
-		"Run the policy as it is: mode: shadow counts and reports, but refuses nobody.",
+		"Run the policy as it is. In shadow mode the rule counts and reports, but refuses nobody.",
 		"Watch whom it would refuse through your busiest days. Give a client that needs more an override, and then remove the mode line to enforce it.")
 }
 

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"fmt"
 	"hash/maphash"
 	"slices"
 	"time"
@@ -130,7 +131,10 @@ func newContest(rate headgate.Rate, burst int64) (*contest, error) {
 	c := &contest{reference: slices.Index(limits.Algorithms, slidingLog)}
 	for i, algorithm := range limits.Algorithms {
 		limit, err := limits.Build(algorithm, algorithm, rate, burst, max(burst-1, 0))
-		if err != nil {
+		if err != nil && algorithm == slidingLog { // the others took the rate
+			return nil, fmt.Errorf("compare measures against a sliding log, which holds at most 10,000,000 a period, found %s: "+
+				"give the same rate for a shorter period, or try one algorithm with replay", rate)
+		} else if err != nil {
 			return nil, err
 		}
 		c.contenders[i] = contender{

@@ -64,15 +64,9 @@ func proposalItems(p *advise.Proposal) []item {
 	}
 	return []item{
 		{"Logs", strings.Join(logs, " ")},
-		{"Lowest", fmt.Sprintf("%s is the lowest%s that %s.", trialNumbers(p.Lowest), when(bucket != "", ", with at most a period's worth in the "+bucket+","), spared)},
-		{"Proposal", trialNumbers(p.Recommended) + ". " + headroom},
+		{"Lowest", fmt.Sprintf("%s is the lowest%s that %s.", describeLimit(p.Lowest.Numbers, p.Lowest.Units), when(bucket != "", ", with at most a period's worth in the "+bucket+","), spared)},
+		{"Proposal", describeLimit(p.Recommended.Numbers, p.Recommended.Units) + ". " + headroom},
 	}
-}
-
-func trialNumbers(t *replay.Trial) string {
-	numbers := t.Numbers
-	numbers.Rate = rateIn(numbers.Rate, t.Units)
-	return describeNumbers(numbers)
 }
 
 // addTrials shows what each set of numbers would have refused, and whom.
@@ -89,12 +83,13 @@ func (d *Document) addTrials(p *advise.Proposal) {
 	var rows []unitsRow
 	var lanes []lane
 	for _, t := range trials {
-		table.add(t.name, trialNumbers(t.Trial), number(p.Matched), number(t.Refused), percent(t.Refused, p.Matched), clientsRefused(&t.Refusals))
+		numbers, refused := describeLimit(t.Numbers, t.Units), clientsRefused(&t.Refusals)
+		table.add(t.name, numbers, number(p.Matched), number(t.Refused), percent(t.Refused, p.Matched), refused)
 		rows = append(rows, unitsRow{t.name, t.Units})
-		lanes = append(lanes, lane{name: t.name, series: t.series, measure: measure(t.Units), details: []string{trialNumbers(t.Trial), refusedAmount(t.Refused, t.Units, "refused")}})
+		lanes = append(lanes, lane{name: t.name, series: t.series, measure: measure(t.Units), details: []string{numbers, refusedAmount(t.Refused, t.Units, "refused")}})
 		d.figures = append(d.figures, figure{Label: t.name, Value: t.Rate, Details: nonEmpty(
 			describeNumbers(replay.Numbers{Burst: t.Burst, Queue: t.Queue}), when(t.Units != nil, "counted in units"),
-			"refuses "+number(t.Refused)+" of "+replay.Count(p.Matched, "request"), when(clientsRefused(&t.Refusals) != none, "from "+clientsRefused(&t.Refusals)+" clients"))})
+			"refuses "+number(t.Refused)+" of "+replay.Count(p.Matched, "request"), when(refused != none, "from "+refused+" clients"))})
 	}
 	d.addTable(tested, "On these logs", table)
 	d.addUnits("Tried", rows)

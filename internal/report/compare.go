@@ -75,6 +75,8 @@ func againstRate(c *replay.Comparison, peak int64) string {
 		return "within the rate"
 	case peak == 2*c.Allowance:
 		return "twice the rate"
+	case peak < 2*c.Allowance && float64(peak) >= 1.95*float64(c.Allowance):
+		return "almost twice the rate"
 	case peak > 2*c.Allowance:
 		return fmt.Sprintf("%.1f times the rate", float64(peak)/float64(c.Allowance))
 	}
@@ -103,10 +105,10 @@ func algorithmFigure(c *replay.Comparison, a *replay.AlgorithmResult) figure {
 	length := func(n int64) string { return fmt.Sprintf("%.1f%%", 100*float64(n)/scale) }
 	f := figure{Label: title(a.Algorithm), Within: length(min(a.Peak, c.Allowance)), Over: length(max(a.Peak-c.Allowance, 0))}
 	if c.Scenario != nil {
-		f.Value, f.Unit, f.Details = number(a.Peak), "in "+duration(c.Period), []string{againstRate(c, a.Peak), number(a.Refused) + " refused"}
+		f.Value, f.Unit, f.Details = number(a.Peak), "passed in "+duration(c.Period), []string{againstRate(c, a.Peak), number(a.Refused) + " refused"}
 		return f
 	}
-	f.Value, f.Unit, f.Details = number(a.Refused), "refused", []string{percent(a.Refused, c.Matched) + " of requests"}
+	f.Value, f.Unit, f.Details = number(a.Refused), when(a.Units != nil, "requests ")+"refused", []string{percent(a.Refused, c.Matched) + " of requests"}
 	if u := a.Units; u != nil {
 		f.Details = append(f.Details, percent(u.Refused, u.Sent)+" of units")
 	}

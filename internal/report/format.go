@@ -86,9 +86,13 @@ func sum(n int64) string { return number(n) + when(n >= replay.MaxUnits, "+") }
 
 func outOf(part, whole int) string { return number(part) + " of " + number(whole) }
 
-// rateIn turns "500/min" into "500 units/min" if requests have costs.
+// rateIn turns "5000/min" into "5,000 units/min" if requests have costs.
 func rateIn(rate string, costs *replay.Units) string {
-	return strings.Replace(rate, "/", when(costs != nil, " units")+"/", 1)
+	digits, period, _ := strings.Cut(rate, "/")
+	if n, err := strconv.ParseInt(digits, 10, 64); err == nil && costs != nil {
+		return replay.Count(n, "unit") + "/" + period
+	}
+	return rate
 }
 
 // when returns text if the condition holds, and otherwise nothing.

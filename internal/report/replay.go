@@ -99,7 +99,7 @@ func (d *Document) addLanes(r *replay.Result) {
 			lanes = append(lanes, lane{
 				name: rule.Name, series: i + 1, measure: measure(rule.Units), shadow: isShadow(&rule),
 				details: nonEmpty(refusedAmount(rule.Refused, rule.Units, cmp.Or(when(isShadow(&rule), "would be refused (shadow)"), "refused")),
-					when(rule.RefusedByOthers > 0, replay.Count(rule.RefusedByOthers, "request")+" refused by another rule"), describeNumbers(rule.Numbers)),
+					when(rule.RefusedByOthers > 0, replay.Count(rule.RefusedByOthers, "request")+" refused by another rule"), describeLimit(rule.Numbers, rule.Units)),
 			})
 		}
 	}

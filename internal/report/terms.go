@@ -49,6 +49,12 @@ func describeRule(t *replay.Terms) string {
 
 func andMore(n int) string { return when(n > 0, " and "+number(n)+" more") }
 
+// describeLimit writes "500 units/min, burst 20" if requests have costs.
+func describeLimit(n replay.Numbers, costs *replay.Units) string {
+	n.Rate = rateIn(n.Rate, costs)
+	return describeNumbers(n)
+}
+
 // describeNumbers writes "60/min, burst 20".
 func describeNumbers(n replay.Numbers) string {
 	named := func(name string, value *int64) string {
