@@ -14,6 +14,10 @@ func (d *describer) sender(record *accesslog.Record, policy *rules.Set) string {
 	key := record.Extra[keyColumn]
 	if record.IP != "" && !d.keyIsClient && (key == "" || len(d.fields["key"]) == 0) {
 		d.namedByAddress = true
+		var room [len("255.255.255.255")]byte
+		if ip := d.request.IP; ip.Is4() && string(ip.AppendTo(room[:0])) == record.IP {
+			return record.IP // the usual case, without an allocation
+		}
 		return policy.AddressKey(&d.request)
 	}
 	for i := range d.places {
