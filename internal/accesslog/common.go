@@ -29,7 +29,7 @@ func (p *textParser) common(stamp int) error {
 		r.offer(to.host, host)
 	}
 	if stamp-client >= 3 {
-		r.offer(to.user, p.tokens[stamp-1].text)
+		r.offer(to.user, unescape(p.tokens[stamp-1].text))
 	}
 	return err
 }

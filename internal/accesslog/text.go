@@ -98,9 +98,9 @@ func whyUnknown(line string) error {
 // offerAll offers each token under its position and, if it reads name=value, under that name.
 func (p *textParser) offerAll() {
 	for i, t := range p.tokens {
-		p.row.offer(p.row.bindings[strconv.Itoa(i+1)], t.text)
+		p.row.offer(p.row.bindings[strconv.Itoa(i+1)], unescape(t.text))
 		if name, text, found := strings.Cut(t.text, "="); found && t.open == 0 {
-			p.row.offer(p.row.bindings[fold(name)], strings.Trim(text, `"`))
+			p.row.offer(p.row.bindings[fold(name)], unescape(strings.Trim(text, `"`)))
 		}
 	}
 }
