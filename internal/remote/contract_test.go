@@ -17,3 +17,14 @@ func TestADriverThatOnlyReadsAndWritesMeetsTheContract(t *testing.T) {
 	}
 	storetest.RunRecords(t, new(remotetest.Database).NewNode(t, nil))
 }
+
+func TestDecidingInGoAgreesWithMemory(t *testing.T) {
+	t.Parallel()
+	storetest.RunDifferential(t, new(remotetest.Database).NewNode(t, nil), 180)
+}
+
+func TestHistoriesAreLinearizable(t *testing.T) {
+	t.Parallel()
+	db := new(remotetest.Database)
+	storetest.RunLinearizable(t, func(t testing.TB) headgate.Store { return db.NewNode(t, nil) })
+}

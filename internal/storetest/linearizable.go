@@ -1,4 +1,4 @@
-package redisstore_test
+package storetest
 
 import (
 	"fmt"
@@ -11,9 +11,6 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/limits"
-	"github.com/headgate/headgate/internal/redistest"
-	"github.com/headgate/headgate/internal/storetest"
-	"github.com/headgate/headgate/redisstore"
 )
 
 type (
@@ -45,17 +42,17 @@ var counterModel = porcupine.Model{
 	},
 }
 
-func TestHistoriesAreLinearizable(t *testing.T) {
-	t.Parallel()
-	url := redistest.Start(t).URL()
+// RunLinearizable checks the histories of concurrent clients on three nodes. Each
+// call of newNode returns a way into the same empty counters.
+func RunLinearizable(t *testing.T, newNode NewStore) {
 	var nodes []*headgate.Limiter
 	for range 3 {
-		node, _ := storetest.NewLimiter(t, open(t, url, redisstore.Options{}))
+		node, _ := NewLimiter(t, newNode(t))
 		nodes = append(nodes, node)
 	}
 	for _, algorithm := range limits.Algorithms {
 		for seed := range uint64(4) {
-			limit := storetest.Limit(algorithm, fmt.Sprint("seed", seed), historyCapacity, time.Minute)
+			limit := Limit(algorithm, fmt.Sprint("seed", seed), historyCapacity, time.Minute)
 			history := allowForRememberedRefusals(recordHistory(t, nodes, limit, seed), len(nodes))
 			if result := porcupine.CheckOperationsTimeout(counterModel, history, time.Minute); result != porcupine.Ok {
 				t.Errorf("%v: %s", limit, result)
@@ -78,7 +75,7 @@ func recordHistory(t *testing.T, nodes []*headgate.Limiter, limit headgate.Limit
 				op := porcupine.Operation{ClientId: client, Input: in, Call: int64(time.Since(started))}
 				var err error
 				if in.refund {
-					err = node.Refund(t.Context(), limit, "k", in.cost, storetest.Start)
+					err = node.Refund(t.Context(), limit, "k", in.cost, Start)
 				} else {
 					d := node.AllowN(t.Context(), limit, "k", in.cost)
 					op.Output, err = answer{d.Allowed, d.Remaining}, d.Err
@@ -115,15 +112,4 @@ func allowForRememberedRefusals(history []porcupine.Operation, nodes int) (kept 
 		kept = append(kept, op)
 	}
 	return kept
-}
-
-func TestARememberedRefusalLastsUnder250ms(t *testing.T) {
-	t.Parallel()
-	url, limit := redistest.Start(t).URL(), storetest.Limit("fixed_window", "a", 1, time.Hour)
-	node, clock := storetest.NewLimiter(t, open(t, url, redisstore.Options{}))
-	other, _ := storetest.NewLimiter(t, open(t, url, redisstore.Options{}))
-	expect(t, "before", verdicts(t, node, limit, "k", 2), "+-")
-	must(t, other.Reset(t.Context(), limit, "k"))
-	clock.Set(250 * time.Millisecond)
-	expect(t, "after another node's reset", verdicts(t, node, limit, "k", 1), "+")
 }
