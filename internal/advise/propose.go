@@ -154,7 +154,9 @@ func (s *search) warn(lowest *replay.Trial) {
 	if s.Last.Sub(s.First) < s.like.Period()*9/10 {
 		s.Notes = append(s.Notes, fmt.Sprintf("The logs cover less than one period of %s, so a whole period will need more than is proposed. Use longer logs.", lowest.Rate))
 	}
-	if n := lowest.Keys; n > 1 && s.goal.Share < 100 && s.goal.mayRefuse(n) == 0 {
+	if lowest.Keys == 1 {
+		s.Notes = append(s.Notes, "All requests share one counter, so --spare has no effect: the lowest numbers refuse nothing.")
+	} else if n := lowest.Keys; s.goal.Share < 100 && s.goal.mayRefuse(n) == 0 {
 		s.Notes = append(s.Notes, fmt.Sprintf("%g%% of %d is all of them, so the busiest sets the numbers, even if it is one that you want to stop. "+
 			"--spare %g%% leaves it out.", s.goal.Share, n, spareAllButOne(n)))
 	}

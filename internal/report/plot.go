@@ -26,7 +26,7 @@ type plot struct {
 }
 
 func newPlot(c *chart, out *strings.Builder) *plot {
-	p := &plot{chart: c, out: out, barHeight: 56}
+	p := &plot{chart: c, out: out, barHeight: 64}
 	if len(c.lanes) <= 2 {
 		p.barHeight = 130
 	}
