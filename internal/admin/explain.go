@@ -99,13 +99,14 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 	if request.Method == "" && request.Path != "" {
 		request.Method = http.MethodGet
 	}
-	v, err := f.Engine.Decide(c, request, engine.Peek)
+	attributes := f.Engine.Policy().Attributes(request)
+	v, err := f.Engine.DecideAttributes(c, &attributes, engine.Peek)
 	if err != nil {
 		return err
 	}
 	found := map[*rules.Rule]Finding{}
 	begin := func(r *engine.Result) Finding {
-		_, why := v.Policy.Why(r.Rule, request)
+		_, why := attributes.Why(r.Rule)
 		if r.Override > 0 {
 			why += fmt.Sprintf("; the policy's override %d applies", r.Override)
 		}
@@ -138,14 +139,14 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 		if finding, ok := found[rule]; ok {
 			e.Rules = append(e.Rules, finding)
 		} else if len(unmatched) < maxFindings {
-			_, why := v.Policy.Why(rule, request)
+			_, why := attributes.Why(rule)
 			mode := f.Agent.Snapshot().Mode(rule.OperatorName(), rule.Mode)
 			unmatched = append(unmatched, Finding{Rule: rule.OperatorName(), Why: why, Mode: mode.String(), Allowed: true, Verdict: "does not match", Changes: []Change{}})
 		}
 	}
 	e.Rules = append(e.Rules, unmatched...)
 	if v.Policy.Fleet != nil || v.Policy.Worker != nil {
-		e.Notes = append(e.Notes, "The request's priority is "+v.Policy.Priority(request).String()+". The shedders, which depend on the load of the moment, were not asked.")
+		e.Notes = append(e.Notes, "The request's priority is "+attributes.Priority().String()+". The shedders, which depend on the load of the moment, were not asked.")
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/spelling"
 )
 
 func bad(field, format string, args ...any) error {
@@ -22,7 +23,7 @@ func (f *survey) rule(name string) (ops.RuleInfo, error) {
 			return rule, nil
 		}
 	}
-	return ops.RuleInfo{}, bad("rule", "no node has the rule %.130q%s", name, rules.DidYouMean(name, names))
+	return ops.RuleInfo{}, bad("rule", "no node has the rule %.130q%s", name, spelling.DidYouMean(name, names))
 }
 
 // listed returns the keys that were refused or have a change, in that order.

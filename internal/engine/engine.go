@@ -120,18 +120,24 @@ func (e *Engine) Decide(ctx context.Context, r *rules.Request, intent Intent) (*
 // DecideUnder is Decide for a caller that has already used a version of the
 // policy, to find the client's address.
 func (e *Engine) DecideUnder(ctx context.Context, set *rules.Set, r *rules.Request, intent Intent) (*Verdict, error) {
-	if err := checkCost(r); err != nil {
+	attributes := set.Attributes(r)
+	return e.DecideAttributes(ctx, &attributes, intent)
+}
+
+// DecideAttributes is Decide for a caller that has more to ask about the request.
+func (e *Engine) DecideAttributes(ctx context.Context, attributes *rules.Attributes, intent Intent) (*Verdict, error) {
+	if err := checkCost(attributes.Request()); err != nil {
 		return nil, err
 	}
-	v := e.newVerdict(set, intent)
+	v := e.newVerdict(attributes.Set(), intent)
 	var room [4]rules.Match
-	matches := set.Match(r, room[:0])
+	matches := attributes.Match(room[:0])
 	for i := range matches {
 		if err := v.include(&matches[i]); err != nil {
 			return nil, err
 		}
 	}
-	return v.decide(ctx, v.checkShedders(ctx, r))
+	return v.decide(ctx, v.checkShedders(ctx, attributes))
 }
 
 // DecideKey judges a key under one rule alone: see [rules.Set.MatchKey].

@@ -77,7 +77,7 @@ func (e *Engine) Shedding(priority shed.Priority) float64 {
 
 // checkShedders puts the request to the worker shedder, which needs no store, and
 // returns the fleet shedder's checks, to be made along with the rules'.
-func (v *Verdict) checkShedders(ctx context.Context, r *rules.Request) []headgate.Check {
+func (v *Verdict) checkShedders(ctx context.Context, attributes *rules.Attributes) []headgate.Check {
 	if v.engine.config.NoSlots || v.intent == Once || v.intent == Peek {
 		return nil
 	}
@@ -85,7 +85,7 @@ func (v *Verdict) checkShedders(ctx context.Context, r *rules.Request) []headgat
 	if s.fleet == nil && s.worker == nil {
 		return nil
 	}
-	v.Priority, v.shedding = v.Policy.Priority(r), true
+	v.Priority, v.shedding = attributes.Priority(), true
 	if s.worker != nil && v.intent == Track {
 		if v.takeTicket(s.worker.Admit(ctx, v.Priority)); !v.Allowed {
 			v.unjudged, v.Rules = v.Rules, nil

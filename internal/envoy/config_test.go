@@ -93,7 +93,7 @@ domain: e
 	for _, warning := range f.Config().Warnings {
 		got = append(got, fmt.Sprint(warning.Line, " ", warning.Field))
 	}
-	if want := []string{"5 unit", "6 detailed_metric", "7 requests_per_unit", "7 shadow_mode", "8 shadow_mode", "9 "}; !slices.Equal(got, want) {
+	if want := []string{"5 unit", "6 detailed_metric", "7 requests_per_unit", "7 shadow_mode", "8 shadow_mode", "10 "}; !slices.Equal(got, want) {
 		t.Errorf("got warnings %q, want %q", got, want)
 	}
 	f.expect("a b -> OVER_LIMIT over -")

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/spelling"
+	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 // The keys of each kind of mapping.
@@ -23,169 +23,80 @@ var (
 	addedLimitKeys = []string{"algorithm", "burst", "queue", "period", "timezone", "overdraft"}
 )
 
-// maxVisits bounds the work that aliases can make of a small file. Without
-// aliases, no config within maxConfigBytes comes near it.
-const maxVisits = maxConfigBytes / 2
+// dialect bounds the work that aliases can make of a small file, and the nesting
+// of descriptors and of merge keys, which an alias can make endless.
+var dialect = yamlfile.Options{Lenient: true, ShortFields: true, MaxVisits: maxConfigBytes / 2, MaxDepth: 64}
 
-// maxDepth bounds the nesting of descriptors and of merge keys, which an alias
-// can make endless.
-const maxDepth = 64
+// fields is a mapping whose getters take the types that envoyproxy/ratelimit
+// does, and report any other. A null is the same as an absent key.
+type fields struct{ yamlfile.Object }
 
-// A reporter collects problems, each once however often an alias repeats it.
-type reporter struct {
-	file             string
-	errors, warnings []rules.Problem
-	seen             map[rules.Problem]bool
-	visits           int
-	stopped          bool
-}
-
-func (r *reporter) report(list *[]rules.Problem, at *yaml.Node, field, message string) {
-	problem := rules.Problem{File: r.file, Field: field, Message: message}
-	if at != nil {
-		problem.Line = at.Line
+// mapping reads v, and is false if it is no mapping.
+func mapping(v yamlfile.Value, known []string) (fields, bool) {
+	if v.Node.Kind != yaml.MappingNode {
+		v.Rejectf("must be a mapping with keys such as %s, not %s", known[0], describe(v))
+		return fields{}, false
 	}
-	if !r.seen[problem] && !r.stopped {
-		r.seen[problem] = true
-		*list = append(*list, problem)
-	}
-}
-
-func (r *reporter) fail(at *yaml.Node, field, format string, args ...any) {
-	r.report(&r.errors, at, field, fmt.Sprintf(format, args...))
-}
-
-func (r *reporter) warn(at *yaml.Node, field, format string, args ...any) {
-	r.report(&r.warnings, at, field, fmt.Sprintf(format, args...))
-}
-
-// stop reports a config that is past a bound, and ends the reading of it.
-func (r *reporter) stop(at *yaml.Node, format string, args ...any) {
-	r.fail(at, "", format, args...)
-	r.stopped = true
-}
-
-// visit counts n more nodes, and says whether to go on.
-func (r *reporter) visit(at *yaml.Node, n, depth int) bool {
-	if r.visits += n; r.visits > maxVisits {
-		r.stop(at, "aliases expand to more than %d values", maxVisits)
-	}
-	if depth > maxDepth {
-		r.stop(at, "is nested more than %d deep", maxDepth)
-	}
-	return !r.stopped
-}
-
-// fields is a YAML mapping whose getters report a value of the wrong type. A null
-// is the same as an absent key.
-type fields struct {
-	*reporter
-	at     *yaml.Node
-	values map[string]*yaml.Node
-}
-
-// mapping reads the mapping that field holds. It is false when there is none.
-func (r *reporter) mapping(at *yaml.Node, field string, known []string) (fields, bool) {
-	f := fields{r, resolve(at), map[string]*yaml.Node{}}
-	return f, f.collect(f.at, field, known, 0)
-}
-
-func (f fields) collect(from *yaml.Node, field string, known []string, depth int) bool {
-	if from.Kind != yaml.MappingNode {
-		f.fail(from, field, "must be a mapping with keys such as %s, not %s", known[0], describe(from))
-		return false
-	}
-	if !f.visit(from, 1+len(from.Content)/2, depth) {
-		return false
-	}
-	var own []int
-	for i := 0; i < len(from.Content); i += 2 {
-		if from.Content[i].ShortTag() != "!!merge" {
-			own = append(own, i)
-			continue
-		}
-		merged := []*yaml.Node{from.Content[i+1]}
-		if list := resolve(merged[0]); list.Kind == yaml.SequenceNode {
-			merged = list.Content
-		}
-		for _, source := range slices.Backward(merged) {
-			f.collect(resolve(source), "<<", known, depth+1)
+	entries, ok := v.Entries()
+	for _, e := range entries {
+		if !slices.Contains(known, e.Name) {
+			strayKey(e, known)
 		}
 	}
-	given := map[string]bool{}
-	for _, i := range own {
-		key := resolve(from.Content[i])
-		if !slices.Contains(known, key.Value) {
-			f.strayKey(key, known)
-			continue
-		}
-		if given[key.Value] {
-			f.warn(key, key.Value, "is given twice; the last one counts")
-		}
-		given[key.Value] = true
-		f.values[key.Value] = resolve(from.Content[i+1])
-	}
-	return !f.stopped
+	return fields{yamlfile.Object{Value: v, Fields: entries}}, ok
 }
 
 // strayKey lets a misplaced key pass where envoyproxy/ratelimit does.
-func (f fields) strayKey(key *yaml.Node, known []string) {
+func strayKey(e yamlfile.Entry, known []string) {
 	var home string
 	switch {
-	case slices.Contains(limitKeys, key.Value):
+	case slices.Contains(limitKeys, e.Name):
 		home = "under rate_limit"
-	case slices.Contains(descriptorKeys, key.Value):
+	case slices.Contains(descriptorKeys, e.Name):
 		home = "in a descriptor, beside key"
-	case slices.Contains(fileKeys, key.Value):
+	case slices.Contains(fileKeys, e.Name):
 		home = "at the top of the file"
 	default:
-		f.fail(key, key.Value, "is not a known key%s", suggest(key.Value, known))
+		e.Rejectf("is not a known key%s", suggest(e.Name, known))
 		return
 	}
-	if key.Value == "refusals" || slices.Contains(addedLimitKeys, key.Value) {
-		f.fail(key, key.Value, "belongs %s", home)
+	if e.Name == "refusals" || slices.Contains(addedLimitKeys, e.Name) {
+		e.Rejectf("belongs %s", home)
 	} else {
-		f.warn(key, key.Value, "does nothing here; it belongs %s", home)
+		e.Warnf("does nothing here; it belongs %s", home)
 	}
 }
 
 func (f fields) has(key string) bool {
-	value := f.values[key]
-	return value != nil && value.ShortTag() != "!!null"
+	v := f.Get(key)
+	return v.Present() && !v.IsNull()
 }
 
-// place returns where to report a problem with key.
-func (f fields) place(key string) *yaml.Node {
-	if value := f.values[key]; value != nil {
-		return value
-	}
-	return f.at
-}
-
-func (f fields) reject(key, format string, args ...any) { f.fail(f.place(key), key, format, args...) }
+func (f fields) reject(key, format string, args ...any) { f.Get(key).Failf(format, args...) }
 
 // text returns a scalar as it was written, so that 030 and yes stay what they are.
 func (f fields) text(key string) string {
 	if !f.has(key) {
 		return ""
 	}
-	if f.values[key].Kind != yaml.ScalarNode {
-		f.reject(key, "must be text, not %s", describe(f.values[key]))
+	v := f.Get(key)
+	if v.Node.Kind != yaml.ScalarNode {
+		v.Rejectf("must be text, not %s", describe(v))
 	}
-	return f.values[key].Value
+	return v.Node.Value
 }
 
 func (f fields) required(key string) string {
 	text := f.text(key)
-	if text == "" && (!f.has(key) || f.values[key].Kind == yaml.ScalarNode) {
+	if text == "" && (!f.has(key) || f.Get(key).Node.Kind == yaml.ScalarNode) {
 		f.reject(key, "is required")
 	}
 	return text
 }
 
 func (f fields) flag(key string) (on bool) {
-	if f.has(key) && f.values[key].Decode(&on) != nil {
-		f.reject(key, "must be true or false, not %s", describe(f.values[key]))
+	if v := f.Get(key); f.has(key) && v.Node.Decode(&on) != nil {
+		v.Rejectf("must be true or false, not %s", describe(v))
 	}
 	return on
 }
@@ -193,54 +104,38 @@ func (f fields) flag(key string) (on bool) {
 // count returns a number that fits the protocol's 32 bits.
 func (f fields) count(key string) int64 {
 	var n uint32
-	if f.has(key) && (f.values[key].ShortTag() != "!!int" || f.values[key].Decode(&n) != nil) {
-		f.reject(key, "must be a whole number from 0 to %d, without quotes, not %s", uint32(math.MaxUint32), describe(f.values[key]))
+	if v := f.Get(key); f.has(key) && (v.Node.ShortTag() != "!!int" || v.Node.Decode(&n) != nil) {
+		v.Rejectf("must be a whole number from 0 to %d, without quotes, not %s", uint32(math.MaxUint32), describe(v))
 	}
 	return int64(n)
 }
 
-func (f fields) list(key string) []*yaml.Node {
-	if !f.has(key) {
-		return nil
+// list returns a value that has items only if key holds a list.
+func (f fields) list(key string) yamlfile.Value {
+	v := f.Get(key)
+	if f.has(key) && v.Node.Kind == yaml.SequenceNode {
+		return v
 	}
-	list := f.values[key]
-	if list.Kind != yaml.SequenceNode {
-		f.reject(key, "must be a list whose items start with a dash, not %s", describe(list))
-		return nil
+	if f.has(key) {
+		v.Rejectf("must be a list whose items start with a dash, not %s", describe(v))
 	}
-	if !f.visit(list, len(list.Content), 0) {
-		return nil
-	}
-	return list.Content
+	return f.Absent(key)
 }
 
-func resolve(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
+// describe says "mapping", as Envoy's documents do.
+func describe(v yamlfile.Value) yamlfile.Lazy {
+	if v.Node.Kind == yaml.MappingNode {
+		return func() string { return "a mapping" }
 	}
-	return n
-}
-
-func describe(n *yaml.Node) string {
-	switch {
-	case n.Kind == yaml.MappingNode:
-		return "a mapping"
-	case n.Kind == yaml.SequenceNode:
-		return "a list"
-	case n.ShortTag() == "!!null":
-		return "nothing"
-	}
-	return fmt.Sprintf("%.60q", n.Value)
+	return v.Describe
 }
 
 // suggest names the choice nearest to a misspelled word, or else all of them.
-func suggest(word string, choices []string) string {
-	if len(word) <= 64 {
-		distance := func(choice string) int { return levenshtein.ComputeDistance(strings.ToLower(word), choice) }
-		nearest := slices.MinFunc(choices, func(a, b string) int { return distance(a) - distance(b) })
-		if distance(nearest) <= max(1, len(nearest)/3) {
-			return fmt.Sprintf("; did you mean %s?", nearest)
+func suggest(word string, choices []string) yamlfile.Lazy {
+	return func() string {
+		if near := spelling.Nearest(word, choices); near != "" {
+			return fmt.Sprintf("; did you mean %s?", near)
 		}
+		return "; use one of " + strings.Join(choices, ", ")
 	}
-	return "; use one of " + strings.Join(choices, ", ")
 }

@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/headgate/headgate/internal/watch"
+	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 // maxConfigBytes bounds all the files of a config together.
@@ -85,7 +84,14 @@ func IsConfig(path string) bool {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return err == nil && info.IsDir()
 	}
-	var top struct{ Domain, Descriptors yaml.Node }
-	files, err := readFiles(path)
-	return err == nil && yaml.Unmarshal(files[0].Data, &top) == nil && (!top.Domain.IsZero() || !top.Descriptors.IsZero())
+	file, err := watch.ReadFile(path, maxConfigBytes)
+	if err != nil {
+		return false
+	}
+	root, ok := yamlfile.Peek(file.Data, dialect)
+	if !ok {
+		return false
+	}
+	top, _ := root.Entries()
+	return slices.ContainsFunc(top, func(e yamlfile.Entry) bool { return e.Name == "domain" || e.Name == "descriptors" })
 }

@@ -43,8 +43,8 @@ var (
 // readLimit fills in what a rate_limit mapping says.
 func (r *Rule) readLimit(f fields, freeRefusals bool) {
 	name := f.text("name")
-	for _, item := range f.list("replaces") {
-		if replaced, ok := f.mapping(item, "replaces", replacesKeys); ok {
+	for item := range f.list("replaces").Items() {
+		if replaced, ok := mapping(item, replacesKeys); ok {
 			other := replaced.required("name")
 			if other != "" && other == name {
 				replaced.reject("name", "a limit cannot replace itself")
@@ -124,6 +124,7 @@ func readRate(f fields, algorithm string) (rate headgate.Rate, ok bool) {
 			f.reject("period", "must be a length from 1ms to 366d such as 15m, or day, week or month, not %.60q", period)
 		}
 		ok = err == nil
+		rules.WarnOfCapitalM(f.Get("period"))
 	case unit == "":
 		f.reject("unit", "is required, or else period or unlimited")
 	case index < 0:

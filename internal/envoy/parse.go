@@ -1,10 +1,7 @@
 package envoy
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -14,6 +11,7 @@ import (
 	"github.com/headgate/headgate/internal/glob"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/internal/watch"
+	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 const (
@@ -23,7 +21,7 @@ const (
 )
 
 type parser struct {
-	reporter
+	file        string
 	options     LoadOptions
 	config      *Config
 	descriptors int
@@ -34,58 +32,45 @@ type parser struct {
 // Parse reads a config that is already in memory. source names it in messages. The
 // error is a *[rules.Error] that lists every problem.
 func Parse(source string, files []watch.File, options LoadOptions) (*Config, error) {
-	p := parser{
-		reporter: reporter{file: source, seen: map[rules.Problem]bool{}},
-		options:  options,
-		config:   &Config{source: source, version: versionOf(files), domains: map[string]*domain{}},
-		names:    map[string]int{},
-		metadata: map[*yaml.Node]*structpb.Struct{},
-	}
+	reader, p := yamlfile.Reader{Options: dialect}, newParser(options)
 	if len(files) == 0 {
-		p.warn(nil, "", "holds no files, so nothing is limited")
+		reader.File(source).Warnf("holds no files, so nothing is limited")
 	}
 	for _, f := range files {
 		p.file = f.Path
-		if root := p.document(string(f.Data)); root != nil {
-			p.domain(root)
+		roots, ok := reader.Read(f.Path, f.Data, func(beginning yamlfile.Value) { newParser(options).domain(beginning) })
+		if len(roots) > 0 {
+			p.domain(roots[0])
+		} else if ok {
+			reader.File(f.Path).Failf("is empty; a file needs a domain")
 		}
+		if len(roots) > 1 {
+			roots[1].Warnf("only the first document of a file is read; give each domain its own file")
+		}
+		clear(p.metadata) // so that the file's nodes can be collected
 	}
-	if len(p.errors) > 0 {
-		return nil, &rules.Error{Problems: inFileOrder(p.errors)}
+	warnings, err := rules.Outcome(&reader)
+	if err != nil {
+		return nil, err
 	}
 	for _, d := range p.config.domains {
 		d.prepare()
 	}
-	p.config.Warnings = inFileOrder(p.warnings)
+	p.config.source, p.config.version, p.config.Warnings = source, versionOf(files), warnings
 	return p.config, nil
 }
 
-func inFileOrder(problems []rules.Problem) []rules.Problem {
-	slices.SortStableFunc(problems, func(a, b rules.Problem) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
-	})
-	return problems
+func newParser(options LoadOptions) *parser {
+	return &parser{
+		options:  options,
+		config:   &Config{domains: map[string]*domain{}},
+		names:    map[string]int{},
+		metadata: map[*yaml.Node]*structpb.Struct{},
+	}
 }
 
-func (p *parser) document(text string) *yaml.Node {
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	var first, second yaml.Node
-	if err := decoder.Decode(&first); errors.Is(err, io.EOF) {
-		p.fail(nil, "", "is empty; a file needs a domain")
-		return nil
-	} else if err != nil {
-		syntax, _ := errors.AsType[*rules.Error](rules.SyntaxError(p.file, []byte(text), err))
-		p.errors = append(p.errors, syntax.Problems...)
-		return nil
-	}
-	if decoder.Decode(&second) == nil && second.Content[0].ShortTag() != "!!null" {
-		p.warn(&second, "", "only the first document of a file is read; give each domain its own file")
-	}
-	return first.Content[0]
-}
-
-func (p *parser) domain(root *yaml.Node) {
-	f, ok := p.mapping(root, "", fileKeys)
+func (p *parser) domain(root yamlfile.Value) {
+	f, ok := mapping(root, fileKeys)
 	if !ok {
 		return
 	}
@@ -116,14 +101,14 @@ func (p *parser) domain(root *yaml.Node) {
 }
 
 func (p *parser) children(f fields, d *domain, parent *node, path string, depth int) {
-	for _, item := range f.list("descriptors") {
+	for item := range f.list("descriptors").Items() {
 		if p.descriptors++; p.descriptors > maxConfigDescriptors {
-			p.stop(item, "the config has more than %d descriptors", maxConfigDescriptors)
+			item.Stopf("the config has more than %d descriptors", maxConfigDescriptors)
 		}
-		if !p.visit(item, 1, depth) {
+		if !item.Visit(1, depth) {
 			return
 		}
-		if child, ok := p.mapping(item, "descriptors", descriptorKeys); ok {
+		if child, ok := mapping(item, descriptorKeys); ok {
 			p.descriptor(child, d, parent, path, depth)
 		}
 	}
@@ -153,19 +138,19 @@ func (p *parser) descriptor(f fields, d *domain, parent *node, path string, dept
 	}
 	for _, key := range []string{"detailed_metric", "value_to_metric"} {
 		if f.flag(key) {
-			f.warn(f.place(key), key, "does nothing: metrics are by rule, never by value")
+			f.Get(key).Warnf("does nothing: metrics are by rule, never by value")
 		}
 	}
 
 	rule := &Rule{Shadow: f.flag("shadow_mode"), quota: f.flag("quota_mode"), metadata: p.metadataOf(f)}
 	if f.has("rate_limit") {
-		if limit, ok := p.mapping(f.values["rate_limit"], "rate_limit", limitKeys); ok {
+		if limit, ok := mapping(f.Get("rate_limit"), limitKeys); ok {
 			rule.Name, n.rule = p.uniqueName(path), rule
 			rule.readLimit(limit, d.freeRefusals)
 			p.config.rules = append(p.config.rules, rule)
 		}
 	} else if rule.Shadow {
-		f.warn(f.place("shadow_mode"), "shadow_mode", "does nothing without a rate_limit beside it; nested limits are enforced")
+		f.Get("shadow_mode").Warnf("does nothing without a rate_limit beside it; nested limits are enforced")
 	}
 	p.children(f, d, n, path, depth+1)
 }
@@ -183,38 +168,39 @@ func (p *parser) metadataOf(f fields) *structpb.Struct {
 	if !f.has("metadata") {
 		return nil
 	}
-	at := f.values["metadata"]
+	v := f.Get("metadata")
+	at := v.Node
 	if p.metadata[at] != nil {
 		return p.metadata[at]
 	}
 	if at.Kind != yaml.MappingNode {
-		f.reject("metadata", "must be a mapping, not %s", describe(at))
+		v.Rejectf("must be a mapping, not %s", describe(v))
 		return nil
 	}
-	p.metadata[at] = p.metadataValue(at, 0).GetStructValue()
+	p.metadata[at] = metadataValue(v, 0).GetStructValue()
 	return p.metadata[at]
 }
 
-func (p *parser) metadataValue(at *yaml.Node, depth int) *structpb.Value {
-	at = resolve(at)
-	if !p.visit(at, 1, depth) {
+func metadataValue(v yamlfile.Value, depth int) *structpb.Value {
+	at := v.Node
+	if !v.Visit(1, depth) {
 		return nil
 	}
 	switch at.Kind {
 	case yaml.SequenceNode:
 		list := &structpb.ListValue{}
 		for _, item := range at.Content {
-			list.Values = append(list.Values, p.metadataValue(item, depth+1))
+			list.Values = append(list.Values, metadataValue(v.At(item), depth+1))
 		}
 		return structpb.NewListValue(list)
 	case yaml.MappingNode:
 		object := &structpb.Struct{Fields: map[string]*structpb.Value{}}
 		for pair := range slices.Chunk(at.Content, 2) {
-			value := p.metadataValue(pair[1], depth+1)
+			value := metadataValue(v.At(pair[1]), depth+1)
 			if pair[0].ShortTag() == "!!merge" {
 				mergeMetadata(object, value.GetStructValue())
 			} else {
-				object.Fields[resolve(pair[0]).Value] = value
+				object.Fields[v.At(pair[0]).Node.Value] = value
 			}
 		}
 		return structpb.NewStructValue(object)

@@ -1,19 +1,81 @@
 package rules
 
 import (
-	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 )
-
-const forwardedFor = "X-Forwarded-For"
 
 // ParseAddr reads an address with or without a port, brackets or a zone, and
 // unmaps an IPv4-mapped one. The result is invalid if text is no address.
 func ParseAddr(text string) netip.Addr {
-	addr, _ := netip.ParseAddr(withoutPort(strings.TrimSpace(text)))
+	text = strings.TrimSpace(text)
+	addr, err := netip.ParseAddr(withoutPort(text))
+	if err != nil {
+		return parseAddrWithPort(text)
+	}
 	return addr.Unmap().WithZone("")
+}
+
+// parseAddrWithPort reads an address that is followed by a port and has no
+// brackets, even if it is IPv6.
+func parseAddrWithPort(text string) netip.Addr {
+	colon := strings.LastIndexByte(text, ':')
+	if colon < 0 {
+		return netip.Addr{}
+	}
+	if _, err := strconv.ParseUint(text[colon+1:], 10, 16); err != nil {
+		return netip.Addr{}
+	}
+	addr, _ := netip.ParseAddr(text[:colon])
+	return addr.Unmap().WithZone("")
+}
+
+func withoutPort(host string) string {
+	if inner, bracketed := strings.CutPrefix(host, "["); bracketed {
+		host, _, _ = strings.Cut(inner, "]")
+	} else if strings.Count(host, ":") == 1 {
+		host, _, _ = strings.Cut(host, ":")
+	}
+	return host
+}
+
+// carriers are the IPv6 prefixes under which an RFC fixes the place of an IPv4
+// client's address. ISATAP is not one, since a host can give itself such a suffix
+// under any prefix. Nor is 64:ff9b:1::/48, whose layout each network chooses (RFC 8215).
+var carriers = []struct {
+	prefix netip.Prefix
+	offset int  // in bytes
+	mask   byte // to XOR each byte with
+}{
+	{netip.MustParsePrefix("2002::/16"), 2, 0},        // 6to4, RFC 3056
+	{netip.MustParsePrefix("2001::/32"), 12, 0xff},    // Teredo, RFC 4380
+	{netip.MustParsePrefix("64:ff9b::/96"), 12, 0},    // NAT64, RFC 6052
+	{netip.MustParsePrefix("::ffff:0:0:0/96"), 12, 0}, // IPv4-translated, RFC 2765
+	{netip.MustParsePrefix("::/96"), 12, 0},           // IPv4-compatible, RFC 4291
+}
+
+// CountedAddr returns the IPv4 client that addr carries under a well-known
+// prefix, or else addr. Use it to count and to refuse, never to grant anything:
+// nobody vouches for the carried address.
+func CountedAddr(addr netip.Addr) netip.Addr {
+	if !addr.Is6() {
+		return addr
+	}
+	for _, c := range carriers {
+		if c.prefix.Contains(addr) {
+			whole := addr.As16()
+			b := [4]byte(whole[c.offset:])
+			for i := range b {
+				b[i] ^= c.mask
+			}
+			if b[0] != 0 { // 0.0.0.0/8 holds no client, and ::1 is the loopback
+				return netip.AddrFrom4(b)
+			}
+		}
+	}
+	return addr
 }
 
 // parsePrefix reads a network or a single address.
@@ -26,89 +88,6 @@ func parsePrefix(text string) (netip.Prefix, bool) {
 		p = netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-96)
 	}
 	return p.Masked(), err == nil
-}
-
-// ClientIP returns the address of the client behind peer, an
-// [http.Request.RemoteAddr]. It believes only what trusted proxies wrote: it
-// reads the policy's header from the right, up to the first untrusted address.
-func (s *Set) ClientIP(peer string, header http.Header) netip.Addr {
-	addr := ParseAddr(peer)
-	if s.Trusts(addr) {
-		return s.walkHops(addr, header)
-	}
-	return addr
-}
-
-// Trusts reports whether peer, as [ParseAddr] read it, is in trusted_proxies.
-func (s *Set) Trusts(peer netip.Addr) bool {
-	return s.trusted.contains(peer) || (s.trustsUnix && !peer.IsValid())
-}
-
-// ClientIPHeader names the header that ClientIP reads. It is empty if the policy trusts no proxy.
-func (s *Set) ClientIPHeader() string {
-	if len(s.trusted) == 0 && !s.trustsUnix {
-		return ""
-	}
-	return s.clientIPHeader
-}
-
-// ForwardedClientIP is ClientIP for forward-auth, where peer is trusted and the
-// last address of X-Forwarded-For is the one that connected to it.
-func (s *Set) ForwardedClientIP(peer string, header http.Header) netip.Addr {
-	lines := header[forwardedFor]
-	if s.clientIPHeader == forwardedFor {
-		return s.walkHops(ParseAddr(peer), header)
-	}
-	if len(lines) > 0 {
-		_, peer = cutLastHop(lines[len(lines)-1])
-	}
-	return s.ClientIP(peer, header)
-}
-
-// walkHops stops at a hop that is no address, and settles for the proxy that
-// wrote it: anything further left is the client's to invent.
-func (s *Set) walkHops(client netip.Addr, header http.Header) netip.Addr {
-	for _, line := range slices.Backward(header[s.clientIPHeader]) {
-		for line != "" {
-			var hop string
-			if line, hop = cutLastHop(line); hop == "" {
-				continue
-			}
-			if s.clientIPHeader == "Forwarded" {
-				hop = forParameter(hop)
-			}
-			addr := ParseAddr(hop)
-			if !addr.IsValid() {
-				return client
-			}
-			if client = addr; !s.trusted.contains(addr) {
-				return client
-			}
-		}
-	}
-	return client
-}
-
-func cutLastHop(line string) (rest, hop string) {
-	comma := strings.LastIndexByte(line, ',')
-	return line[:max(comma, 0)], strings.TrimSpace(line[comma+1:])
-}
-
-// forParameter returns the "for" of one element of a Forwarded header (RFC 7239).
-func forParameter(element string) string {
-	for pair := range strings.SplitSeq(element, ";") {
-		if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); strings.EqualFold(name, "for") {
-			return strings.Trim(value, `"`)
-		}
-	}
-	return ""
-}
-
-// AllowsOrigin reports whether a page from origin may read a refusal, and
-// whether the policy names that origin rather than allowing all.
-func (s *Set) AllowsOrigin(origin string) (allowed, named bool) {
-	named = origin != "*" && slices.Contains(s.corsOrigins, strings.ToLower(origin))
-	return named || slices.Contains(s.corsOrigins, "*"), named
 }
 
 // prefixSet is a sorted list of networks that do not overlap.

@@ -38,9 +38,9 @@ func Single(limit headgate.Limit, options SingleOptions) (*Set, error) {
 	if err := limit.Validate(); err != nil {
 		return nil, err
 	}
-	rule := &Rule{Name: limit.Name(), Limit: limit, key: []attribute{{kind: attrIP, text: "ip"}}}
+	rule := &Rule{Name: limit.Name(), Limit: limit, key: []*attribute{{attributeName: attributeName{kind: attrIP, text: "ip"}}}}
 	if options.KeyAttr != "" {
-		rule.key[0] = attribute{kind: attrCaller, name: options.KeyAttr, text: "attr." + options.KeyAttr}
+		rule.key[0].attributeName = attributeName{kind: attrCaller, name: options.KeyAttr, text: "attr." + options.KeyAttr}
 	}
 	if rule.Paces() {
 		rule.MaxDelay = defaultMaxDelay

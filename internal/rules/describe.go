@@ -2,7 +2,6 @@ package rules
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,14 +27,15 @@ type DescribedOverride struct {
 
 // Describe passes each value that may be a secret through show, such as [Mask].
 func (r *Rule) Describe(show func(string) string) Description {
-	d := Description{Match: r.match.text(show), Except: r.except.text(show)}
+	d := Description{Match: r.match.text(show), Except: selector(r.except.clauses).text(show)}
 	parts := r.CostAttributes()
 	if r.cost.stated && (r.cost.fixed > 0 || len(parts) == 0) {
 		parts = append(parts, strconv.FormatInt(r.cost.fixed, 10))
 	}
 	d.Cost = strings.Join(parts, " + ")
-	for _, o := range r.overrides {
-		d.Overrides = append(d.Overrides, DescribedOverride{o.match.text(show), o.limit, o.unlimited})
+	for i, match := range r.overridden.split() {
+		o := r.overrides[i]
+		d.Overrides = append(d.Overrides, DescribedOverride{match.text(show), o.limit, o.unlimited})
 	}
 	return d
 }
@@ -54,9 +54,9 @@ func (s selector) text(show func(string) string) string {
 
 // listed returns the values that the condition accepts, as they are compared.
 func (c *condition) listed(show func(string) string) []string {
-	values := slices.Sorted(maps.Keys(c.exact))
-	for _, g := range c.globs {
-		values = append(values, strings.Join(g, "*"))
+	values := slices.Sorted(slices.Values(c.exact.list))
+	for _, id := range c.globs {
+		values = append(values, c.attribute.globs.Pattern(id).String())
 	}
 	for i, value := range values {
 		switch kind := c.attribute.kind; {
@@ -89,21 +89,21 @@ func (r *Rule) FormatKey(key string, show func(string) string) string { return r
 
 // SharesCounters reports whether nothing in the rule's key tells one client from another.
 func (r *Rule) SharesCounters() bool {
-	return !slices.ContainsFunc(r.key, func(a attribute) bool {
+	return !slices.ContainsFunc(r.key, func(a *attribute) bool {
 		return a.kind != attrPath && a.kind != attrMethod && a.kind != attrHost
 	})
 }
 
 // AddressKey returns the key that a rule with "key: ip" would count the request under.
 func (s *Set) AddressKey(r *Request) string {
-	v := s.view(&Request{IP: r.IP, Client: r.Client})
+	v := s.Attributes(r)
 	return v.addressKey()
 }
 
 // CostUnder returns what the request costs under a rule that covers it. A
 // [Match] has no cost if its standing was settled before the cost was read.
 func (s *Set) CostUnder(rule *Rule, r *Request) int64 {
-	v, m := s.view(r), Match{Rule: rule}
+	v, m := s.Attributes(r), Match{Rule: rule}
 	rule.match.covers(&v) // for path.NAME
 	if m.readCost(&v); m.Standing == Malformed {
 		return 1

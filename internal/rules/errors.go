@@ -1,11 +1,10 @@
 package rules
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 // Error lists everything that is wrong with a policy, in file order.
@@ -44,48 +43,17 @@ func (p Problem) String() string {
 	return place + ": " + p.Message
 }
 
-func fileError(file string, line int, format string, args ...any) error {
-	return &Error{[]Problem{{File: file, Line: line, Message: fmt.Sprintf(format, args...)}}}
+// Outcome returns a reader's warnings or, if it has errors, an *[Error].
+func Outcome(r *yamlfile.Reader) (warnings []Problem, err error) {
+	if errors := r.Errors(); len(errors) > 0 {
+		return nil, &Error{problems(errors)}
+	}
+	return problems(r.Warnings()), nil
 }
 
-// longestQuoted bounds the user's text in a message, and the work of finding a near spelling.
-const longestQuoted = 130
-
-func quote(text string) string {
-	if len(text) > longestQuoted {
-		return strconv.Quote(text[:longestQuoted]) + "…"
+func problems(found []yamlfile.Problem) (list []Problem) {
+	for _, p := range found {
+		list = append(list, Problem(p))
 	}
-	return strconv.Quote(text)
-}
-
-// nearest returns the one of known that word may be a slip for, or "".
-func nearest(word string, known []string) string {
-	if len(word) > longestQuoted {
-		return ""
-	}
-	word = strings.ToLower(word)
-	best, least := "", max(2, len(word)/3)+1
-	for _, candidate := range known {
-		d := levenshtein.ComputeDistance(word, strings.ToLower(candidate))
-		if d < least && d < len(candidate) {
-			best, least = candidate, d
-		}
-	}
-	return best
-}
-
-// DidYouMean is the end of a message that suggests a near spelling, or "".
-func DidYouMean(word string, known []string) string {
-	if near := nearest(word, known); near != "" {
-		return fmt.Sprintf("; did you mean %q?", near)
-	}
-	return ""
-}
-
-// hint is DidYouMean, falling back on the whole list.
-func hint(word string, known []string) string {
-	if near := DidYouMean(word, known); near != "" {
-		return near
-	}
-	return "; expected one of " + strings.Join(known, ", ")
+	return list
 }

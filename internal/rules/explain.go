@@ -1,30 +1,30 @@
 package rules
 
 import (
-	"maps"
 	"slices"
 	"strings"
+
+	"github.com/headgate/headgate/internal/yamlfile"
 )
 
-// Why says whether a rule of the set covers a request, and for what reason. It
+// Why says whether a rule of the policy covers the request, and for what reason. It
 // quotes no value that may be a secret, from the request or from the policy.
-func (s *Set) Why(rule *Rule, r *Request) (covered bool, why string) {
-	v := s.view(r)
+func (v *Attributes) Why(rule *Rule) (covered bool, why string) {
 	switch {
-	case !rule.match.covers(&v):
-		return false, rule.match.whyNot(&v)
-	case rule.except.singlesOut(&v):
-		return false, "excepted: " + rule.except.why(&v, true)
+	case !rule.match.covers(v):
+		return false, rule.match.whyNot(v)
+	case rule.except.first(v) >= 0:
+		return false, "excepted: " + selector(rule.except.clauses).why(v, everyValue)
 	case rule.match == nil:
 		return true, "it covers every request"
 	}
-	return true, rule.match.why(&v, false)
+	return true, rule.match.why(v, anyValue)
 }
 
 // why describes the first clause that holds.
-func (s selector) why(v *view, strictly bool) string {
+func (s selector) why(v *Attributes, q quantifier) string {
 	var reasons []string
-	if i := slices.IndexFunc(s, func(c clause) bool { return selector{c}.holds(v, strictly) }); i >= 0 {
+	if i := slices.IndexFunc(s, func(c clause) bool { return c.holds(v, q) }); i >= 0 {
 		for j := range s[i] {
 			reasons = append(reasons, s[i][j].describe(v, true))
 		}
@@ -33,10 +33,10 @@ func (s selector) why(v *view, strictly bool) string {
 }
 
 // whyNot describes the first condition of each clause that fails.
-func (s selector) whyNot(v *view) string {
+func (s selector) whyNot(v *Attributes) string {
 	var reasons []string
 	for _, c := range s[:min(len(s), mostDescribed)] {
-		if i := slices.IndexFunc(c, func(one condition) bool { return !one.holds(v, false) }); i >= 0 {
+		if i := slices.IndexFunc(c, func(one condition) bool { return !one.holds(v, anyValue) }); i >= 0 {
 			reasons = append(reasons, c[i].describe(v, false))
 		}
 	}
@@ -45,14 +45,14 @@ func (s selector) whyNot(v *view) string {
 
 const mostDescribed = 4
 
-func (c *condition) describe(v *view, holds bool) string {
+func (c *condition) describe(v *Attributes, holds bool) string {
 	name, verb := c.attribute.text, " is not "
 	if holds {
 		verb = " is "
 	}
 	var listed []string
 	switch kind := c.attribute.kind; {
-	case v.values(&c.attribute, nil)[0] == "" && !holds:
+	case v.get(c.attribute).first == "" && !holds:
 		return "the request has no " + name
 	case kind == attrPath:
 		verb = " does not match "
@@ -60,14 +60,14 @@ func (c *condition) describe(v *view, holds bool) string {
 			verb = " matches "
 		}
 		for _, p := range c.paths {
-			if !holds || p.matches(v.path) || slices.ContainsFunc(v.otherPaths, p.matches) {
+			if !holds || v.hasPath(p) {
 				listed = append(listed, p.String())
 			}
 		}
 	case kind == attrMethod, kind == attrHost:
-		listed = slices.Sorted(maps.Keys(c.exact))
-		for _, g := range c.globs {
-			listed = append(listed, strings.Join(g, "*"))
+		listed = slices.Sorted(slices.Values(c.exact.list))
+		for _, id := range c.globs {
+			listed = append(listed, c.attribute.globs.Pattern(id).String())
 		}
 	default:
 		return name + verb + "among those listed"
@@ -75,7 +75,16 @@ func (c *condition) describe(v *view, holds bool) string {
 	if len(listed) > mostDescribed {
 		listed = append(listed[:mostDescribed], "others")
 	}
-	return name + verb + printable(strings.Join(listed, " or "))
+	return name + verb + yamlfile.Printable(strings.Join(listed, " or "))
+}
+
+func (v *Attributes) hasPath(p *pathPattern) bool {
+	for i := range v.readings() {
+		if v.firstPathMatch([]*pathPattern{p}, i) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // String writes the pattern as it is compared.

@@ -1,11 +1,14 @@
 package rules
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
-// pathIndex is a tree of path segments. It narrows a policy to the rules that
-// may match a path, so matching does not slow down with the number of routes.
+// pathIndex is a tree of path segments. It narrows a policy to the rules or
+// clauses that may match a path, so the number of routes barely matters.
 type pathIndex struct {
-	rules    []int
+	ids      []int
 	children map[string]*pathIndex
 	any      *pathIndex
 }
@@ -24,12 +27,12 @@ func (x *pathIndex) add(rule int, match selector) {
 	}
 }
 
-func (x *pathIndex) insert(rule int, segments []string) {
+func (x *pathIndex) insert(id int, segments []string) {
 	for _, segment := range segments {
 		x = x.child(segment)
 	}
-	if n := len(x.rules); n == 0 || x.rules[n-1] != rule {
-		x.rules = append(x.rules, rule)
+	if n := len(x.ids); n == 0 || x.ids[n-1] != id {
+		x.ids = append(x.ids, id)
 	}
 }
 
@@ -49,10 +52,23 @@ func (x *pathIndex) child(segment string) *pathIndex {
 	return x.children[segment]
 }
 
+// candidates returns, in rising order, what may match some reading of the request's
+// path. It may use the room of into.
+func (x *pathIndex) candidates(v *Attributes, into []int) []int {
+	if x.children == nil && x.any == nil {
+		return x.ids
+	}
+	for i := range v.readings() {
+		into = x.collect(v.reading(i), into)
+	}
+	slices.Sort(into)
+	return slices.Compact(into)
+}
+
 // collect appends the candidates for path, unordered and perhaps repeated.
 func (x *pathIndex) collect(path string, into []int) []int {
 	for x != nil {
-		into = append(into, x.rules...)
+		into = append(into, x.ids...)
 		if len(path) <= 1 {
 			break
 		}

@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
+
+	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 // A key of one attribute is that attribute's value, so Go code that names the
@@ -76,7 +76,7 @@ func (r *Rule) Counters(key string) []string {
 func (r *Rule) MaskKey(key string) string { return r.showKey(key, Mask) }
 
 // RevealKey is MaskKey with nothing masked.
-func (r *Rule) RevealKey(key string) string { return r.showKey(key, printable) }
+func (r *Rule) RevealKey(key string) string { return r.showKey(key, yamlfile.Printable) }
 
 func (r *Rule) showKey(key string, show func(string) string) string {
 	if twin, ok := strings.CutPrefix(key, markPreflight); ok {
@@ -103,7 +103,7 @@ func (r *Rule) showKey(key string, show func(string) string) string {
 // given any text as the key of a rule that counts by address.
 func showAddress(text string, show func(string) string) string {
 	if _, ok := parsePrefix(text); ok || text == "" {
-		return printable(text)
+		return yamlfile.Printable(text)
 	}
 	return show(text)
 }
@@ -112,7 +112,7 @@ func showAddress(text string, show func(string) string) string {
 // to four characters, and adds a short hash that tells values apart.
 func Mask(value string) string {
 	head := value[:min(len(value)/4, 4)]
-	if printable(head) != head {
+	if yamlfile.Printable(head) != head {
 		head = ""
 	}
 	sum := sha256.Sum256([]byte(value))
@@ -123,11 +123,3 @@ func Mask(value string) string {
 func LooksMasked(text string) bool { return maskedText.MatchString(text) }
 
 var maskedText = regexp.MustCompile(`…[0-9a-f]{6}\b`)
-
-// printable quotes text that could disturb a terminal or a log.
-func printable(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return text
-	}
-	return strconv.Quote(text)
-}

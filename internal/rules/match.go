@@ -2,11 +2,12 @@ package rules
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/spelling"
+	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 // MaxCost is the most that one request may cost.
@@ -77,22 +78,23 @@ var missingKeyActions = []string{"ip", "skip", "refuse"}
 type cost struct {
 	stated     bool
 	fixed      int64
-	attributes []attribute
+	attributes []*attribute
+}
+
+// Match is [Attributes.Match], for a caller with nothing else to ask about the request.
+func (s *Set) Match(r *Request, into []Match) []Match {
+	v := Attributes{set: s, request: r}
+	return v.Match(into)
 }
 
 // Match appends to into every rule that covers the request, in file order and
 // whatever its mode.
-func (s *Set) Match(r *Request, into []Match) []Match {
-	v := s.view(r)
+func (v *Attributes) Match(into []Match) []Match {
 	var room [32]int
-	candidates := s.index.collect(v.path, room[:0])
-	for _, path := range v.otherPaths {
-		candidates = s.index.collect(path, candidates)
-	}
-	slices.Sort(candidates)
-	for _, i := range slices.Compact(candidates) {
-		if rule := s.Rules[i]; rule.match.covers(&v) && !rule.except.singlesOut(&v) {
-			into = append(into, rule.apply(&v))
+	for _, i := range v.set.index.candidates(v, room[:0]) {
+		if rule := v.set.Rules[i]; rule.match.covers(v) && rule.except.first(v) < 0 {
+			into = append(into, Match{})
+			into[len(into)-1].apply(rule, v)
 		}
 	}
 	return into
@@ -108,16 +110,18 @@ func (s *Set) MatchKey(name string, key []string, r *Request) (Match, error) {
 		return Match{}, err
 	}
 	described := *r
-	v := s.view(&described)
+	v := s.Attributes(&described)
 	if len(rule.key) > 0 && len(key) > 0 {
 		if len(key) != len(rule.key) {
 			return Match{}, &RequestError{"key", fmt.Sprintf("rule %q takes a value for each of [%s], found %d",
 				name, strings.Join(rule.KeyAttributes(), ", "), len(key))}
 		}
-		v.pin(rule.key, key)
+		described.pin(rule.key, key)
+		v.pinned, v.pinnedValues = rule.key, key
 	}
 	rule.match.covers(&v) // for path.NAME
-	m := rule.apply(&v)
+	var m Match
+	m.apply(rule, &v)
 	if r.Cost != nil && m.Standing == Counted {
 		m.Cost = *r.Cost
 	}
@@ -133,58 +137,60 @@ func (s *Set) Find(name string) (*Rule, error) {
 	for i, rule := range s.Rules {
 		names[i] = rule.Name
 	}
-	return nil, &RequestError{"rule", "the policy has no rule " + quote(name) + DidYouMean(name, names)}
+	return nil, &RequestError{"rule", "the policy has no rule " + yamlfile.Quote(name) + spelling.DidYouMean(name, names)}
 }
 
-func (v *view) pin(attributes []attribute, values []string) {
-	v.pinned, v.pinnedValues = attributes, values
+// pin puts the values of a key's attributes in the request, where they have a field of their own.
+func (r *Request) pin(attributes []*attribute, values []string) {
 	for i, a := range attributes {
 		switch {
 		case a.kind == attrMethod:
-			v.Method = values[i]
+			r.Method = values[i]
 		case a.kind == attrPath:
-			v.path, v.otherPaths = readingsOf(values[i])
+			r.Path = values[i]
 		case a.kind == attrIP && values[i] != "":
-			v.addr, v.Client = ParseAddr(values[i]), values[i]
+			r.IP, r.Client = ParseAddr(values[i]), values[i]
 			if network, ok := parsePrefix(values[i]); ok {
-				v.addr = network.Addr() // an IPv6 key, as reports show it
+				r.IP = network.Addr() // an IPv6 key, as reports show it
 			}
 		}
 	}
 }
 
-func (r *Rule) apply(v *view) Match {
-	m := Match{Rule: r, Mode: r.Mode, Limit: r.Limit}
-	m.readKey(v)
+// apply fills in a zero Match.
+func (m *Match) apply(r *Rule, v *Attributes) {
+	m.Rule, m.Mode, m.Limit = r, r.Mode, r.Limit
+	if v.keyBytes < manyKeyBytes {
+		m.readKey(v)
+		v.keyBytes += len(m.Key)
+	} else {
+		m.shareKey(v)
+	}
 	if m.Standing == Counted {
 		m.readCost(v)
 	}
-	for i := range r.overrides {
-		if o := &r.overrides[i]; o.match.singlesOut(v) {
-			m.Override = i + 1
-			if o.unlimited {
-				m.Standing, m.Err = Unlimited, nil
-			} else {
-				m.Limit = o.limit
-			}
-			break
+	if i := r.overridden.first(v); i >= 0 {
+		m.Override = i + 1
+		if o := r.overrides[i]; o.unlimited {
+			m.Standing, m.Err = Unlimited, nil
+		} else {
+			m.Limit = o.limit
 		}
 	}
-	return m
 }
 
-func (m *Match) readKey(v *view) {
+func (m *Match) readKey(v *Attributes) {
 	var room [4]string
 	parts := room[:0]
 	for i := range m.Rule.key {
-		part, ok := m.read(v, &m.Rule.key[i])
+		part, ok := m.read(v, m.Rule.key[i])
 		if !ok {
 			return
 		}
 		m.KeyMissing = m.KeyMissing || part == ""
 		parts = append(parts, part)
 	}
-	preflight := v.isPreflight()
+	preflight := v.request.isPreflight()
 	switch {
 	case !m.KeyMissing:
 		m.Key = joinKey(parts)
@@ -202,27 +208,27 @@ func (m *Match) readKey(v *view) {
 	}
 }
 
-func (m *Match) read(v *view, a *attribute) (string, bool) {
-	value, ok := v.value(a)
-	if !ok {
-		m.Standing, m.Err = Malformed, &RequestError{a.text, "is repeated with different values"}
+func (m *Match) read(v *Attributes, a *attribute) (string, bool) {
+	value := v.get(a)
+	if value.err != nil {
+		m.Standing, m.Err = Malformed, value.err
 	}
-	return value, ok
+	return value.first, value.err == nil
 }
 
-func (m *Match) readCost(v *view) {
+func (m *Match) readCost(v *Attributes) {
 	c := &m.Rule.cost
 	if !c.stated {
 		m.Cost = 1
-		if v.Cost != nil && !m.Rule.HoldsSlot() {
-			m.Cost = *v.Cost
+		if v.request.Cost != nil && !m.Rule.HoldsSlot() {
+			m.Cost = *v.request.Cost
 		}
 		return
 	}
 	m.Cost = c.fixed
 	found := len(c.attributes) == 0
 	for i := range c.attributes {
-		text, ok := m.read(v, &c.attributes[i])
+		text, ok := m.read(v, c.attributes[i])
 		if !ok {
 			return
 		}
@@ -241,8 +247,14 @@ func (m *Match) readCost(v *view) {
 	}
 }
 
+// longestCost keeps a long value from being read again for every rule.
+const longestCost = 100
+
 // ParseCost reads a whole number from 0 to MaxCost.
 func ParseCost(text string) (int64, bool) {
+	if len(text) > longestCost {
+		return 0, false
+	}
 	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
 	if err != nil || n < 0 || n > MaxCost {
 		return 0, false

@@ -250,7 +250,7 @@ func TestPriorities(t *testing.T) {
 	for line, want := range map[string]shed.Priority{
 		"GET /": shed.Normal, "delete /": shed.High, "POST /charges": shed.Critical, "POST /charges?test=1": shed.Low,
 	} {
-		if got := s.Priority(request(line)); got != want {
+		if got := new(s.Attributes(request(line))).Priority(); got != want {
 			t.Errorf("%s is %v, want %v", line, got, want)
 		}
 	}

@@ -3,11 +3,11 @@ package rules
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"net/http"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 var policyFields = []string{
@@ -15,117 +15,141 @@ var policyFields = []string{
 	"priorities", "shedders", "rules",
 }
 
+// parser builds a Set. It makes each attribute and path pattern once.
+type parser struct {
+	*Set
+	attributes map[attributeName]*attribute
+	paths      map[string]*pathPattern
+}
+
 // Parse compiles a policy in YAML or JSON. file names it in errors. The error
 // is an *Error that lists every problem.
 func Parse(file string, data []byte) (*Set, error) {
-	root, err := decode(file, data)
+	var reader yamlfile.Reader
+	var p *parser
+	if root, ok := readDocument(&reader, file, data); ok {
+		p = parsePolicy(root)
+	}
+	warnings, err := Outcome(&reader)
 	if err != nil {
 		return nil, err
 	}
-	s := newSet()
-	if top, ok := root.object(policyFields); ok {
-		scalarAs(top.get("version"), "1, the only version so far", "", func(text string) (string, bool) { return text, text == "1" })
-		s.parseClientAddress(top)
-		s.parseResponses(top)
-		s.parseShedding(top)
-		if s.Fleet == nil && s.Worker == nil {
-			top.require("rules", "[{name: api, key: ip, rate: 10/s}]")
-		}
-		s.parseRules(top.get("rules"))
-	}
-	if err := root.doc.err(); err != nil {
-		return nil, err
-	}
+	p.prepare()
 	sum := sha256.Sum256(data)
-	s.Version = hex.EncodeToString(sum[:6])
-	return s, nil
+	p.Version, p.Warnings = hex.EncodeToString(sum[:6]), warnings
+	return p.Set, nil
 }
 
-func (s *Set) parseClientAddress(top object) {
+func readDocument(reader *yamlfile.Reader, file string, data []byte) (root yamlfile.Value, ok bool) {
+	whole := reader.File(file)
+	if len(data) > MaxBytes {
+		whole.Failf("a policy may be at most 8 MiB")
+		return root, false
+	}
+	roots, ok := reader.Read(file, data, func(beginning yamlfile.Value) { parsePolicy(beginning) })
+	switch {
+	case !ok:
+	case len(roots) == 0:
+		whole.Failf("the file is empty; a policy needs a list of rules")
+	case len(roots) > 1:
+		roots[1].Failf("a second YAML document starts here; a policy is one document")
+	default:
+		return roots[0], true
+	}
+	return root, false
+}
+
+func parsePolicy(root yamlfile.Value) *parser {
+	p := &parser{newSet(), map[attributeName]*attribute{}, map[string]*pathPattern{}}
+	if root.ExpandsPast(2 * MaxBytes) {
+		root.Stopf("aliases expand the policy past 16 MiB, or refer to themselves")
+		return p
+	}
+	if top, ok := root.Object(policyFields); ok {
+		yamlfile.As(top.Get("version"), "1, the only version so far", "", func(text string) (string, bool) { return text, text == "1" })
+		p.parseClientAddress(top)
+		p.parseResponses(top)
+		p.parseShedders(top)
+		p.parsePriorities(top.Get("priorities"))
+		if p.Fleet == nil && p.Worker == nil {
+			top.Require("rules", "[{name: api, key: ip, rate: 10/s}]")
+		}
+		p.parseRules(top.Get("rules"))
+	}
+	return p
+}
+
+// prepare builds the indexes of a valid policy.
+func (p *parser) prepare() {
+	p.prioritized.index()
+	for _, r := range p.Rules {
+		r.except.index()
+		r.overridden.index()
+	}
+	for _, a := range p.attributes {
+		a.globs.Prepare()
+	}
+	p.pathOutlines.Prepare()
+}
+
+func (s *Set) parseClientAddress(top yamlfile.Object) {
 	var trusted []netip.Prefix
-	for _, item := range top.get("trusted_proxies").items() {
-		if strings.EqualFold(item.node.Value, "unix") {
+	for item := range top.Get("trusted_proxies").Items() {
+		if strings.EqualFold(item.Node.Value, "unix") {
 			s.trustsUnix = true
-		} else {
-			trusted = append(trusted, item.prefix())
+		} else if network := readPrefix(item); network.IsValid() {
+			trusted = append(trusted, network)
 		}
 	}
 	s.trusted = newPrefixSet(trusted)
-	if header := top.get("client_ip_header"); header.present() {
-		s.clientIPHeader = header.headerName()
+	if header := top.Get("client_ip_header"); header.Present() {
+		s.clientIPHeader = readHeaderName(header)
+		s.warnOfClientIPHeader(header)
 	}
-	s.ipv6Prefix = int(top.get("ipv6_prefix").integer(1, 128, int64(s.ipv6Prefix)))
+	s.ipv6Prefix = int(readInteger(top.Get("ipv6_prefix"), 1, 128, int64(s.ipv6Prefix)))
 }
 
-func (s *Set) parseResponses(top object) {
-	if headers := top.get("headers"); headers.present() {
+func (s *Set) parseResponses(top yamlfile.Object) {
+	if headers := top.Get("headers"); headers.Present() {
 		s.Dialects = nil
-		for _, item := range headers.items() {
-			if i := item.choice(Dialects); i >= 0 && !slices.Contains(s.Dialects, Dialects[i]) {
+		for item := range headers.Items() {
+			if i := item.Choice(Dialects); i >= 0 && !slices.Contains(s.Dialects, Dialects[i]) {
 				s.Dialects = append(s.Dialects, Dialects[i])
 			}
 		}
 	}
-	for _, item := range top.get("cors_origins").items() {
-		s.corsOrigins = append(s.corsOrigins, scalarAs(item, `an origin such as https://app.example.com, or "*"`, "", parseOrigin))
+	for item := range top.Get("cors_origins").Items() {
+		s.corsOrigins = append(s.corsOrigins, yamlfile.As(item, `an origin such as https://app.example.com, or "*"`, "", parseOrigin))
 	}
 }
 
-// parseOrigin gives an origin the form in which browsers send it.
-func parseOrigin(text string) (string, bool) {
-	text = strings.TrimSuffix(strings.ToLower(text), "/")
-	u, err := url.Parse(text)
-	if err != nil || u.Host == "" || text != u.Scheme+"://"+u.Host || strings.Contains(text, "*") {
-		return text, text == "*"
-	}
-	return strings.TrimSuffix(text, map[string]string{"http": ":80", "https": ":443"}[u.Scheme]), true
-}
-
-func (s *Set) parseRules(list value) {
-	items := list.items()
-	if len(items) > MaxRules {
-		list.failf("a policy may hold at most %d rules, found %d", MaxRules, len(items))
+func (p *parser) parseRules(list yamlfile.Value) {
+	if list.Len() > MaxRules {
+		list.Rejectf("a policy may hold at most %d rules, found %d", MaxRules, list.Len())
 		return
 	}
-	if list.present() && list.node.Tag == "!!null" {
-		list.reject("must be a list of rules, or [] for none")
+	if list.IsNull() {
+		list.Reject("must be a list of rules, or [] for none")
 		return
 	}
 	lines := map[string]int{}
 	everywhere := 0
-	for _, item := range items {
-		o, ok := item.object(ruleFields)
+	for item := range list.Items() {
+		o, ok := item.Object(ruleFields)
 		if !ok {
 			continue
 		}
-		rule := s.parseRule(o)
+		rule := p.parseRule(o)
 		if first, taken := lines[rule.Name]; taken && rule.Name != "" {
-			o.get("name").failf("must be unique, and the rule on line %d is already named %s", first, quote(rule.Name))
+			o.Get("name").Rejectf("must be unique, and the rule on line %d is already named %s", first, yamlfile.Quote(rule.Name))
 			continue
 		}
-		lines[rule.Name] = item.line
-		s.add(rule)
-		if !o.get("match").present() && rule.except == nil && rule.Mode != Off {
+		lines[rule.Name] = item.Line
+		p.add(rule)
+		if !o.Get("match").Present() && rule.except.clauses == nil && rule.Mode != Off {
 			if everywhere++; everywhere == MaxApplied+1 {
-				item.failf("at most %d rules may apply to one request, and that many before this one match every request", MaxApplied)
+				item.Failf("at most %d rules may apply to one request, and that many before this one match every request", MaxApplied)
 			}
 		}
 	}
-}
-
-func (v value) prefix() netip.Prefix {
-	return scalarAs(v, "an address or a network, such as 192.0.2.7 or 10.0.0.0/8", netip.Prefix{}, parsePrefix)
-}
-
-func (v value) headerName() string {
-	return scalarAs(v, "a header's name", "", func(text string) (string, bool) {
-		return http.CanonicalHeaderKey(text), isToken(text)
-	})
-}
-
-// isToken reports whether text can name a header, a cookie or a method (RFC 9110).
-func isToken(text string) bool {
-	return text != "" && !strings.ContainsFunc(text, func(r rune) bool {
-		return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
-	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/limits"
+	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 var (
@@ -17,7 +18,7 @@ var (
 		"count_status", "block_for", "overrides",
 	}
 	overrideFields = []string{"match", "rate", "burst", "queue", "max", "unlimited"}
-	algorithms     = append(slices.Clone(limits.Algorithms), concurrency)
+	algorithms     = append(slices.Clone(limits.Algorithms), limits.Concurrency)
 )
 
 const (
@@ -25,88 +26,107 @@ const (
 	maxKeyParts     = 16
 )
 
-func (s *Set) parseRule(o object) *Rule {
+func (p *parser) parseRule(o yamlfile.Object) *Rule {
 	r := &Rule{
-		Name:  parseName(o.require("name", "api")),
-		Mode:  o.get("mode").mode(),
-		match: o.get("match").match(),
+		Name:       parseName(o.Require("name", "api")),
+		Mode:       readMode(o.Get("mode")),
+		match:      p.parseMatch(o.Get("match")),
+		except:     selectorList{quantifier: everyValue},
+		overridden: selectorList{quantifier: everyValue},
 	}
-	pathNames := r.match.pathNames()
-	r.except = o.get("except").within(pathNames)
-	r.parseKey(o, pathNames)
-	r.parseCost(o.get("cost"), pathNames)
-	r.parseEnd(o)
-
-	numbers := parseShape(o, r.Name)
-	numbers.name = s.limitName(numbers.name, numbers.algorithm)
-	r.Limit = numbers.limit(o)
-	if numbers.algorithm == leakyBucket {
-		r.MaxDelay = o.get("max_delay").duration(defaultMaxDelay)
-	}
-	for _, item := range o.get("overrides").items() {
-		if fields, ok := item.object(overrideFields); ok {
-			r.overrides = append(r.overrides, parseOverride(fields, numbers, pathNames))
+	for _, c := range r.match {
+		for i := range c {
+			c[i].takesCarried = true
 		}
 	}
+	pathNames := r.match.pathNames()
+	except := p.parseWithin(o.Get("except"), pathNames)
+	r.except.add(except)
+	var taken takenValues
+	taken.add(except, o.Get("except").Line)
+	if taken.covers(r.match) > 0 {
+		o.Get("except").Warnf("takes out every request that match takes in, so the rule never applies")
+	}
+	p.parseKey(r, o, pathNames)
+	p.parseCost(r, o.Get("cost"), pathNames)
+	r.parseEnd(o)
+
+	numbers := parseLimit(o, r.Name)
+	numbers.Name = p.limitName(numbers.Name, numbers.Algorithm)
+	r.Limit = numbers.limit(o)
+	if numbers.Algorithm == limits.LeakyBucket {
+		r.MaxDelay = readDuration(o.Get("max_delay"), defaultMaxDelay)
+	}
+	for item := range o.Get("overrides").Items() {
+		if fields, ok := item.Object(overrideFields); ok {
+			match := p.parseWithin(fields.Require("match", "{header.x-plan: pro}"), pathNames)
+			taken.take(match, item)
+			r.overridden.add(match)
+			r.overrides = append(r.overrides, parseOverride(fields, numbers))
+		}
+	}
+	r.warnOfNumbers(o)
 	return r
 }
 
-func parseName(v value) string {
-	return scalarAs(v, "1 to 128 of letters, digits and _ . : / -", "", func(name string) (string, bool) {
+func parseName(v yamlfile.Value) string {
+	return yamlfile.As(v, "1 to 128 of letters, digits and _ . : / -", "", func(name string) (string, bool) {
 		return name, headgate.Concurrency(name, 1).Validate() == nil
 	})
 }
 
-func (v value) mode() Mode { return Mode(max(v.choice(Modes), 0)) }
+func readMode(v yamlfile.Value) Mode { return Mode(max(v.Choice(Modes), 0)) }
 
-func (r *Rule) parseKey(o object, pathNames []string) {
-	key := o.get("key")
-	items := key.items()
-	if len(items) > maxKeyParts {
-		key.failf("may have at most %d attributes, found %d", maxKeyParts, len(items))
+func (p *parser) parseKey(r *Rule, o yamlfile.Object, pathNames []string) {
+	key := o.Get("key")
+	if key.Len() > maxKeyParts {
+		key.Rejectf("may have at most %d attributes, found %d", maxKeyParts, key.Len())
 		return
 	}
-	for _, item := range items {
-		if a, ok := item.attributeOf(pathNames); ok {
+	for item := range key.Items() {
+		if a, ok := p.attributeOf(item, pathNames); ok {
 			r.key = append(r.key, a)
+			p.noteCallerAttr(item, a, true)
 		}
 	}
-	onMissing := o.get("on_missing_key")
-	r.onMissingKey = missingKeyAction(max(onMissing.choice(missingKeyActions), 0))
-	if onMissing.present() && len(items) == 0 {
-		onMissing.failf("has no effect on a rule without a key")
+	onMissing := o.Get("on_missing_key")
+	r.onMissingKey = missingKeyAction(max(onMissing.Choice(missingKeyActions), 0))
+	if onMissing.Present() && key.Len() == 0 {
+		onMissing.Failf("has no effect on a rule without a key")
 	}
 }
 
-func (r *Rule) parseCost(v value, pathNames []string) {
-	r.cost.stated = v.present()
-	for _, item := range v.someItems() {
-		if text := item.node.Value; text != "" && strings.ContainsAny(text[:1], "0123456789+-.") {
-			r.cost.fixed += item.integer(0, MaxCost-r.cost.fixed, 0)
-		} else if a, ok := item.attributeOf(pathNames); ok && a.kind < attrPathName {
-			item.reject("must be a number, or an attribute that holds one")
-		} else {
+func (p *parser) parseCost(r *Rule, v yamlfile.Value, pathNames []string) {
+	r.cost.stated = v.Present()
+	for item := range v.SomeItems() {
+		if text := item.Node.Value; text != "" && strings.ContainsAny(text[:1], "0123456789+-.") {
+			r.cost.fixed += readInteger(item, 0, MaxCost-r.cost.fixed, 0)
+		} else if a, ok := p.attributeOf(item, pathNames); ok && a.kind < attrPathName {
+			item.Reject("must be a number, or an attribute that holds one")
+		} else if ok {
 			r.cost.attributes = append(r.cost.attributes, a)
+			p.noteCallerAttr(item, a, false)
 		}
 	}
 }
 
 // parseEnd reads what the rule does once a request is over.
-func (r *Rule) parseEnd(o object) {
-	r.CountStatus = parseStatuses(o.get("count_status"))
-	for _, item := range o.get("cost_from_response").someItems() {
-		if strings.HasPrefix(strings.ToLower(item.node.Value), "header.") {
-			item.reject(`must be a header's name alone, without "header."`)
+func (r *Rule) parseEnd(o yamlfile.Object) {
+	r.CountStatus = parseStatuses(o.Get("count_status"))
+	for item := range o.Get("cost_from_response").SomeItems() {
+		if strings.HasPrefix(strings.ToLower(item.Node.Value), "header.") {
+			item.Reject(`must be a header's name alone, without "header."`)
 		}
-		r.CostFromResponse = append(r.CostFromResponse, item.headerName())
+		r.CostFromResponse = append(r.CostFromResponse, readHeaderName(item))
+		warnOfBodyField(item)
 	}
-	r.BlockFor = o.get("block_for").duration(0)
+	r.BlockFor = readDuration(o.Get("block_for"), 0)
 }
 
-func parseStatuses(v value) (statuses []int) {
+func parseStatuses(v yamlfile.Value) (statuses []int) {
 	var listed [600]bool
-	for _, item := range v.someItems() {
-		span := scalarAs(item, "a status from 100 to 599, or a class such as 4xx", [2]int{}, parseStatusSpan)
+	for item := range v.SomeItems() {
+		span := yamlfile.As(item, "a status from 100 to 599, or a class such as 4xx", [2]int{}, parseStatusSpan)
 		for status := span[0]; status < span[1]; status++ {
 			listed[status] = true
 		}
@@ -129,19 +149,16 @@ func parseStatusSpan(text string) ([2]int, bool) {
 	return [2]int{first, first + count}, err == nil && first >= 100 && first <= 599
 }
 
-func parseOverride(o object, rule shape, pathNames []string) override {
-	ov := override{
-		match:     o.require("match", "{header.x-plan: pro}").within(pathNames),
-		unlimited: o.get("unlimited").boolean(),
-	}
-	numbers := slices.IndexFunc(o.fields, func(e entry) bool {
-		return slices.Contains([]string{"rate", "burst", "queue", "max"}, e.name)
+func parseOverride(o yamlfile.Object, rule draft) override {
+	ov := override{unlimited: o.Get("unlimited").Bool()}
+	numbers := slices.IndexFunc(o.Fields, func(e yamlfile.Entry) bool {
+		return slices.Contains([]string{"rate", "burst", "queue", "max"}, e.Name)
 	})
 	switch {
 	case ov.unlimited && numbers >= 0:
-		o.fields[numbers].failf("has no effect beside unlimited: true")
+		o.Fields[numbers].Failf("has no effect beside unlimited: true")
 	case !ov.unlimited && numbers < 0:
-		o.failf("must give other numbers, or unlimited: true")
+		o.Failf("must give other numbers, or unlimited: true")
 	case !ov.unlimited:
 		replaced := rule.overridden(o)
 		ov.limit = replaced.limit(o)

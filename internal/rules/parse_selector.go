@@ -5,75 +5,10 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/headgate/headgate/internal/glob"
+	"github.com/headgate/headgate/internal/yamlfile"
 )
-
-var (
-	plainAttributes = map[string]attributeKind{"ip": attrIP, "method": attrMethod, "host": attrHost, "path": attrPath}
-	namedAttributes = map[string]attributeKind{
-		"path": attrPathName, "header": attrHeader, "query": attrQuery, "cookie": attrCookie, "attr": attrCaller,
-	}
-)
-
-// attribute reads text, which is v itself or the name of its field.
-func (v value) attribute(text string) (attribute, bool) {
-	family, name, dotted := strings.Cut(text, ".")
-	family = strings.ToLower(family)
-	if kind, ok := plainAttributes[family]; ok && !dotted {
-		return attribute{kind: kind, text: family}, true
-	}
-	kind, ok := namedAttributes[family]
-	a := attribute{kind: kind, name: name, text: family + "." + name}
-	switch {
-	case !ok || name == "":
-		v.failf("unknown attribute %s%s", quote(text), attributeHint(text, name))
-		return a, false
-	case strings.ContainsAny(name, ", "):
-		v.failf("%s is not one attribute; write several as a list, such as [ip, header.x-api-key]", quote(text))
-		return a, false
-	case (kind == attrHeader || kind == attrCookie) && !isToken(name):
-		v.failf("%s cannot be the name of a %s", quote(name), family)
-		return a, false
-	case kind == attrHeader && strings.EqualFold(name, "host"):
-		v.failf(`the Host header is the attribute "host"`)
-		return a, false
-	case kind == attrHeader:
-		a.name, a.text = http.CanonicalHeaderKey(name), strings.ToLower(a.text)
-	case kind == attrPathName:
-		a.name, a.text = strings.ToLower(name), strings.ToLower(a.text)
-	}
-	return a, true
-}
-
-func attributeHint(text, name string) string {
-	family, _, _ := strings.Cut(text, ".")
-	candidates, suffix := []string{"ip", "method", "host", "path"}, ""
-	if name != "" && len(name) < longestQuoted {
-		candidates, suffix = []string{"path", "header", "query", "cookie", "attr"}, "."+name
-	}
-	if near := nearest(family, candidates); near != "" {
-		return "; did you mean " + quote(near+suffix) + "?"
-	}
-	return "; expected one of ip, method, host, path, path.NAME, header.NAME, query.NAME, cookie.NAME, attr.NAME"
-}
-
-// attributeOf reads v as an attribute of requests whose paths have these {names}.
-func (v value) attributeOf(pathNames []string) (attribute, bool) {
-	text, ok := v.scalar("an attribute, such as ip or header.x-api-key")
-	if !ok {
-		return attribute{}, false
-	}
-	a, ok := v.attribute(text)
-	if ok {
-		v.checkPathName(a, pathNames)
-	}
-	return a, ok
-}
-
-func (v value) checkPathName(a attribute, pathNames []string) {
-	if a.kind == attrPathName && !slices.Contains(pathNames, a.name) {
-		v.failf("%s needs a segment %s in every path of the rule's match", quote(a.text), quote("{"+a.name+"}"))
-	}
-}
 
 // pathNames returns the {names} that have a value however s is met.
 func (s selector) pathNames() []string {
@@ -89,73 +24,87 @@ func (s selector) pathNames() []string {
 	return names
 }
 
-// match reads a selector whose own paths give path.NAME its value.
-func (v value) match() selector {
-	return v.selector(func(c clause) []string { return selector{c}.pathNames() })
+// parseMatch reads a selector whose own paths give path.NAME its value.
+func (p *parser) parseMatch(v yamlfile.Value) selector {
+	return p.parseSelector(v, func(c clause) []string { return selector{c}.pathNames() })
 }
 
-// within reads a selector that takes path.NAME from its rule's match.
-func (v value) within(pathNames []string) selector {
-	return v.selector(func(clause) []string { return pathNames })
+// parseWithin reads a selector that takes path.NAME from its rule's match.
+func (p *parser) parseWithin(v yamlfile.Value, pathNames []string) selector {
+	return p.parseSelector(v, func(clause) []string { return pathNames })
 }
 
-func (v value) selector(pathNamesOf func(clause) []string) selector {
-	var s selector
-	for _, item := range v.someItems() {
-		entries, ok := item.entries()
+func (p *parser) parseSelector(v yamlfile.Value, pathNamesOf func(clause) []string) (s selector) {
+	type pathNameUse struct {
+		at        yamlfile.Value
+		attribute *attribute
+	}
+	for item := range v.SomeItems() {
+		entries, ok := item.Entries()
 		if ok && len(entries) == 0 {
-			item.failf("must name at least one attribute, such as {path: /api/*}")
+			item.Rejectf("must name at least one attribute, such as {path: /api/*}")
 		}
 		var c clause
-		var named []entry
+		var uses []pathNameUse
 		for _, e := range entries {
-			if a, ok := e.attribute(e.name); ok {
-				c = append(c, e.condition(a))
-				named = append(named, e)
+			name, ok := parseAttributeName(e.Value, e.Name)
+			if !ok {
+				continue
+			}
+			name.keepsHead = name.kind == attrMethod
+			a := p.attribute(e.Value, name)
+			c = append(c, p.parseCondition(e.Value, a))
+			if p.noteCallerAttr(e.Value, a, false); a.kind == attrPathName {
+				uses = append(uses, pathNameUse{e.Value, a})
 			}
 		}
-		sorted := slices.SortedStableFunc(slices.Values(c), func(a, b condition) int {
-			return int(a.attribute.kind) - int(b.attribute.kind)
-		})
-		pathNames := pathNamesOf(sorted)
-		for i, e := range named {
-			e.checkPathName(c[i].attribute, pathNames)
+		slices.SortStableFunc(c, func(a, b condition) int { return int(a.attribute.kind) - int(b.attribute.kind) })
+		pathNames := pathNamesOf(c)
+		for _, use := range uses {
+			checkPathName(use.at, use.attribute, pathNames)
 		}
-		s = append(s, sorted)
+		s = append(s, c)
 	}
 	return s
 }
 
-func (v value) condition(a attribute) condition {
+func (p *parser) parseCondition(v yamlfile.Value, a *attribute) condition {
 	c := condition{attribute: a}
 	var networks []netip.Prefix
-	for _, item := range v.someItems() {
+	for item := range v.SomeItems() {
 		if a.kind == attrIP {
-			networks = append(networks, item.prefix())
-		} else if text, ok := item.scalar("text, or a list of texts"); ok {
-			c.add(item, text)
+			if network := readPrefix(item); network.IsValid() {
+				networks = append(networks, network)
+			}
+		} else if text, ok := item.Scalar("text, or a list of texts"); ok {
+			p.addValue(&c, item, text)
+			warnOfValue(item, a, text)
 		}
 	}
 	c.addresses = newPrefixSet(networks)
+	slices.Sort(c.globs)
+	c.globs = slices.Compact(c.globs)
+	a.globUses += len(c.globs)
+	p.pathUses += len(c.paths)
 	return c
 }
 
-func (c *condition) add(item value, text string) {
+func (p *parser) addValue(c *condition, item yamlfile.Value, text string) {
 	switch {
 	case c.attribute.kind == attrPath:
 		// An exception that spells out %2F must hold for both readings of it.
 		for _, spelling := range slices.Compact([]string{text, slashesKept.Replace(text)}) {
-			p, err := compilePath(spelling)
+			pattern, err := p.path(spelling)
 			if err != nil {
-				item.reject(err.Error())
+				item.Reject(err.Error())
 				return
 			}
-			c.paths = append(c.paths, p)
+			c.paths = append(c.paths, pattern)
 		}
 	case c.attribute.kind == attrMethod && (!isToken(text) || strings.Contains(text, "|")):
-		item.reject("must be one method, or a list such as [GET, POST]")
+		item.Reject("must be one method, or a list such as [GET, POST]")
 	case c.attribute.kind == attrHost && strings.ContainsAny(text, "/, "):
-		item.reject("must be one host name, or a list such as [a.example, b.example]")
+		item.Reject("must be one host name, or a list such as [a.example, b.example]")
 	case c.attribute.kind == attrMethod:
 		// GET takes in HEAD, but an exception for HEAD must not let every GET through.
 		c.accept(strings.ToUpper(text))
@@ -163,17 +112,26 @@ func (c *condition) add(item value, text string) {
 			c.accept(http.MethodHead)
 		}
 	default:
-		c.accept(c.attribute.normalise(text))
+		c.accept(c.attribute.normalisePattern(text))
 	}
 }
 
+func (p *parser) path(text string) (*pathPattern, error) {
+	if known := p.paths[text]; known != nil {
+		return known, nil
+	}
+	pattern, err := compilePath(text)
+	if err == nil {
+		pattern.addOutline(&p.pathOutlines)
+		p.paths[text] = pattern
+	}
+	return pattern, err
+}
+
 func (c *condition) accept(value string) {
-	if strings.Contains(value, "*") {
-		c.globs = append(c.globs, strings.Split(value, "*"))
-		return
+	if pattern, ok := glob.Compile(value); ok {
+		c.globs = append(c.globs, c.attribute.globs.Add(pattern))
+	} else {
+		c.exact.add(value)
 	}
-	if c.exact == nil {
-		c.exact = map[string]bool{}
-	}
-	c.exact[value] = true
 }

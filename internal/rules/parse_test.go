@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/headgate/headgate/internal/yamlfile"
 	"github.com/headgate/headgate/shed"
 )
 
@@ -324,7 +325,7 @@ func FuzzParse(f *testing.F) {
 			if m.Standing == Counted && (m.Cost < 0 || m.Cost > MaxCost) {
 				t.Fatalf("cost %d", m.Cost)
 			}
-			if shown := m.Rule.RevealKey(m.Key); printable(shown) != shown {
+			if shown := m.Rule.RevealKey(m.Key); yamlfile.Printable(shown) != shown {
 				t.Fatalf("key shown as %q", shown)
 			}
 		}

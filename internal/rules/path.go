@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/headgate/headgate/internal/glob"
 )
 
 // pathPattern matches normalised paths. * is any run of characters, and {name}
@@ -16,6 +18,8 @@ type pathPattern struct {
 	names    []string
 	// parent is "/api" for "/api/*", which covers it too.
 	parent *pathPattern
+	// outline is the pattern's id in the policy's outlines, or -1 if it is plain text.
+	outline int
 }
 
 // piece is literal text or, if name is set, one segment.
@@ -60,7 +64,7 @@ func compilePath(text string) (*pathPattern, error) {
 		}
 	}
 	if parent, ok := strings.CutSuffix(strings.TrimRight(clean, "*"), "/"); ok && parent != "" && len(p.runs) > 1 {
-		p.parent = &pathPattern{}
+		p.parent = &pathPattern{names: p.names}
 		for part := range strings.SplitSeq(parent, "*") {
 			p.parent.runs = append(p.parent.runs, splitRun(part))
 		}
@@ -90,6 +94,26 @@ func splitRun(text string) []piece {
 
 func isWord(s string) bool {
 	return s != "" && strings.Trim(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz0123456789_-") == ""
+}
+
+// addOutline adds the pattern to outlines as a glob, with a star for each {name}.
+// A path that does not match the outline cannot match the pattern.
+func (p *pathPattern) addOutline(outlines *glob.Set) {
+	var outline glob.Pattern
+	for _, run := range p.runs {
+		outline = append(outline, "")
+		for _, part := range run {
+			if outline[len(outline)-1] += part.text; part.name != "" {
+				outline = append(outline, "")
+			}
+		}
+	}
+	if p.outline = -1; len(outline) > 1 {
+		p.outline = outlines.Add(outline)
+	}
+	if p.parent != nil {
+		p.parent.addOutline(outlines)
+	}
 }
 
 func (p *pathPattern) matches(path string) bool {

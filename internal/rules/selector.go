@@ -1,10 +1,5 @@
 package rules
 
-import (
-	"slices"
-	"strings"
-)
-
 // selector is a match or an except: it holds when any of its clauses does.
 type selector []clause
 
@@ -13,12 +8,25 @@ type clause []condition
 
 // condition holds when the attribute has any of the listed values.
 type condition struct {
-	attribute attribute
+	attribute *attribute
 	paths     []*pathPattern
 	addresses prefixSet
-	exact     map[string]bool
-	globs     []glob
+	exact     textSet
+	globs     []int // sorted ids in the attribute's globs
+	// takesCarried lets addresses hold the IPv4 client that an IPv6 address carries.
+	takesCarried bool
 }
+
+// quantifier says what a condition needs of an attribute that has several values,
+// or of a path that has several readings.
+type quantifier bool
+
+const (
+	// anyValue is for a match, so that repeating an attribute is no way out of a rule.
+	anyValue quantifier = false
+	// everyValue is for an except or an override, so that it is no way into one.
+	everyValue quantifier = true
+)
 
 func (c clause) paths() []*pathPattern {
 	if len(c) == 0 {
@@ -27,84 +35,69 @@ func (c clause) paths() []*pathPattern {
 	return c[0].paths
 }
 
-// covers reports whether a match takes in the request, and notes the path
-// pattern that did. Of a repeated attribute any value will do, so that
-// repeating it is no way out of a rule.
-func (s selector) covers(v *view) bool {
+// covers reports whether a rule's match takes in the request, and notes the path
+// pattern that did.
+func (s selector) covers(v *Attributes) bool {
 	v.route = nil
-	return s == nil || s.holds(v, false)
-}
-
-// singlesOut reports whether an except or an override applies. Of a repeated
-// attribute every value must qualify.
-func (s selector) singlesOut(v *view) bool { return s.holds(v, true) }
-
-func (s selector) holds(v *view, strictly bool) bool {
-clauses:
 	for _, c := range s {
-		for i := range c {
-			if !c[i].holds(v, strictly) {
-				continue clauses
-			}
-		}
-		return true
-	}
-	return false
-}
-
-func (c *condition) holds(v *view, strictly bool) bool {
-	switch c.attribute.kind {
-	case attrIP:
-		return c.addresses.contains(v.addr)
-	case attrMethod:
-		return c.accepts(strings.ToUpper(v.Method))
-	case attrPath:
-		return c.holdsForPath(v, strictly)
-	}
-	var room [2]string
-	for _, value := range v.values(&c.attribute, room[:0]) {
-		if c.accepts(value) != strictly {
-			return !strictly
-		}
-	}
-	return strictly
-}
-
-// holdsForPath treats a path's readings like the values of a repeated attribute.
-func (c *condition) holdsForPath(v *view, strictly bool) bool {
-	for i := range 1 + len(v.otherPaths) {
-		path := v.reading(i)
-		at := slices.IndexFunc(c.paths, func(p *pathPattern) bool { return p.matches(path) })
-		switch {
-		case at < 0 && strictly:
-			return false
-		case at >= 0 && !strictly:
-			v.route, v.routed = c.paths[at], path
+		if c.holds(v, anyValue) {
 			return true
 		}
 	}
-	return strictly
+	return s == nil
+}
+
+func (c clause) holds(v *Attributes, q quantifier) bool {
+	for i := range c {
+		if !c[i].holds(v, q) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *condition) holds(v *Attributes, q quantifier) bool {
+	switch c.attribute.kind {
+	case attrIP:
+		addr := v.address()
+		return c.addresses.contains(addr) || c.takesCarried && addr.Is6() && c.addresses.contains(CountedAddr(addr))
+	case attrPath:
+		return c.holdsForPath(v, q)
+	}
+	value := v.get(c.attribute)
+	switch {
+	case c.globs != nil && c.attribute.isLarge(value):
+		return v.globMatches(c.attribute, value).satisfy(c, value, q)
+	case value.all == nil:
+		return c.accepts(value.first)
+	case q == everyValue:
+		return c.exact.hasAll(value.all.list)
+	}
+	return c.exact.intersects(value.all)
+}
+
+func (c *condition) holdsForPath(v *Attributes, q quantifier) bool {
+	for i := range v.readings() {
+		p := v.firstPathMatch(c.paths, i)
+		switch {
+		case p == nil && q == everyValue:
+			return false
+		case p != nil && q == anyValue:
+			v.route, v.routed = p, v.reading(i)
+			return true
+		}
+	}
+	return q == everyValue
 }
 
 func (c *condition) accepts(value string) bool {
-	if c.exact[value] {
+	if c.exact.has(value) {
 		return true
 	}
-	for _, g := range c.globs {
-		if value != "" && g.matches(value) {
+	for _, id := range c.globs {
+		if value != "" && c.attribute.globs.Pattern(id).Matches(value) {
 			return true
 		}
 	}
 	return false
-}
-
-// glob is a pattern split at its stars, of which it has at least one.
-type glob []string
-
-func (g glob) matches(s string) bool {
-	s, ok := strings.CutPrefix(s, g[0])
-	for i := 1; ok && i < len(g)-1; i++ {
-		_, s, ok = strings.Cut(s, g[i])
-	}
-	return ok && strings.HasSuffix(s, g[len(g)-1])
 }

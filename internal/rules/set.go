@@ -1,15 +1,18 @@
 // Package rules reads a policy file and matches requests against it.
 //
 // A [Set] is one version of the file, compiled and immutable; [Live] holds the
-// version in force. [Set.Match] turns a [Request] into the limit, key and cost
-// of each rule that covers it. Nothing here counts: package engine does that.
+// version in force. [Attributes.Match] turns a [Request] into the limit, key and
+// cost of each rule that covers it. Nothing here counts: package engine does that.
 package rules
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/glob"
+	"github.com/headgate/headgate/internal/limits"
 	"github.com/headgate/headgate/shed"
 )
 
@@ -56,11 +59,20 @@ type Set struct {
 	// Fleet and Worker are the load shedders' settings, or nil.
 	Fleet  *shed.FleetConfig
 	Worker *shed.WorkerConfig
+	// Warnings name what is valid, and does not do what it seems to.
+	Warnings []Problem
 
-	priorities     []prioritized
-	byName         map[string]*Rule
-	byLimitName    map[string]*Rule // those whose limit has another name
-	index          pathIndex
+	byName      map[string]*Rule
+	byLimitName map[string]*Rule // those whose limit has another name
+	index       pathIndex
+	// pathOutlines has a glob for each path pattern, and pathUses counts their uses.
+	pathOutlines glob.Set
+	pathUses     int
+	// prioritized holds the match of each of priorities.
+	prioritized selectorList
+	priorities  []shed.Priority
+	callerAttrs callerAttrs
+
 	trusted        prefixSet
 	trustsUnix     bool
 	clientIPHeader string
@@ -80,6 +92,7 @@ func newSet() *Set {
 func (s *Set) add(r *Rule) {
 	s.index.add(len(s.Rules), r.match)
 	s.Rules = append(s.Rules, r)
+	r.keyText = strings.Join(r.KeyAttributes(), " ")
 	s.byName[r.Name] = r
 	s.addNames(r)
 }
@@ -102,36 +115,31 @@ type Rule struct {
 	// CostFromResponse names the headers or trailers that add up to the final cost.
 	CostFromResponse []string
 
-	operatorName  string // if it differs from Name
-	match, except selector
-	key           []attribute
-	onMissingKey  missingKeyAction
-	cost          cost
-	overrides     []override
+	operatorName string // if it differs from Name
+	match        selector
+	except       selectorList
+	key          []*attribute
+	keyText      string // the same for rules that have the same key
+	onMissingKey missingKeyAction
+	cost         cost
+	// overridden holds the match of each of overrides.
+	overridden selectorList
+	overrides  []override
 }
 
 type override struct {
-	match     selector
 	limit     headgate.Limit
 	unlimited bool
 }
 
-// The algorithms that the policy treats specially.
-const (
-	tokenBucket = "token_bucket"
-	leakyBucket = "leaky_bucket"
-	fixedWindow = "fixed_window"
-	concurrency = "concurrency"
-)
-
 // HoldsSlot reports whether the rule limits requests in flight.
-func (r *Rule) HoldsSlot() bool { return r.Limit.Algorithm() == concurrency }
+func (r *Rule) HoldsSlot() bool { return r.Limit.Algorithm() == limits.Concurrency }
 
 // Paces reports whether the rule is a leaky bucket, whose charges are final.
 func (r *Rule) Paces() bool { return Paces(r.Limit) }
 
 // Paces reports whether limit is a leaky bucket.
-func Paces(limit headgate.Limit) bool { return limit.Algorithm() == leakyBucket }
+func Paces(limit headgate.Limit) bool { return limit.Algorithm() == limits.LeakyBucket }
 
 // NeedsEnd reports whether the rule must hear how a request ended to work fully.
 func (r *Rule) NeedsEnd() bool {
@@ -146,19 +154,17 @@ func (r *Rule) CostAttributes() []string { return attributeNames(r.cost.attribut
 
 // MatchAttributes names, sorted, what match, except and the overrides look at.
 func (r *Rule) MatchAttributes() []string {
-	clauses := slices.Concat(r.match, r.except)
-	for _, o := range r.overrides {
-		clauses = append(clauses, o.match...)
+	var names textSet
+	for _, c := range slices.Concat(r.match, r.except.clauses, r.overridden.clauses) {
+		for i := range c {
+			names.add(c[i].attribute.text)
+		}
 	}
-	var names []string
-	for _, c := range slices.Concat(clauses...) {
-		names = append(names, c.attribute.text)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	slices.Sort(names.list)
+	return names.list
 }
 
-func attributeNames(attributes []attribute) []string {
+func attributeNames(attributes []*attribute) []string {
 	var names []string
 	for _, a := range attributes {
 		names = append(names, a.text)

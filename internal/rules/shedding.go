@@ -1,11 +1,11 @@
 package rules
 
 import (
-	"errors"
 	"strconv"
 	"strings"
 
-	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/limits"
+	"github.com/headgate/headgate/internal/yamlfile"
 	"github.com/headgate/headgate/shed"
 )
 
@@ -23,82 +23,82 @@ const (
 	maxPriorities   = 1000
 )
 
-type prioritized struct {
-	match    selector
-	priority shed.Priority
-}
-
 // Priority is that of the first entry of priorities that matches the request,
 // or else its method's.
-func (s *Set) Priority(r *Request) shed.Priority {
-	if len(s.priorities) > 0 {
-		v := s.view(r)
-		for _, p := range s.priorities {
-			if p.match.covers(&v) {
-				return p.priority
-			}
-		}
+func (v *Attributes) Priority() shed.Priority {
+	if i := v.set.prioritized.first(v); i >= 0 {
+		return v.set.priorities[i]
 	}
-	return shed.ForMethod(strings.ToUpper(r.Method))
+	return shed.ForMethod(strings.ToUpper(v.request.Method))
 }
 
-func (s *Set) parseShedding(top object) {
-	items := top.get("priorities").items()
-	if len(items) > maxPriorities {
-		top.get("priorities").failf("may have at most %d entries, found %d", maxPriorities, len(items))
-		items = nil
+func (p *parser) parsePriorities(list yamlfile.Value) {
+	if list.Len() > maxPriorities {
+		list.Rejectf("may have at most %d entries, found %d", maxPriorities, list.Len())
+		return
 	}
-	for _, item := range items {
-		if o, ok := item.object(priorityFields); ok {
-			s.priorities = append(s.priorities, prioritized{
-				priority: shed.Low + shed.Priority(o.require("priority", "critical").choice(priorityNames)),
-				match:    o.require("match", "{path: /charges}").match(),
-			})
+	var taken takenValues
+	for item := range list.Items() {
+		if o, ok := item.Object(priorityFields); ok {
+			p.priorities = append(p.priorities, shed.Low+shed.Priority(o.Require("priority", "critical").Choice(priorityNames)))
+			match := p.parseMatch(o.Require("match", "{path: /charges}"))
+			taken.take(match, item)
+			p.prioritized.add(match)
 		}
 	}
-	shedders, ok := top.get("shedders").object(shedderFields)
+	if list.Len() > 0 && p.Fleet == nil && p.Worker == nil {
+		list.Warnf("only shedders read priorities, and there are none; add shedders: {worker: {capacity: 100}}")
+	}
+}
+
+func (s *Set) parseShedders(top yamlfile.Object) {
+	shedders, ok := top.Get("shedders").Object(shedderFields)
 	if !ok {
 		return
 	}
-	if o, ok := shedders.get("fleet").object(fleetFields); ok {
+	if o, ok := shedders.Get("fleet").Object(fleetFields); ok {
 		s.Fleet = &shed.FleetConfig{
-			Name:     parseName(o.get("name")),
-			Capacity: o.require("capacity", "1000").integer(1, MaxCost, 1),
-			Reserved: o.get("reserved").share(defaultReserved),
-			Lease:    o.get("lease").duration(0),
-			Mode:     shedderModes[o.get("mode").mode()],
+			Name:     parseName(o.Get("name")),
+			Capacity: readInteger(o.Require("capacity", "1000"), 1, MaxCost, 1),
+			Reserved: readShare(o.Get("reserved"), defaultReserved),
+			Lease:    readDuration(o.Get("lease"), 0),
+			Mode:     shedderModes[readMode(o.Get("mode"))],
 		}
-		o.blame(s.Fleet.Validate())
+		blame(o, s.Fleet.Validate())
 	}
-	if o, ok := shedders.get("worker").object(workerFields); ok {
+	if o, ok := shedders.Get("worker").Object(workerFields); ok {
 		s.Worker = &shed.WorkerConfig{
-			Capacity:     o.require("capacity", "100").integer(1, MaxCost, 1),
-			ShedAbove:    o.get("shed_above").threshold(),
-			RecoverBelow: o.get("recover_below").threshold(),
-			Ramp:         o.get("ramp").duration(0),
-			ShedCritical: o.get("shed_critical").boolean(),
-			Mode:         shedderModes[o.get("mode").mode()],
+			Capacity:     readInteger(o.Require("capacity", "100"), 1, MaxCost, 1),
+			ShedAbove:    readThreshold(o.Get("shed_above")),
+			RecoverBelow: readThreshold(o.Get("recover_below")),
+			Ramp:         readDuration(o.Get("ramp"), 0),
+			ShedCritical: o.Get("shed_critical").Bool(),
+			Mode:         shedderModes[readMode(o.Get("mode"))],
 		}
-		o.blame(s.Worker.Validate())
+		blame(o, s.Worker.Validate())
 	}
 }
 
 // blame reports err at the field of o that it names.
-func (o object) blame(err error) {
-	if invalid, ok := errors.AsType[*headgate.InvalidError](err); ok {
-		o.get(invalid.Field).failf("%s", invalid.Problem)
-	} else if err != nil {
-		o.failf("%v", err)
+func blame(o yamlfile.Object, err error) {
+	if err == nil {
+		return
+	}
+	field, problem := limits.SplitError(err)
+	if field == "" {
+		o.Failf("%s", problem)
+	} else {
+		o.Get(field).Failf("%s", problem)
 	}
 }
 
-func (v value) share(fallback float64) float64 {
-	return scalarAs(v, "a share such as 20% or 0.2", fallback, parseShare)
+func readShare(v yamlfile.Value, fallback float64) float64 {
+	return yamlfile.As(v, "a share such as 20% or 0.2", fallback, parseShare)
 }
 
 // threshold is a share above 0, or 0 for the shedder's default.
-func (v value) threshold() float64 {
-	return scalarAs(v, "a share above 0, such as 80% or 0.8", 0, func(text string) (float64, bool) {
+func readThreshold(v yamlfile.Value) float64 {
+	return yamlfile.As(v, "a share above 0, such as 80% or 0.8", 0, func(text string) (float64, bool) {
 		share, ok := parseShare(text)
 		return share, ok && share > 0
 	})

@@ -42,3 +42,13 @@ func Hint(word string, known []string) string {
 	}
 	return "; expected one of " + strings.Join(known, ", ")
 }
+
+// Slip is for a word that need not be known. It returns the one of known that is
+// at most two edits away, or "" if there is none or the word is known.
+func Slip(word string, known []string) string {
+	near := Nearest(word, known)
+	if d := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(near)); near == "" || d == 0 || d > 2 {
+		return ""
+	}
+	return near
+}
