@@ -88,3 +88,32 @@ func BenchmarkPolicyMiddleware(b *testing.B) {
 		b.Fatalf("%d of %d requests were admitted", served, b.N)
 	}
 }
+
+// BenchmarkPolicyOverrides visits every override's key in turn, in a scattered order.
+func BenchmarkPolicyOverrides(b *testing.B) {
+	for _, n := range []int{10, 100_000} {
+		b.Run(fmt.Sprint("overrides=", n), func(b *testing.B) {
+			var text strings.Builder
+			text.WriteString("rules:\n- name: api\n  match: {path: /api/*}\n  key: header.x-api-key\n  rate: 10/s\n  overrides:\n")
+			keys := make([]string, n)
+			for i := range n {
+				fmt.Fprintf(&text, "  - {match: {header.x-api-key: key-%08d}, rate: %d/s}\n", i, 100+i)
+				keys[i] = fmt.Sprintf("key-%08d", i*7919%n)
+			}
+			set, err := rules.Parse("policy.yaml", []byte(text.String()))
+			if err != nil {
+				b.Fatal(err)
+			}
+			key := []string{""}
+			request := rules.Request{Method: http.MethodGet, Path: "/api/orders/42", Header: http.Header{"X-Api-Key": key}}
+			matches := make([]rules.Match, 0, 1)
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i++ {
+				key[0] = keys[i%n]
+				if set.Match(&request, matches)[0].Override != 1+i%n*7919%n {
+					b.Fatalf("%s does not get its override", key[0])
+				}
+			}
+		})
+	}
+}

@@ -84,6 +84,8 @@ func (g *gate) describe(ctx context.Context, set *rules.Set, method string) *rul
 	}
 	if g.attrs != nil {
 		r.Attrs = g.attrs(ctx)
+	} else {
+		set.WarnOfMissingAttrs(ctx, nil)
 	}
 	return r
 }

@@ -7,6 +7,7 @@ package policy
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/rules"
@@ -27,9 +28,15 @@ type Problem = rules.Problem
 
 // Load reads a policy in YAML or JSON. If the file can be read but is not
 // valid, the error is an *[Error].
+//
+// What is valid and can never act, such as a regular expression in a path, is
+// logged to [slog.Default] as a warning, here and at each reload.
 func Load(path string) (*Policy, error) {
 	live, err := rules.Open(path)
-	return (*Policy)(live), err
+	if err != nil {
+		return nil, err
+	}
+	return (*Policy)(live).warn(), nil
 }
 
 // Parse is Load for a policy that is not in a file; name stands for it in errors.
@@ -38,7 +45,7 @@ func Parse(name string, data []byte) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (*Policy)(rules.Fixed(set)), nil
+	return (*Policy)(rules.Fixed(set)).warn(), nil
 }
 
 // Default returns the built-in policy: 60 requests a minute, with a burst of
@@ -53,13 +60,28 @@ func (p *Policy) Version() string { return p.live().Current().Version }
 
 // Reload reads the file again now. After an error the last good version stays
 // in force. It does nothing to a policy that did not come from Load.
-func (p *Policy) Reload() error { return p.live().Reload() }
+func (p *Policy) Reload() error {
+	before := p.live().Current()
+	err := p.live().Reload()
+	if p.live().Current() != before {
+		p.warn()
+	}
+	return err
+}
+
+func (p *Policy) warn() *Policy {
+	p.live().Current().LogWarnings(context.Background(), slog.Default())
+	return p
+}
 
 // Watch reloads the policy within two seconds of each change to its file, and
 // returns when ctx ends. It calls report with the outcome of each reload, as
-// Reload would return it; a nil report logs to [log/slog.Default].
+// Reload would return it; a nil report logs to [slog.Default].
 func (p *Policy) Watch(ctx context.Context, report func(error)) {
 	p.live().Watch(ctx, nil, func(inForce *rules.Set, err error) {
+		if err == nil {
+			inForce.LogWarnings(ctx, logqueue.Default())
+		}
 		switch {
 		case report != nil:
 			report(err)

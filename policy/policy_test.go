@@ -1,11 +1,14 @@
 package policy_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -67,4 +70,31 @@ func TestReloadLeavesAPolicyWithNoFileAlone(t *testing.T) {
 	if version, err := p.Version(), p.Reload(); err != nil || version == "" || p.Version() != version {
 		t.Errorf("version %q became %q: %v", version, p.Version(), err)
 	}
+}
+
+func TestWarningsAreLoggedAtLoadAndAtEachReload(t *testing.T) {
+	var log bytes.Buffer
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "policy.yaml")
+		write := func(method string) error {
+			return os.WriteFile(path, []byte("rules: [{name: a, rate: 1/s, match: {method: "+method+"}}]"), 0o600)
+		}
+		expect := func(err error, warnings int) {
+			t.Helper()
+			synctest.Wait()
+			if got := strings.Count(log.String(), "leave method out"); err != nil || got != warnings {
+				t.Fatalf("%d warnings (%v), want %d:\n%s", got, err, warnings, &log)
+			}
+		}
+		expect(write("ALL"), 0)
+		p, err := policy.Load(path)
+		expect(err, 1)
+		expect(p.Reload(), 2)
+		reports := make(chan error)
+		go p.Watch(t.Context(), func(err error) { reports <- err })
+		expect(errors.Join(write("ANY"), <-reports), 3)
+		expect(errors.Join(write("GET"), <-reports), 3)
+	})
 }

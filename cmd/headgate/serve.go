@@ -96,6 +96,7 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) error {
 			return err
 		}
 	}
+	s.LogPolicyWarnings(ctx)
 	go s.WatchPolicy(s.ctx, s.hangups())
 	log.Info("starting", "version", thisBuild().Version, "policy", policy.Current().Version, "rules", len(policy.Current().Rules))
 	return s.listeners.Run(ctx)

@@ -11,8 +11,10 @@ import (
 )
 
 type validateCmd struct {
-	Files []string `arg:"" optional:"" name:"file" help:"Policies to check. A directory, or a file with a domain, is checked as a config for Envoy."`
-	JSON  bool     `help:"Print JSON."`
+	Files     []string `arg:"" optional:"" name:"file" help:"Policies to check. A directory, or a file with a domain, is checked as a config for Envoy."`
+	JSON      bool     `help:"Print JSON."`
+	Strict    bool     `help:"Fail on warnings too."`
+	WithAttrs bool     `help:"The policy is for the decision API or Go code, which supply attr.NAME: do not warn of keys that use it."`
 
 	Envoy envoyConfigFlags `embed:"" group:"Envoy's rate limit service:"`
 }
@@ -29,7 +31,7 @@ type validation struct {
 	Valid  bool            `json:"valid"`
 	Rules  int             `json:"rules"`
 	Errors []rules.Problem `json:"errors"`
-	// Warnings name what loads and does nothing.
+	// Warnings name what loads and does nothing. Only under --strict do they make Valid false.
 	Warnings []rules.Problem `json:"warnings,omitempty"`
 }
 
@@ -46,10 +48,10 @@ func (c *validateCmd) Run(std streams) error {
 		result.Rules += count
 		result.Errors = append(result.Errors, problems...)
 		if !c.JSON {
-			printValidation(std, file, count, problems, warnings)
+			c.print(std, file, count, problems, warnings)
 		}
 	}
-	result.Valid = len(result.Errors) == 0
+	result.Valid = len(result.Errors) == 0 && (!c.Strict || len(result.Warnings) == 0)
 	if c.JSON {
 		if err := std.printJSON(result); err != nil {
 			return err
@@ -73,7 +75,24 @@ func (c *validateCmd) load(file string) (count int, warnings []rules.Problem, er
 	if err != nil {
 		return 0, nil, err
 	}
-	return len(set.Rules), nil, nil
+	if c.WithAttrs {
+		return len(set.Rules), set.Warnings, nil
+	}
+	warnings = slices.Clone(set.Warnings)
+	for _, warning := range set.AttrKeyWarnings() {
+		warning.Message += ", or pass --with-attrs if the callers supply it"
+		warnings = append(warnings, warning)
+	}
+	return len(set.Rules), warnings, nil
+}
+
+// loadPolicy is for a command that reads a policy once, and prints its warnings.
+func loadPolicy(std streams, path string) (*rules.Set, error) {
+	set, err := rules.Load(path)
+	if err == nil {
+		printWarnings(std, set.Warnings)
+	}
+	return set, err
 }
 
 func problemsOf(file string, err error) []rules.Problem {
@@ -89,18 +108,24 @@ func problemsOf(file string, err error) []rules.Problem {
 	return []rules.Problem{{File: file, Message: err.Error()}}
 }
 
-func printValidation(std streams, file string, count int, problems, warnings []rules.Problem) {
+func printWarnings(std streams, warnings []rules.Problem) {
 	for _, warning := range warnings {
 		fmt.Fprintln(std.stderr, "warning:", warning)
 	}
+}
+
+func (c *validateCmd) print(std streams, file string, count int, problems, warnings []rules.Problem) {
+	printWarnings(std, warnings)
 	for _, problem := range problems {
 		fmt.Fprintln(std.stderr, problem)
 	}
-	if len(problems) == 0 {
-		noun := "rules"
-		if count == 1 {
-			noun = "rule"
-		}
-		fmt.Fprintf(std.stdout, "%s: valid, %d %s\n", file, count, noun)
+	switch {
+	case len(problems) > 0:
+	case c.Strict && len(warnings) > 0:
+		fmt.Fprintf(std.stderr, "%s: has warnings, which --strict does not allow\n", file)
+	case count == 1:
+		fmt.Fprintf(std.stdout, "%s: valid, 1 rule\n", file)
+	default:
+		fmt.Fprintf(std.stdout, "%s: valid, %d rules\n", file, count)
 	}
 }

@@ -48,7 +48,7 @@ func (c *call) free() {
 
 // A hit is one descriptor of a call.
 type hit struct {
-	rule     *Rule // nil when no limit applies
+	rule     *DescriptorRule // nil when no limit applies
 	reported *rls.RateLimitResponse_RateLimit
 	check    headgate.Check // as the config or the call states it
 	refund   bool

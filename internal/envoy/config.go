@@ -33,27 +33,27 @@ type Config struct {
 	source  string // the path, or what stands for it
 	version string // a short hash of the files
 	domains map[string]*domain
-	rules   []*Rule
+	rules   []*DescriptorRule
 }
 
 // Domains returns the names of the domains, sorted.
 func (c *Config) Domains() []string { return slices.Sorted(maps.Keys(c.domains)) }
 
 // Rules returns the rules that the files state, in their order.
-func (c *Config) Rules() []*Rule { return c.rules }
+func (c *Config) Rules() []*DescriptorRule { return c.rules }
 
 type domain struct {
 	node
 	file         string
 	freeRefusals bool
-	override     *Rule // stands for every limit that a call brings with it
+	override     *DescriptorRule // stands for every limit that a call brings with it
 }
 
 // A node is a descriptor of the config.
 type node struct {
 	id       string // "key" or "key_value", as envoyproxy/ratelimit joins them
 	shared   bool
-	rule     *Rule
+	rule     *DescriptorRule
 	children map[string]*node
 	// wildcards are the children with a * in their id, in file order, as patterns numbers them.
 	wildcards []*node
@@ -79,8 +79,8 @@ func (n *node) prepare() {
 	}
 }
 
-// A Rule is one rate_limit of a config.
-type Rule struct {
+// A DescriptorRule is one rate_limit of a config.
+type DescriptorRule struct {
 	// Name is the domain and the path to the descriptor, such as
 	// "shop.tenant.plan_30". It is unique, and the same after a reload.
 	Name string
@@ -97,7 +97,7 @@ type Rule struct {
 	common    *rules.Rule // the rule as the engine takes it; set likewise
 }
 
-func (r *Rule) forEngine() *rules.Rule {
+func (r *DescriptorRule) forEngine() *rules.Rule {
 	common := &rules.Rule{Name: r.Name, Limit: r.Limit}
 	if r.Shadow {
 		common.Mode = rules.Shadow

@@ -41,7 +41,7 @@ var (
 )
 
 // readLimit fills in what a rate_limit mapping says.
-func (r *Rule) readLimit(f fields, freeRefusals bool) {
+func (r *DescriptorRule) readLimit(f fields, freeRefusals bool) {
 	name := f.text("name")
 	for item := range f.list("replaces").Items() {
 		if replaced, ok := mapping(item, replacesKeys); ok {

@@ -87,7 +87,7 @@ func (d *domain) matchOne(request *rls.RateLimitRequest, descriptor *common.Rate
 
 // find walks down from n, never back, to the rule on the node of the last entry.
 // It appends the entries to key.
-func (n *node) find(entries []*common.RateLimitDescriptor_Entry, key []byte) (*Rule, []byte) {
+func (n *node) find(entries []*common.RateLimitDescriptor_Entry, key []byte) (*DescriptorRule, []byte) {
 	for _, entry := range entries {
 		name, value := entry.GetKey(), entry.GetValue()
 		if n = n.child(name, value); n == nil {

@@ -38,7 +38,7 @@ type ruleCounts struct {
 }
 
 // everyRule includes the rules that stand for limits that calls bring.
-func (c *Config) everyRule() []*Rule {
+func (c *Config) everyRule() []*DescriptorRule {
 	if c == nil {
 		return nil
 	}

@@ -20,13 +20,15 @@ func (s *Service) Locate(descriptor string) (ops.Counter, bool) {
 	return ops.Counter{Rule: s.operatorName(rule), Keyspace: keyspace{}, Key: string(key), Limit: rule.Limit}, true
 }
 
-func (s *Service) operatorName(r *Rule) string { return s.engine.OperatorName(r.Name, ops.EnvoyRule) }
+func (s *Service) operatorName(r *DescriptorRule) string {
+	return s.engine.OperatorName(r.Name, ops.EnvoyRule)
+}
 
 // describe lists the config's rules for operators.
 func (s *Service) describe() ops.Source {
 	config := s.Config()
 	source := ops.Source{Kind: ops.EnvoyRule, Version: config.version}
-	add := func(r *Rule) {
+	add := func(r *DescriptorRule) {
 		mode := r.common.Mode
 		if s.options.Shadow {
 			mode = rules.Shadow

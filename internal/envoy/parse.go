@@ -88,7 +88,7 @@ func (p *parser) domain(root yamlfile.Value) {
 	d := &domain{file: p.file, freeRefusals: free}
 	switch earlier := p.config.domains[name]; {
 	case earlier == nil || name == "":
-		d.override = &Rule{Name: p.uniqueName(name + ":override")}
+		d.override = &DescriptorRule{Name: p.uniqueName(name + ":override")}
 		p.config.domains[name] = d
 	case !p.options.MergeDomains:
 		f.reject("domain", "%q is already in %s; to join them, pass --envoy-merge-domains", name, earlier.file)
@@ -142,7 +142,7 @@ func (p *parser) descriptor(f fields, d *domain, parent *node, path string, dept
 		}
 	}
 
-	rule := &Rule{Shadow: f.flag("shadow_mode"), quota: f.flag("quota_mode"), metadata: p.metadataOf(f)}
+	rule := &DescriptorRule{Shadow: f.flag("shadow_mode"), quota: f.flag("quota_mode"), metadata: p.metadataOf(f)}
 	if f.has("rate_limit") {
 		if limit, ok := mapping(f.Get("rate_limit"), limitKeys); ok {
 			rule.Name, n.rule = p.uniqueName(path), rule

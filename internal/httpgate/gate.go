@@ -46,6 +46,8 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	described := Describe(set, r)
 	if g.Attrs != nil {
 		described.Attrs = g.Attrs(r)
+	} else {
+		set.WarnOfMissingAttrs(ctx, g.Logger)
 	}
 	v, err := g.Engine.DecideUnder(ctx, set, &described, engine.Track|engine.Wait)
 	if err != nil {

@@ -8,7 +8,7 @@ import "net/netip"
 // and the request must not change meanwhile.
 type Attributes struct {
 	set     *Set
-	request *Request
+	request Request // a copy, so that the caller's can stay on its stack
 
 	// An ordinary request has so few attributes that they need no allocation.
 	firstRead [12]readAttribute
@@ -57,13 +57,13 @@ type attributeValue struct {
 }
 
 // Attributes returns the source of r's attributes. It has read nothing yet.
-func (s *Set) Attributes(r *Request) Attributes { return Attributes{set: s, request: r} }
+func (s *Set) Attributes(r *Request) Attributes { return Attributes{set: s, request: *r} }
 
 // Set returns the version of the policy that the attributes are read for.
 func (v *Attributes) Set() *Set { return v.set }
 
 // Request returns the request that the attributes are read from.
-func (v *Attributes) Request() *Request { return v.request }
+func (v *Attributes) Request() *Request { return &v.request }
 
 func (v *Attributes) ref(a *attribute) attributeRef {
 	if a.kind == attrPathName {

@@ -83,7 +83,7 @@ type cost struct {
 
 // Match is [Attributes.Match], for a caller with nothing else to ask about the request.
 func (s *Set) Match(r *Request, into []Match) []Match {
-	v := Attributes{set: s, request: r}
+	v := Attributes{set: s, request: *r}
 	return v.Match(into)
 }
 
@@ -109,14 +109,13 @@ func (s *Set) MatchKey(name string, key []string, r *Request) (Match, error) {
 	if err != nil {
 		return Match{}, err
 	}
-	described := *r
-	v := s.Attributes(&described)
+	v := s.Attributes(r)
 	if len(rule.key) > 0 && len(key) > 0 {
 		if len(key) != len(rule.key) {
 			return Match{}, &RequestError{"key", fmt.Sprintf("rule %q takes a value for each of [%s], found %d",
 				name, strings.Join(rule.KeyAttributes(), ", "), len(key))}
 		}
-		described.pin(rule.key, key)
+		v.request.pin(rule.key, key)
 		v.pinned, v.pinnedValues = rule.key, key
 	}
 	rule.match.covers(&v) // for path.NAME

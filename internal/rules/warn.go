@@ -10,13 +10,16 @@ import (
 	"sync"
 
 	"github.com/headgate/headgate/internal/limits"
+	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/spelling"
 	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 // LogWarnings writes a line for each of the policy's warnings.
-func (s *Set) LogWarnings(ctx context.Context, log *slog.Logger) {
-	for _, warning := range s.Warnings {
+func (s *Set) LogWarnings(ctx context.Context, log *slog.Logger) { s.log(ctx, log, s.Warnings) }
+
+func (s *Set) log(ctx context.Context, log *slog.Logger, warnings []Problem) {
+	for _, warning := range warnings {
 		log.WarnContext(ctx, "policy warning", "version", s.Version, "warning", warning.String())
 	}
 }
@@ -37,7 +40,7 @@ func (p *parser) noteCallerAttr(v yamlfile.Value, a *attribute, inKey bool) {
 	}
 	if a.kind == attrCaller && len(*list) < mostCallerAttrs {
 		*list = append(*list, Problem(v.Problem(yamlfile.Printable(a.text)+" comes only from the decision API, or from Go with WithAttrs. "+
-			"In the proxy and in forward-auth it is always absent"+effect)))
+			"Elsewhere, as in the proxy, it is always absent"+effect)))
 	}
 }
 
@@ -45,11 +48,12 @@ func (p *parser) noteCallerAttr(v yamlfile.Value, a *attribute, inKey bool) {
 func (s *Set) AttrKeyWarnings() []Problem { return s.callerAttrs.inKeys }
 
 // WarnOfMissingAttrs is for a front end that supplies no attr.NAME. It logs where
-// the policy reads one, the first time that it is called. A nil log is [slog.Default].
+// the policy reads one, the first time that it is called. A nil log is
+// [slog.Default], through a queue.
 func (s *Set) WarnOfMissingAttrs(ctx context.Context, log *slog.Logger) {
 	if uses := &s.callerAttrs; uses.inKeys != nil || uses.elsewhere != nil {
 		uses.logged.Do(func() {
-			(&Set{Version: s.Version, Warnings: slices.Concat(uses.inKeys, uses.elsewhere)}).LogWarnings(ctx, cmp.Or(log, slog.Default()))
+			s.log(ctx, cmp.Or(log, logqueue.Default()), slices.Concat(uses.inKeys, uses.elsewhere))
 		})
 	}
 }

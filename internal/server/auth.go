@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -94,11 +95,12 @@ func describeForwarded(set *rules.Set, r *http.Request) (*rules.Request, error) 
 }
 
 // warnOfUnseenEnds logs, once for each version of the policy, the parts of it
-// that need to hear when a request ends.
+// that need to hear when a request ends, or that need attr.NAME.
 func (a *api) warnOfUnseenEnds(set *rules.Set) {
 	if last := a.warnedOf.Load(); last == set || !a.warnedOf.CompareAndSwap(last, set) {
 		return
 	}
+	set.WarnOfMissingAttrs(context.Background(), a.Log)
 	var names []string
 	for _, rule := range set.Rules {
 		if rule.NeedsEnd() && rule.Mode != rules.Off {

@@ -35,7 +35,8 @@ type Node struct {
 	Metrics *Metrics
 	Log     *slog.Logger
 
-	policy *rules.Live
+	policy  *rules.Live
+	proxies bool // set by Limit, before the node serves
 }
 
 // NewNode returns a Node. It starts no goroutine.
@@ -62,6 +63,7 @@ func (n *Node) logRefusals(ctx context.Context, v *engine.Verdict) {
 
 // Limit returns a handler that passes to next the requests that the policy admits.
 func (n *Node) Limit(next http.Handler) http.Handler {
+	n.proxies = true
 	gate := &httpgate.Gate{Engine: n.Engine, Next: next, Logger: logthrottle.New(n.Log)}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		n.dropNominated(r.Header)
@@ -92,6 +94,14 @@ func (n *Node) dropNominated(h http.Header) {
 	}
 }
 
+// LogPolicyWarnings logs what the policy in force says and this node cannot act on.
+func (n *Node) LogPolicyWarnings(ctx context.Context) {
+	set := n.policy.Current()
+	if set.LogWarnings(ctx, n.Log); n.proxies {
+		set.WarnOfMissingAttrs(ctx, n.Log)
+	}
+}
+
 // WatchPolicy reloads the policy when its file changes and on each signal,
 // until ctx ends.
 func (n *Node) WatchPolicy(ctx context.Context, signals <-chan os.Signal) {
@@ -102,5 +112,6 @@ func (n *Node) WatchPolicy(ctx context.Context, signals <-chan os.Signal) {
 			return
 		}
 		n.Log.Info("policy reloaded", "version", inForce.Version, "rules", len(inForce.Rules))
+		n.LogPolicyWarnings(ctx)
 	})
 }

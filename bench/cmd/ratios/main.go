@@ -31,7 +31,7 @@ var suites = []suite{
 	{"sizes", "RedisMemory", "1x", true},
 	{"envoy", "Envoy", "1x", true},
 	{"proxy", "Proxy", "1x", false},
-	{"policy", "PolicyMatch|PolicyMiddleware", "300ms", false},
+	{"policy", "PolicyMatch|PolicyOverrides|PolicyMiddleware", "300ms", false},
 	{"replay", "Replay|ReplayMemory", "1x", true},
 }
 
