@@ -11,19 +11,19 @@ RACE     := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 .PHONY: test e2e test-servers lint fuzz soak bench
 
-# Everything that needs only Go and redis-server.
+# Everything that needs only Go, redis-server and twemproxy.
 test:
-	@$(INSTALL) redis-server
+	@$(INSTALL) redis-server nutcracker
 	go test $(RACE) -timeout 20m ./...
 
 # The binary among real proxies and a browser, each way to install it, and a short soak.
 e2e:
-	@$(INSTALL) redis-server nginx chromium curl jq traefik caddy goreleaser docker-compose $(if $(wildcard /etc/debian_version),systemd-analyze)
+	@$(INSTALL) redis-server nutcracker nginx chromium curl jq traefik caddy goreleaser docker-compose $(if $(wildcard /etc/debian_version),systemd-analyze)
 	cd e2e && go test $(RACE) -count=1 -p 1 -timeout 30m ./...
 
 # The Redis store on the other servers that the manual names.
 test-servers:
-	@$(INSTALL) $(SERVERS)
+	@$(INSTALL) $(SERVERS) nutcracker
 	for server in $(subst =,-,$(SERVERS)); do HEADGATE_TEST_REDIS=$$server go test -count=1 ./redisstore || exit; done
 
 lint:

@@ -16,7 +16,7 @@ import (
 
 	"github.com/headgate/headgate/internal/admin"
 	"github.com/headgate/headgate/internal/rules"
-	"github.com/headgate/headgate/internal/server"
+	"github.com/headgate/headgate/internal/tlsfiles"
 )
 
 // operatorFlags say how a command reaches a node's admin listener, and how it prints.
@@ -54,7 +54,7 @@ func (f *operatorFlags) tlsConfig() (config *tls.Config, err error) {
 	}
 	config = &tls.Config{}
 	if f.AdminCA != "" {
-		if config.RootCAs, err = server.LoadCAs(f.AdminCA); err != nil {
+		if config.RootCAs, err = tlsfiles.ReadAuthorities(f.AdminCA); err != nil {
 			return nil, fmt.Errorf("--admin-ca: %w", err)
 		}
 	}

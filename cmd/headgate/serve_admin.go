@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"net/http"
 	"strings"
 
 	"github.com/headgate/headgate"
@@ -50,6 +51,8 @@ func (f *adminFlags) add(s *serving) error {
 	if f.TLS == (tlsFlags{}) && !server.IsLoopback(string(f.Admin)) {
 		s.Log.Warn("the admin token will cross the network in the clear: give --admin-tls-cert, or put TLS in front", "address", f.Admin)
 	}
-	handler := admin.Handler(admin.Config{Token: token, Engine: s.Engine, Agent: s.agent, LocateEnvoy: s.locateEnvoy, Log: s.Log})
+	handler := s.followToken(secretFile("admin-token", f.Token.AdminTokenFile, token), func(token string) http.Handler {
+		return admin.Handler(admin.Config{Token: token, Engine: s.Engine, Agent: s.agent, LocateEnvoy: s.locateEnvoy, Log: s.Log})
+	})
 	return s.addHTTP("admin", f.Admin, f.TLS, handler)
 }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/headgate/headgate/internal/proxy"
 	"github.com/headgate/headgate/internal/server"
+	"github.com/headgate/headgate/internal/tlsfiles"
 )
 
 type trafficFlags struct {
@@ -30,22 +32,39 @@ func (f *trafficFlags) add(s *serving) error {
 	return s.addHTTP("listen", f.Listen, f.TLS, s.Limit(next))
 }
 
-func (f *trafficFlags) destination(s *serving) (next http.Handler, err error) {
+func (f *trafficFlags) destination(s *serving) (http.Handler, error) {
 	if f.Upstream == "" {
 		return server.PlainText("admitted\n"), nil
 	}
+	var current swappableHandler
+	if err := f.connect(s, &current); err != nil || f.UpstreamCA == "" {
+		return &current, err
+	}
+	ca := followedFile{flag: "--upstream-ca", path: f.UpstreamCA, read: func() (string, error) {
+		pem, err := os.ReadFile(f.UpstreamCA)
+		return string(pem), err
+	}}
+	ca.value, _ = ca.read() // if this fails, the next read counts as a change
+	s.follow(ca, func(string) error { return f.connect(s, &current) })
+	return &current, nil
+}
+
+// connect gives to a new proxy the requests that arrive from now on. The
+// connections of an earlier one close once they have been idle for a while.
+func (f *trafficFlags) connect(s *serving, current *swappableHandler) (err error) {
 	options := proxy.Options{Timeout: f.UpstreamTimeout}
 	if f.UpstreamCA != "" {
-		if options.CAs, err = server.LoadCAs(f.UpstreamCA); err != nil {
-			return nil, fmt.Errorf("--upstream-ca: %w", err)
+		if options.CAs, err = tlsfiles.ReadAuthorities(f.UpstreamCA); err != nil {
+			return fmt.Errorf("--upstream-ca: %w", err)
 		}
 	}
 	upstream, err := s.NewProxy(f.Upstream, options)
 	if err != nil {
-		return nil, fmt.Errorf("--upstream: %w", err)
+		return fmt.Errorf("--upstream: %w", err)
 	}
 	context.AfterFunc(s.ctx, upstream.Close)
-	return upstream, nil
+	current.set(upstream)
+	return nil
 }
 
 type apiFlags struct {
@@ -67,7 +86,8 @@ func (f *apiFlags) add(s *serving) error {
 		return fmt.Errorf("--api %s can be reached from other machines, and its callers can spend or block any key: "+
 			"give --api-token, or --api-open if the network keeps others out", f.API)
 	}
-	return s.addHTTP("api", f.API, f.TLS, s.API(token, s.listeners.Ready))
+	handlerFor := func(token string) http.Handler { return s.API(token, s.listeners.Ready) }
+	return s.addHTTP("api", f.API, f.TLS, s.followToken(secretFile("api-token", f.TokenFile, token), handlerFor))
 }
 
 // addHTTP adds the listener of the flag --name, unless it is off.

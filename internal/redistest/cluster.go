@@ -28,17 +28,31 @@ func StartCluster(t testing.TB, settings ...string) *Cluster {
 	}, settings...)}
 	for i := range 3 {
 		s := c.startNode()
-		slots := []any{"cluster", "addslots"}
-		for slot := i * Slots / 3; slot < (i+1)*Slots/3; slot++ {
-			slots = append(slots, slot)
-		}
-		s.Do(slots...)
+		s.addSlots(i*Slots/3, (i+1)*Slots/3)
 		s.Do("cluster", "set-config-epoch", i+1)
 		c.join(s)
 		c.Primaries = append(c.Primaries, s)
 	}
 	c.AwaitHealthy()
 	return c
+}
+
+// StartClusterOfOne runs a server in cluster mode that holds every slot, which is
+// how ElastiCache Serverless looks to a client.
+func StartClusterOfOne(t testing.TB, settings ...string) *Server {
+	t.Helper()
+	s := startOn(t, testenv.FreeAddrPair(t, 10000), nil, append([]string{"cluster-enabled yes"}, settings...))
+	s.addSlots(0, Slots)
+	testenv.Await(t, "the Cluster to form", func() bool { return s.Says("cluster_state:ok", "cluster", "info") })
+	return s
+}
+
+func (s *Server) addSlots(first, end int) {
+	command := []any{"cluster", "addslots"}
+	for slot := first; slot < end; slot++ {
+		command = append(command, slot)
+	}
+	s.Do(command...)
 }
 
 // startNode finds a port whose cluster bus, 10000 higher, is free too.

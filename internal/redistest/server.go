@@ -90,13 +90,18 @@ func (s *Server) Restart() {
 		s.t.Fatal(err)
 	}
 	s.process = process
+	awaitListener(s.t, s.Addr, filepath.Join(s.dir, "log"))
+}
+
+func awaitListener(t testing.TB, addr, logFile string) {
+	t.Helper()
 	listens := testenv.Poll(func() bool {
-		conn, err := net.Dial("tcp", s.Addr)
+		conn, err := net.Dial("tcp", addr)
 		return err == nil && conn.Close() == nil
 	})
 	if !listens {
-		log, _ := os.ReadFile(filepath.Join(s.dir, "log"))
-		s.t.Fatalf("Redis did not start on %s:\n%s", s.Addr, log)
+		log, _ := os.ReadFile(logFile)
+		t.Fatalf("nothing started on %s:\n%s", addr, log)
 	}
 }
 

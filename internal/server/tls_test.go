@@ -14,6 +14,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/headgate/headgate/internal/tlsfiles"
 )
 
 // writeCertificate writes a self-signed certificate for 127.0.0.1, and its key, to one file.
@@ -44,7 +46,7 @@ func TestTLSWithClientCertificates(t *testing.T) {
 	run := runGroup(t, &Group{ClientTimeout: patience}, config, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write([]byte(r.Proto))
 	}))
-	roots, err := LoadCAs(serverFile)
+	roots, err := tlsfiles.ReadAuthorities(serverFile)
 	must(t, err)
 	get := func(certificates ...tls.Certificate) (string, error) {
 		transport := &http.Transport{ForceAttemptHTTP2: true, TLSClientConfig: &tls.Config{RootCAs: roots, Certificates: certificates}}
@@ -65,6 +67,17 @@ func TestTLSWithClientCertificates(t *testing.T) {
 	if protocol, err := get(certificate); err != nil || protocol != "HTTP/2.0" {
 		t.Errorf("got %q, %v", protocol, err)
 	}
+
+	writeCertificate(t, clientFile, 3)
+	eventually(t, "the old authority is no longer trusted", func() bool {
+		time.Sleep(100 * time.Millisecond)
+		_, err := get(certificate)
+		return err != nil
+	})
+	renewed, err := tls.LoadX509KeyPair(clientFile, clientFile)
+	must(t, err)
+	_, err = get(renewed)
+	must(t, err)
 }
 
 func TestARenewedCertificateIsPickedUp(t *testing.T) {
@@ -75,7 +88,7 @@ func TestARenewedCertificateIsPickedUp(t *testing.T) {
 		config, err := LoadTLS(file, file, "", log.logger())
 		must(t, err)
 		serialLater := func() int64 {
-			time.Sleep(certificateTTL)
+			time.Sleep(tlsfiles.TTL)
 			certificate, err := config.GetCertificate(nil)
 			must(t, err)
 			return certificate.Leaf.SerialNumber.Int64()
