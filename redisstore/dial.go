@@ -11,8 +11,10 @@ import (
 
 const dialTimeout = time.Second
 
-// dialer makes the connections of a client that [Open] made, with TLS if config is set.
-func dialer(config *tls.Config, sockets *remote.Sockets) func(ctx context.Context, network, addr string) (net.Conn, error) {
+type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// dialer makes the connections of a client that [Open] made, with TLS if secure is set.
+func dialer(secure tlsConfigFunc, sockets *remote.Sockets) dialFunc {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		defer sockets.Connecting()()
 		conn, err := new(net.Dialer).DialContext(ctx, network, addr) // go-redis bounds ctx by its DialTimeout
@@ -20,18 +22,15 @@ func dialer(config *tls.Config, sockets *remote.Sockets) func(ctx context.Contex
 			return nil, err
 		}
 		conn = sockets.Watch(conn)
-		if config == nil {
+		if secure == nil {
 			return conn, nil
 		}
-		named := config.Clone()
-		if named.ServerName == "" {
-			named.ServerName, _, _ = net.SplitHostPort(addr)
-		}
-		secure := tls.Client(conn, named)
-		if err := secure.HandshakeContext(ctx); err != nil {
+		host, _, _ := net.SplitHostPort(addr)
+		encrypted := tls.Client(conn, secure(host))
+		if err := encrypted.HandshakeContext(ctx); err != nil {
 			conn.Close()
 			return nil, err
 		}
-		return secure, nil
+		return encrypted, nil
 	}
 }

@@ -38,7 +38,7 @@ func TestRedisAgreesWithMemory(t *testing.T) {
 	}
 	defer subject.Close()
 	var plain plainCounter
-	subject.driver.client.AddHook(&plain)
+	subject.driver.link.Load().client.AddHook(&plain)
 	storetest.RunDifferential(t, subject, 180)
 	if plain.Load() < 300 {
 		t.Errorf("only %d scripts were plain", plain.Load())

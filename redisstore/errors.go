@@ -1,14 +1,11 @@
 package redisstore
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/headgate/headgate/internal/remote"
 )
 
 func redirected(err error) bool {
@@ -20,7 +17,8 @@ func redirected(err error) bool {
 // unrunCodes start the errors that Redis gives before a script has written anything.
 var unrunCodes = []string{
 	"ASK", "BUSY", "CLUSTERDOWN", "CROSSSLOT", "LOADING", "MASTERDOWN", "MISCONF", "MOVED",
-	"NOAUTH", "NOPERM", "NOREPLICAS", "NOSCRIPT", "OOM", "READONLY", "TRYAGAIN",
+	"NOAUTH", "NOPERM", "NOREPLICAS", "NOSCRIPT", "OOM", "READONLY", "TRYAGAIN", "WRONGPASS",
+	"Connection refused", "no upstream host", // from proxies
 }
 
 // refusedUnrun is false for any other error, such as a proxy's own timeout.
@@ -28,12 +26,21 @@ func refusedUnrun(err error) bool {
 	return redis.IsReadOnlyError(err) || slices.ContainsFunc(unrunCodes, func(code string) bool { return redis.HasErrorPrefix(err, code) })
 }
 
-func explain(err error, oneServer bool) error {
-	switch {
-	case oneServer && (redirected(err) || redis.HasErrorPrefix(err, "CROSSSLOT")):
-		return fmt.Errorf("the server is part of a Cluster, so its URL must start with redis+cluster://: %w", err)
-	case errors.Is(err, context.DeadlineExceeded):
-		return remote.ErrTimeout // not to be taken for the caller's own deadline
-	}
-	return err
+// lostBehindProxy reports a proxy's word that the server of a key is out of reach:
+// twemproxy gives the text of a system error, and Envoy has two of its own.
+func lostBehindProxy(err error) bool {
+	return isReply(err) && mentions(err, "ERR Connection", "ERR Broken pipe", "ERR No route", "ERR Host is down", "no upstream host", "upstream failure")
 }
+
+// isReply tells an error that the other end sent from one of the connection.
+func isReply(err error) bool {
+	_, reply := errors.AsType[redis.Error](err)
+	return reply
+}
+
+func mentions(err error, texts ...string) bool {
+	message := err.Error()
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(message, text) })
+}
+
+func crossesSlots(err error) bool { return redis.HasErrorPrefix(err, "CROSSSLOT") }

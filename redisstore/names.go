@@ -48,4 +48,14 @@ func (n names) counter(key remote.Digest, limit limitDigest) string {
 	return string(base64.RawURLEncoding.AppendEncode(name, limit[:]))
 }
 
+// probe is a key that is never written. With a tag, it hashes as the key of that name does.
+func (n names) probe(tag string, number int) string {
+	if tag != "" {
+		tag = "{" + tag + "}"
+	}
+	// The digest spreads the names under hashes that map similar ones alike.
+	sum := sha256.Sum256([]byte{byte(number)})
+	return n.prefix + "probe:" + base64.RawURLEncoding.EncodeToString(sum[:6]) + tag + base64.RawURLEncoding.EncodeToString(sum[6:12])
+}
+
 func (n names) fleet() string { return n.prefix + "nodes" }

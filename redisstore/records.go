@@ -103,20 +103,21 @@ func (r *records) run(ctx context.Context, script *redis.Script, list store.List
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	key := r.driver.names.prefix + "{list:" + list.Name + "}"
+	l := r.driver.link.Load()
 	replies := make(chan *redis.Cmd, 1)
 	go func() {
 		defer r.calls.Add(-1)
-		replies <- script.Run(ctx, r.driver.client, []string{key, key + ":expiry"}, args...)
+		replies <- script.Run(ctx, l.client, []string{key, key + ":expiry"}, args...)
 	}()
 	select {
 	case reply := <-replies:
 		if reply.Err() != nil {
 			r.warnIfForbidden(reply.Err())
-			r.driver.routing.doubtSlots()
+			l.doubtSlots()
 		}
-		return reply, reply.Err()
+		return reply, withoutArguments(reply.Err())
 	case <-ctx.Done():
-		r.driver.routing.doubtSlots()
+		l.doubtSlots()
 		return nil, remote.ErrTimeout
 	case <-r.Closed():
 		return nil, remote.ErrClosed

@@ -17,29 +17,29 @@ const (
 	maxReloads    = 8
 )
 
-// routing finds the server that holds a key.
-type routing struct {
-	oneServer bool                 // one script may use any keys
-	cluster   *redis.ClusterClient // nil for other clients
-	// whole goes through the client itself: always, or when a key's primary is not known.
-	whole      *server
-	slotsKnown atomic.Bool
-	slotsStale atomic.Bool
-	reloads    atomic.Int32
-	byPrimary  sync.Map // *redis.Client to *server
+// slots is what a link knows of a Cluster's primaries.
+type slots struct {
+	known, stale atomic.Bool
+	reloads      atomic.Int32
+	servers      sync.Map // *redis.Client to *server
+	clients      sync.Map // and back
 }
 
-// server is the [remote.Server] of one primary.
+// server is the [remote.Server] of one address.
 type server struct {
 	driver *driver
-	client redis.UniversalClient
 	name   string
+}
+
+func (d *driver) serverNamed(name string) *server {
+	known, _ := d.servers.LoadOrStore(name, &server{d, name})
+	return known.(*server)
 }
 
 func (s *server) Name() string { return s.name }
 
 func (s *server) HeedsDeadlines() bool {
-	client, ok := s.client.(*redis.Client)
+	client, ok := s.driver.link.Load().clientOf(s).(*redis.Client)
 	if !ok {
 		return false
 	}
@@ -47,81 +47,75 @@ func (s *server) HeedsDeadlines() bool {
 	return o.ContextTimeoutEnabled && o.ReadTimeout >= 0 && o.WriteTimeout >= 0
 }
 
-func (d *driver) startRouting() {
-	r := &d.routing
-	r.whole = &server{driver: d, client: d.client, name: "redis"}
-	if one, ok := d.client.(interface{ Options() *redis.Options }); ok {
-		r.oneServer, r.whole.name = true, one.Options().Addr
+func (l *link) clientOf(s *server) redis.UniversalClient {
+	if l.cluster != nil {
+		if primary, ok := l.slots.clients.Load(s); ok {
+			return primary.(*redis.Client)
+		}
 	}
-	if r.cluster, _ = d.client.(*redis.ClusterClient); r.cluster != nil {
-		d.background.Go(d.followSlots)
-	}
+	return l.client
 }
 
-func (d *driver) SpansKeys() bool { return d.routing.oneServer }
+func (d *driver) SpansKeys() bool { return d.link.Load().layout() == oneServer }
 
 // Route never waits: go-redis does so only before it has first read the slots.
 func (d *driver) Route(key remote.Digest) remote.Server {
-	r := &d.routing
-	if !r.slotsKnown.Load() {
-		return r.whole
+	l := d.link.Load()
+	if !l.slots.known.Load() {
+		return l.whole
 	}
-	primary, _ := r.cluster.MasterForKey(context.Background(), string(d.names.appendTag(make([]byte, 0, 64), key)))
+	primary, _ := l.cluster.MasterForKey(context.Background(), string(d.names.appendTag(make([]byte, 0, 64), key)))
 	if primary == nil {
-		return r.whole
+		return l.whole
 	}
-	known, ok := r.byPrimary.Load(primary)
-	if !ok {
-		known, _ = r.byPrimary.LoadOrStore(primary, &server{driver: d, client: primary, name: primary.Options().Addr})
+	if known, ok := l.slots.servers.Load(primary); ok {
+		return known.(*server)
 	}
-	return known.(*server)
+	s := d.serverNamed(primary.Options().Addr)
+	l.slots.clients.Store(s, primary)
+	l.slots.servers.Store(primary, s)
+	return s
 }
 
 // doubtSlots has a Cluster's slots read anew soon. When a primary is gone,
 // go-redis keeps asking it for up to a minute.
-func (r *routing) doubtSlots() { r.slotsStale.Store(true) }
+func (l *link) doubtSlots() { l.slots.stale.Store(true) }
 
-func (d *driver) followSlots() {
-	ticker := time.NewTicker(reloadEvery)
-	defer ticker.Stop()
-	for r, doubtTicks := &d.routing, 0; ; {
+func (d *driver) followSlots(l *link) {
+	for doubtTicks := 0; d.ctx.Err() == nil && d.link.Load() == l; sleep(d.ctx, reloadEvery) {
 		// A probe of a stalled primary takes a second to fail, so doubt lasts as long.
-		if r.slotsStale.Swap(false) || !r.slotsKnown.Load() {
+		if l.slots.stale.Swap(false) || !l.slots.known.Load() {
 			doubtTicks = int(time.Second / reloadEvery)
 		}
 		if doubtTicks > 0 {
 			doubtTicks--
-			go r.reloadSlots(d.ctx)
-		}
-		select {
-		case <-ticker.C:
-		case <-d.ctx.Done():
-			return
+			go l.reloadSlots(d.ctx)
 		}
 	}
 }
 
 // reloadSlots reads a Cluster's slots anew. Several may run at once, as one may
 // be asking the very server that stalled.
-func (r *routing) reloadSlots(ctx context.Context) {
-	defer r.reloads.Add(-1)
-	if r.reloads.Add(1) > maxReloads {
+func (l *link) reloadSlots(ctx context.Context) {
+	defer l.slots.reloads.Add(-1)
+	if l.slots.reloads.Add(1) > maxReloads {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, reloadTimeout)
 	defer cancel()
 	var primaries sync.Map
-	err := r.cluster.ForEachMaster(ctx, func(_ context.Context, primary *redis.Client) error {
+	err := l.cluster.ForEachMaster(ctx, func(_ context.Context, primary *redis.Client) error {
 		primaries.Store(primary, true)
 		return nil
 	})
 	if err != nil {
 		return
 	}
-	r.slotsKnown.Store(true)
-	for primary := range r.byPrimary.Range {
+	l.slots.known.Store(true)
+	for primary, s := range l.slots.servers.Range {
 		if _, still := primaries.Load(primary); !still {
-			r.byPrimary.Delete(primary)
+			l.slots.servers.Delete(primary)
+			l.slots.clients.CompareAndDelete(s, primary)
 		}
 	}
 }

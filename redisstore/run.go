@@ -1,7 +1,9 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -21,23 +23,27 @@ type runner struct {
 	encoder
 	scripts []script
 	byKey   map[remote.Digest]int
+	link    *link
+	layout  layout // as it was when the batch was split
 }
 
 var runners = sync.Pool{New: func() any { return &runner{byKey: map[remote.Digest]int{}} }}
 
 func (s *server) Run(ctx context.Context, b *remote.Batch) (err error) {
 	d := s.driver
-	if d.err != nil {
-		fail(b.Calls, d.err, true)
-		return d.err
+	l := d.link.Load()
+	if err := cmp.Or(d.err, l.fault()); err != nil {
+		fail(b.Calls, err, true)
+		return err
 	}
 	w := runners.Get().(*runner)
 	defer runners.Put(w)
-	w.split(b, d.SpansKeys())
+	w.link, w.layout = l, l.layout()
+	w.split(b)
 	pending := make([]*script, len(w.scripts))
 	for i := range w.scripts {
 		pending[i] = &w.scripts[i]
-		w.encode(d.names, b, pending[i], b.Opened.UnixMicro())
+		w.prepare(d.names, b, pending[i], b.Opened.UnixMicro())
 	}
 	w.send(ctx, s, b, pending)
 
@@ -49,15 +55,15 @@ func (s *server) Run(ctx context.Context, b *remote.Batch) (err error) {
 			failure = readReply(script.cmd.Val(), script.calls)
 		}
 		if failure != nil {
-			err = explain(failure, d.SpansKeys())
+			err = d.explain(l, failure)
 			fail(script.calls, err, !script.plan.written.Load() || refusedUnrun(failure))
 		}
-		answered = answered || failure == nil || redis.IsTryAgainError(failure)
+		answered = answered || failure == nil || redis.IsTryAgainError(failure) || l.failsSomeKeys(failure)
 	}
 	if answered {
 		return nil
 	}
-	d.routing.doubtSlots()
+	l.doubtSlots()
 	return err
 }
 
@@ -67,14 +73,27 @@ func fail(calls []*remote.Call, err error, notApplied bool) {
 	}
 }
 
+func (w *runner) prepare(names names, b *remote.Batch, s *script, near int64) {
+	if w.encode(names, b, s, near); w.layout == unknownLayout || w.layout == shardedByName {
+		s.routeByTag(names)
+	}
+}
+
+// errSeveralKeys is for a call that was already queued when the store was found to be sharded.
+var errSeveralKeys = errors.New("the store has turned out to be sharded, and the call's keys are not on one server")
+
 // split makes one script of a batch, or else one for each key.
-func (w *runner) split(b *remote.Batch, spansKeys bool) {
+func (w *runner) split(b *remote.Batch) {
 	clear(w.byKey)
 	w.scripts = w.scripts[:0]
 	for _, c := range b.Calls {
 		at, known := 0, len(w.scripts) > 0
-		if !spansKeys {
+		if w.layout != oneServer {
 			key := c.Items[0].Digest
+			if slices.ContainsFunc(c.Items, func(item remote.Item) bool { return item.Digest != key }) {
+				c.Err, c.NotApplied = errSeveralKeys, true
+				continue
+			}
 			if at, known = w.byKey[key]; !known {
 				at = len(w.scripts)
 				w.byKey[key] = at
@@ -90,28 +109,28 @@ func (w *runner) split(b *remote.Batch, spansKeys bool) {
 
 // send sends the scripts, and again those that are known not to have run.
 func (w *runner) send(ctx context.Context, s *server, b *remote.Batch, pending []*script) {
-	d, client, load := s.driver, s.client, false
+	l, client, load := w.link, w.link.clientOf(s), false
 	for round := 0; ; round++ {
-		exchange(ctx, client, pending, load)
+		w.exchange(ctx, client, pending, load)
 		if round == maxRounds {
 			return
 		}
 		// The whole client follows a Cluster's redirections.
-		client, load = d.client, false
+		client, load = l.client, false
 		migrating := false
 		pending = slices.DeleteFunc(pending, func(one *script) bool {
 			switch err := one.cmd.Err(); {
 			case err == nil && len(one.cmd.Val()) == numberBytes:
 				// The server's time is outside the calendar windows that it was sent.
-				w.encode(d.names, b, one, (&reply{rest: one.cmd.Val()}).number())
+				w.prepare(s.driver.names, b, one, (&reply{rest: one.cmd.Val()}).number())
 			case err == nil:
 				return true
 			case redis.HasErrorPrefix(err, "NOSCRIPT"):
 				load = true
 			case redis.IsTryAgainError(err):
 				migrating = true
-			case redis.IsReadOnlyError(err), redirected(err) && !d.SpansKeys():
-				d.routing.doubtSlots()
+			case redis.IsReadOnlyError(err), redirected(err) && l.cluster != nil:
+				l.doubtSlots()
 			default:
 				return true
 			}
@@ -128,15 +147,17 @@ func (w *runner) send(ctx context.Context, s *server, b *remote.Batch, pending [
 }
 
 // exchange leaves each script's outcome in its command. With load, the first of
-// each program carries its source, which the server then keeps.
-func exchange(ctx context.Context, client redis.UniversalClient, scripts []*script, load bool) {
+// each program carries its source, which the server then keeps. Behind a proxy
+// they all do, as each may go to another server.
+func (w *runner) exchange(ctx context.Context, client redis.UniversalClient, scripts []*script, load bool) {
 	if len(scripts) == 1 {
 		_ = client.Process(ctx, scripts[0].command(ctx, load))
 		return
 	}
 	pipeline := client.Pipeline()
 	for i, one := range scripts {
-		withSource := load && !slices.ContainsFunc(scripts[:i], func(earlier *script) bool { return earlier.program == one.program })
+		withSource := load && (w.link.cluster == nil ||
+			!slices.ContainsFunc(scripts[:i], func(earlier *script) bool { return earlier.program == one.program }))
 		_ = pipeline.Process(ctx, one.command(ctx, withSource))
 	}
 	if _, err := pipeline.Exec(ctx); err != nil {

@@ -21,13 +21,22 @@ import (
 var luaFiles embed.FS
 
 // program is how a command names a Lua script, boxed once.
-type program struct{ byHash, bySource [2]any }
+type program struct {
+	byHash, bySource [2]any
+	// routed is the program for a command whose first key only steers a proxy.
+	routed *program
+}
 
 var decideAny, decidePlain = newProgram("decide.lua"), newProgram("decide_plain.lua")
 
 func newProgram(name string) *program {
+	boxed := func(source string) *program {
+		return &program{byHash: [2]any{"evalsha", redis.NewScript(source).Hash()}, bySource: [2]any{"eval", source}}
+	}
 	source := assemble(name)
-	return &program{[2]any{"evalsha", redis.NewScript(source).Hash()}, [2]any{"eval", source}}
+	p := boxed(source)
+	p.routed = boxed("table.remove(KEYS, 1) " + source)
+	return p
 }
 
 var pasteLine = regexp.MustCompile(`--paste \S+`)
@@ -84,6 +93,15 @@ func (s *script) command(ctx context.Context, withSource bool) redis.Cmder {
 	s.cmd = redis.NewStringCmd(ctx, s.args...)
 	s.cmd.SetFirstKeyPos(3)
 	return once{s.cmd}
+}
+
+// routeByTag puts the bare tag before the script's keys. A proxy sends a script
+// where its first key hashes to, so every counter of a key then stays on one server
+// even if the proxy hashes whole names.
+func (s *script) routeByTag(names names) {
+	tag := string(names.appendTag(nil, s.calls[0].Items[0].Digest))
+	s.program, s.args[2] = s.routed, s.args[2].(int)+1
+	s.args = slices.Insert(s.args, 3, any(tag))
 }
 
 // check is what items that differ only in their key have in common.

@@ -97,6 +97,9 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) error {
 		}
 	}
 	s.LogPolicyWarnings(ctx)
+	if store != nil {
+		c.Store.follow(s, store)
+	}
 	go s.WatchPolicy(s.ctx, s.hangups())
 	log.Info("starting", "version", thisBuild().Version, "policy", policy.Current().Version, "rules", len(policy.Current().Rules))
 	return s.listeners.Run(ctx)
