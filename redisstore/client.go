@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -38,11 +39,13 @@ func linkTo(url string, override *tls.Config, sockets *remote.Sockets, log *slog
 	case "cluster":
 		build = t.clusterClient
 	}
-	client, err := build(dialer(secure, sockets))
+	unanswered := new(atomic.Bool)
+	client, err := build(dialer(secure, sockets, unanswered))
 	if err != nil {
 		return nil, err
 	}
 	l = newLink(client)
+	l.tlsUnanswered = unanswered
 	l.owned, l.proxy, l.endpoint = true, t.topology == "proxy", t.topology+" "+l.name+" "+strings.Join(t.hosts, ",")
 	if t.topology == "sentinel" {
 		l.plain = nil

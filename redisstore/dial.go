@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/headgate/headgate/internal/remote"
@@ -14,7 +15,8 @@ const dialTimeout = time.Second
 type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
 
 // dialer makes the connections of a client that [Open] made, with TLS if secure is set.
-func dialer(secure tlsConfigFunc, sockets *remote.Sockets) dialFunc {
+// unanswered is true from the start of a handshake until the server responds to one.
+func dialer(secure tlsConfigFunc, sockets *remote.Sockets, unanswered *atomic.Bool) dialFunc {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		defer sockets.Connecting()()
 		conn, err := new(net.Dialer).DialContext(ctx, network, addr) // go-redis bounds ctx by its DialTimeout
@@ -27,7 +29,12 @@ func dialer(secure tlsConfigFunc, sockets *remote.Sockets) dialFunc {
 		}
 		host, _, _ := net.SplitHostPort(addr)
 		encrypted := tls.Client(conn, secure(host))
-		if err := encrypted.HandshakeContext(ctx); err != nil {
+		unanswered.Store(true)
+		err = encrypted.HandshakeContext(ctx)
+		if ctx.Err() == nil {
+			unanswered.Store(false)
+		}
+		if err != nil {
 			conn.Close()
 			return nil, err
 		}

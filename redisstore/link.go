@@ -38,13 +38,14 @@ type link struct {
 	findings
 
 	answered, checkedEviction atomic.Bool
+	tlsUnanswered             *atomic.Bool // set by the dialer
 }
 
 func newLink(client redis.UniversalClient) *link {
 	if value := reflect.ValueOf(client); value.Kind() == reflect.Pointer && value.IsNil() {
 		client = nil
 	}
-	l := &link{client: client, name: "redis"}
+	l := &link{client: client, name: "redis", tlsUnanswered: new(atomic.Bool)}
 	l.cluster, _ = client.(*redis.ClusterClient)
 	if one, ok := client.(interface{ Options() *redis.Options }); ok {
 		l.plain, l.name = one.Options(), one.Options().Addr

@@ -55,6 +55,8 @@ func (l *link) remedyFor(err error) string {
 		return "the server's certificate is for another name: give that as server_name, or add skip_verify_name=true to check only the chain"
 	case unverified:
 		return "the server's certificate is not trusted: give its authority as ca_file, or renew it if it has expired"
+	case l.tlsUnanswered.Load() && !l.answered.Load():
+		return "the server accepts connections but has not answered a TLS handshake: if it does not speak TLS on this port, write redis:// in place of rediss://"
 	case crossesSlots(err):
 		return "the server refused keys of two slots in one script: write redis+cluster:// or redis+proxy://, and let it hash by {tag}"
 	case redirected(err) && l.proxy:
@@ -76,7 +78,7 @@ func (l *link) remedyFor(err error) string {
 // is logged at once.
 func (d *driver) explain(l *link, err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return remote.ErrTimeout // not to be taken for the caller's own deadline
+		err = remote.ErrTimeout // not to be taken for the caller's own deadline
 	}
 	if l.learnFrom(err) {
 		return err

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -100,5 +101,17 @@ func (q *queue) answers(item store.Item, timeout time.Duration) bool {
 	b := newBatch(&request)
 	b.add(&request, []Digest{*q.sample.Load()})
 	_, err := q.sendNow(b)
+	if err == nil && b.calls[0].Err != nil {
+		q.sampleAnotherKey()
+	}
 	return err == nil && b.calls[0].Err == nil && !time.Now().After(request.Deadline)
+}
+
+// sampleAnotherKey is for a server that fails only some keys, as a proxy does that
+// has lost one of its own. Such a key must not hold the breaker open for the rest.
+func (q *queue) sampleAnotherKey() {
+	key := new(Digest)
+	if rand.Read(key[:]); q.store.driver.Route(*key) == q.server {
+		q.sample.Store(key)
+	}
 }
