@@ -45,7 +45,7 @@ func linkTo(url string, override *tls.Config, sockets *remote.Sockets, log *slog
 		return nil, err
 	}
 	l = newLink(client)
-	l.tlsUnanswered = unanswered
+	l.secure, l.tlsUnanswered = secure != nil, unanswered
 	l.owned, l.proxy, l.endpoint = true, t.topology == "proxy", t.topology+" "+l.name+" "+strings.Join(t.hosts, ",")
 	if t.topology == "sentinel" {
 		l.plain = nil

@@ -32,6 +32,7 @@ type link struct {
 	endpoint string
 	owned    bool // Headgate made the client
 	proxy    bool // the URL says so
+	secure   bool // its connections use TLS
 
 	whole *server // goes through the client itself: always, or when a key's primary is not known
 	slots slots

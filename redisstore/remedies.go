@@ -61,6 +61,8 @@ func (l *link) remedyFor(err error) string {
 		return "the server refused keys of two slots in one script: write redis+cluster:// or redis+proxy://, and let it hash by {tag}"
 	case redirected(err) && l.proxy:
 		return "the address redirects to a Cluster's nodes: write redis+cluster://, or set Envoy's enable_redirection"
+	case hungUp && !l.answered.Load() && l.secure:
+		return "the server hangs up without an answer: if it wants a client certificate, give cert_file and key_file"
 	case hungUp && !l.answered.Load() && l.owned:
 		return "the server hangs up without an answer: if it needs TLS write rediss://, and for twemproxy write redis+proxy:// with no user name or database"
 	case hungUp && !l.answered.Load():
