@@ -25,11 +25,11 @@ type Reservation struct {
 	charges []charge
 
 	mu      sync.Mutex
-	settled bool
 	renewal *time.Timer
 	// tokenLease is set once the store, not this value, knows whether it is settled.
 	tokenLease   *algorithm.LeaseID
 	tokenIsLocal bool
+	settled      bool
 }
 
 // Reserve is [Limiter.AllowAll] for costs that are estimates, and for

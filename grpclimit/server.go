@@ -130,8 +130,8 @@ func serve(ctx context.Context, v *engine.Verdict, handle handler) error {
 //
 // It panics if shedder is nil.
 func Shed(shedder shed.Shedder, priority func(ctx context.Context, method string) shed.Priority) *Interceptor {
-	if value := reflect.ValueOf(shedder); !value.IsValid() || (value.Kind() == reflect.Pointer && value.IsNil()) {
-		must("Shed", errors.New("the shedder is nil: make one with shed.NewFleet or shed.NewWorker"))
+	if isUnmade(shedder) {
+		must("Shed", errors.New("the shedder is nil or empty: make one with shed.NewFleet or shed.NewWorker"))
 	}
 	if priority == nil {
 		priority = func(context.Context, string) shed.Priority { return shed.Normal }
@@ -147,6 +147,16 @@ func Shed(shedder shed.Shedder, priority func(ctx context.Context, method string
 		defer place.Done()
 		return handle(place, nil)
 	}}
+}
+
+// isUnmade reports nil, and the nil or zero value of one of package shed's shedders.
+func isUnmade(shedder shed.Shedder) bool {
+	switch shedder.(type) {
+	case *shed.Fleet, *shed.Worker:
+		value := reflect.ValueOf(shedder)
+		return value.IsNil() || value.Elem().IsZero()
+	}
+	return shedder == nil
 }
 
 func must(function string, err error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/store"
 )
 
 const (
@@ -26,7 +27,11 @@ func (v *Verdict) longestDelay(ctx context.Context) time.Duration {
 		return noLongestDelay
 	}
 	left := time.Until(deadline)
-	return max(left-min(left/headroomShare, maxHeadroom)-2*time.Duration(v.engine.roundTrip.Load()), 0)
+	left -= min(left/headroomShare, maxHeadroom)
+	if shared := store.SharedOf(v.engine.config.Limiter); shared != nil {
+		left -= 2 * shared.RoundTrip()
+	}
+	return max(left, 0)
 }
 
 // boundDelays makes each queue among the first own checks refuse a turn later than longest.
@@ -58,9 +63,6 @@ func (v *Verdict) boundDelays(checks []headgate.Check, own int, longest time.Dur
 // would come later than longest. They ask for a retry once the queue is empty,
 // which suits any deadline.
 func (v *Verdict) noteDeadline(longest time.Duration) {
-	if v.engine.timeout > 0 {
-		v.engine.roundTrip.Store(int64(time.Since(v.started)))
-	}
 	for i := range v.Rules {
 		r := &v.Rules[i]
 		turn := r.ResetAfter

@@ -50,8 +50,6 @@ type Engine struct {
 	config Config
 	// timeout is the limiter's, or 0 if its counters are in this process.
 	timeout time.Duration
-	// roundTrip is how long the store last took over a request that had a queue and a deadline.
-	roundTrip atomic.Int64
 
 	shedders    atomic.Pointer[shedders]
 	reconfigure sync.Mutex

@@ -21,12 +21,12 @@ type followUp[T any] struct {
 // must not touch it. With counters in this process nothing can stall, and work
 // runs at once.
 func startFollowUp[T any](ctx context.Context, e *Engine, work func(context.Context) T) followUp[T] {
-	ctx = context.WithoutCancel(ctx)
+	lasting := context.WithoutCancel(ctx)
 	if e.timeout == 0 {
-		return followUp[T]{result: work(ctx)}
+		return followUp[T]{result: work(lasting)}
 	}
 	done := make(chan T, 1)
-	go func() { done <- work(ctx) }()
+	go func() { done <- work(lasting) }()
 	return followUp[T]{done: done}
 }
 

@@ -29,8 +29,8 @@ func (l lockout) write(ctx context.Context, e *Engine, degraded bool) error {
 
 // start is write for a caller that has yet to answer.
 func (l lockout) start(ctx context.Context, e *Engine, degraded bool) followUp[error] {
-	if degraded {
-		return followUp[error]{result: l.write(context.WithoutCancel(ctx), e, true)}
+	if degraded || e.timeout == 0 {
+		return followUp[error]{result: l.write(context.WithoutCancel(ctx), e, degraded)}
 	}
 	return startFollowUp(ctx, e, func(ctx context.Context) error { return l.write(ctx, e, false) })
 }
@@ -75,7 +75,7 @@ func (v *Verdict) startLockouts(ctx context.Context, among func(*Result) bool, a
 		case v.intent != Once || !r.countsAttempts():
 		case len(attempts) > 0:
 			if d := &attempts[0]; r.Allowed && usedUp(d, r.Cost) {
-				started = append(started, pending{r.lockout().start(ctx, e, d.Degraded()), r})
+				started = append(started, pending{r.lockout().start(ctx, e, d.Degraded() || r.Degraded), r})
 			}
 			attempts = attempts[1:]
 		case r.Allowed:
@@ -97,29 +97,35 @@ type countedResponse struct {
 	cost int64
 }
 
-// startCounting adds each response to a twin of its counter, and starts the
-// lockout once another like it would not fit. The counter itself cannot tell: it
-// also holds requests in flight, which may yet be refunded.
+// startCounting is count as a follow-up.
 func (e *Engine) startCounting(ctx context.Context, responses []countedResponse) followUp[error] {
-	if len(responses) == 0 {
+	switch {
+	case len(responses) == 0:
 		return followUp[error]{}
+	case e.timeout == 0:
+		return followUp[error]{result: e.count(context.WithoutCancel(ctx), responses)}
 	}
-	return startFollowUp(ctx, e, func(ctx context.Context) (err error) {
-		var room [2]headgate.Check
-		checks := room[:0]
-		for _, r := range responses {
-			checks = append(checks, r.limit.For(rules.CountedKey(r.key)).WithCost(r.cost).WithMode(headgate.Force))
+	return startFollowUp(ctx, e, func(ctx context.Context) error { return e.count(ctx, responses) })
+}
+
+// count adds each response to a twin of its counter, and starts the lockout once
+// another like it would not fit. The counter itself cannot tell: it also holds
+// requests in flight, which may yet be refunded.
+func (e *Engine) count(ctx context.Context, responses []countedResponse) (err error) {
+	var room [2]headgate.Check
+	checks := room[:0]
+	for _, r := range responses {
+		checks = append(checks, r.limit.For(rules.CountedKey(r.key)).WithCost(r.cost).WithMode(headgate.Force))
+	}
+	_, each := e.config.Limiter.AllowAll(ctx, checks...)
+	for i, r := range responses {
+		if d := &each[i]; usedUp(d, r.cost) {
+			err = errors.Join(err, r.write(ctx, e, d.Degraded()))
+		} else if d.Reason == headgate.StoreDown {
+			err = errors.Join(err, d.Err)
 		}
-		_, each := e.config.Limiter.AllowAll(ctx, checks...)
-		for i, r := range responses {
-			if d := &each[i]; usedUp(d, r.cost) {
-				err = errors.Join(err, r.write(ctx, e, d.Degraded()))
-			} else if d.Reason == headgate.StoreDown {
-				err = errors.Join(err, d.Err)
-			}
-		}
-		return err
-	})
+	}
+	return err
 }
 
 // usedUp reports that a twin has no room for another response of that cost. The

@@ -79,17 +79,22 @@ func (v *Verdict) recheckOperators() {
 	for i := range v.Rules {
 		if now, is := blocked(v.Rules[i].Match, v.Rules[i].stated); is {
 			v.Rules[i] = now
-			v.decideBy(&v.Rules[i])
+			v.refuseAtTurn(&v.Rules[i])
 			return
 		}
 	}
 	for i, m := range v.Skipped {
 		if now, is := blocked(m, m.Limit); is {
 			v.Rules, v.Skipped = append(v.Rules, now), slices.Delete(v.Skipped, i, i+1)
-			v.decideBy(&v.Rules[len(v.Rules)-1])
+			v.refuseAtTurn(&v.Rules[len(v.Rules)-1])
 			return
 		}
 	}
+}
+
+func (v *Verdict) refuseAtTurn(r *Result) {
+	v.At = v.At.Add(v.Waited) // the refusal's waits count from the turn
+	v.decideBy(r)
 }
 
 // askAtTurn takes the request's slots and looks for new blocks, in one group. It

@@ -5,6 +5,7 @@ package outbound
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/headgate/headgate"
@@ -20,12 +21,14 @@ func Pause(ctx context.Context, limiter *headgate.Limiter, checks []headgate.Che
 		return
 	}
 	ctx = context.WithoutCancel(ctx)
+	var blocks sync.WaitGroup
 	for _, check := range checks {
 		if check.Mode() == headgate.Enforce {
 			// If the store is down, the other nodes learn it from refusals of their own.
-			_ = limiter.Block(ctx, check.Limit(), check.Key(), d)
+			blocks.Go(func() { _ = limiter.Block(ctx, check.Limit(), check.Key(), d) })
 		}
 	}
+	blocks.Wait() // side by side, a stalled store costs one timeout
 }
 
 // NoLimiter is the error of a client of that type whose Limiter was not set.
