@@ -30,7 +30,7 @@ import (
 //
 // It panics if limiter, p or an option is nil.
 func Policy(limiter *headgate.Limiter, p *policy.Policy, options ...PolicyOption) *Interceptor {
-	must("Policy", errors.Join(store.CheckLimiter(limiter), engine.CheckPolicy((*rules.Live)(p))))
+	must("Policy", errors.Join(store.CheckLimiter(limiter), (*rules.Live)(p).Check()))
 	g := &gate{config: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p), Agent: ops.Of(limiter)}}
 	for _, option := range options {
 		if option == nil {

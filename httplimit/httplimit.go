@@ -47,7 +47,7 @@ func Limit(limiter *headgate.Limiter, limit headgate.Limit, options ...LimitOpti
 //
 // It panics if limiter, p or an option is nil.
 func Policy(limiter *headgate.Limiter, p *policy.Policy, options ...PolicyOption) func(http.Handler) http.Handler {
-	must("Policy", errors.Join(store.CheckLimiter(limiter), engine.CheckPolicy((*rules.Live)(p))))
+	must("Policy", errors.Join(store.CheckLimiter(limiter), (*rules.Live)(p).Check()))
 	s := policySettings{engine: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p), Agent: ops.Of(limiter)}}
 	apply("Policy", &s, options)
 	return middleware(s.engine, s.attrs)

@@ -39,6 +39,12 @@ func TestAMissingPartPanicsWithItsName(t *testing.T) {
 	}
 }
 
+func TestANilPolicyCannotBeReloaded(t *testing.T) {
+	if err := (*policy.Policy)(nil).Reload(); err == nil || !strings.Contains(err.Error(), "policy.Load") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestATransportWithoutALimiterSaysSo(t *testing.T) {
 	for _, transport := range []*httplimit.Transport{nil, {}, {Limit: headgate.Concurrency("a", 1)}} {
 		response, err := transport.RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil))

@@ -52,7 +52,13 @@ func Parse(name string, data []byte) (*Policy, error) {
 // 10, for each address.
 func Default() *Policy { return (*Policy)(rules.Fixed(rules.Default())) }
 
-func (p *Policy) live() *rules.Live { return (*rules.Live)(p) }
+func (p *Policy) live() *rules.Live {
+	live := (*rules.Live)(p)
+	if err := live.Check(); err != nil {
+		panic("policy: " + err.Error())
+	}
+	return live
+}
 
 // Version is a short hash of the file that is in force. Processes that show the
 // same version enforce the same rules.
@@ -61,6 +67,9 @@ func (p *Policy) Version() string { return p.live().Current().Version }
 // Reload reads the file again now. After an error the last good version stays
 // in force. It does nothing to a policy that did not come from Load.
 func (p *Policy) Reload() error {
+	if err := (*rules.Live)(p).Check(); err != nil {
+		return err
+	}
 	before := p.live().Current()
 	err := p.live().Reload()
 	if p.live().Current() != before {

@@ -17,7 +17,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -65,15 +64,6 @@ func New(config Config) *Engine {
 		ops.Enforces(config.Agent, e, func(e *Engine) ops.Source { return describePolicy(e.Policy()) })
 	}
 	return e
-}
-
-// CheckPolicy returns an error for a policy that a program passed in and that
-// package policy did not make.
-func CheckPolicy(policy *rules.Live) error {
-	if policy == nil || policy.Current() == nil {
-		return errors.New("the policy is nil or empty: make one with policy.Load, policy.Parse or policy.Default")
-	}
-	return nil
 }
 
 // Policy returns the policy in force.

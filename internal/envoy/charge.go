@@ -19,7 +19,7 @@ func (c *call) Charge(ctx context.Context, v *engine.Verdict) (admitted bool, er
 			counted = append(counted, h)
 		}
 	}
-	refundFirst := len(c.refunds) > 0 && (len(counted) == 0 || c.refundsTouch(counted))
+	refundFirst := len(c.refunds) > 0 && (len(counted) == 0 || slices.ContainsFunc(counted, func(h *hit) bool { return c.refundTo(h) != nil }))
 	if refundFirst {
 		for _, h := range counted {
 			h.result.Charge = headgate.DryRun
@@ -28,6 +28,11 @@ func (c *call) Charge(ctx context.Context, v *engine.Verdict) (admitted bool, er
 			return false, err
 		}
 		c.refund(ctx)
+		for _, h := range counted {
+			if r := c.refundTo(h); r != nil {
+				h.result.Answer = r.Answer // for a trip that is late
+			}
+		}
 	}
 	if c.freeRefusals {
 		admitted, err = c.chargeAllOrNone(ctx, counted)
@@ -64,10 +69,14 @@ func (c *call) ask(ctx context.Context, hits []*hit) (admitted bool, err error) 
 	return admitted, err
 }
 
-func (c *call) refundsTouch(hits []*hit) bool {
-	return slices.ContainsFunc(c.refunds, func(r engine.Result) bool {
-		return slices.ContainsFunc(hits, func(h *hit) bool { return sameCounter(h.result, &r) })
-	})
+// refundTo returns a refund to the hit's counter, or nil.
+func (c *call) refundTo(h *hit) *engine.Result {
+	for i := range c.refunds {
+		if sameCounter(h.result, &c.refunds[i]) {
+			return &c.refunds[i]
+		}
+	}
+	return nil
 }
 
 // refund leaves out logs, which cannot tell which entry is meant, and queues,

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"context"
+	"errors"
 	"os"
 	"sync/atomic"
 
@@ -54,6 +55,14 @@ func (l *Live) load(files []watch.File) error {
 		l.current.Store(s)
 	}
 	return err
+}
+
+// Check returns an error for a nil or zero Live, which a program can pass in as its policy.
+func (l *Live) Check() error {
+	if l == nil || l.Current() == nil {
+		return errors.New("the policy is nil or empty: make one with policy.Load, policy.Parse or policy.Default")
+	}
+	return nil
 }
 
 // Current returns the policy in force.
