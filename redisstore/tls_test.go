@@ -1,45 +1,18 @@
 package redisstore_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/headgate/headgate/internal/redistest"
 	"github.com/headgate/headgate/internal/storetest"
 	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/redisstore"
 )
-
-// selfSigned writes a certificate for a name or an address, for servers and clients, and its key.
-func selfSigned(t *testing.T, name string) (certFile, keyFile string) {
-	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour)}
-	if ip := net.ParseIP(name); ip != nil {
-		template.IPAddresses = []net.IP{ip}
-	} else {
-		template.DNSNames = []string{name}
-	}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
-	must(t, err)
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
-	certFile, keyFile = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
-	must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
-	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
-	return certFile, keyFile
-}
 
 // tlsSettings make a server speak TLS on a second port, which it announces to a Cluster's clients.
 func tlsSettings(t *testing.T, cert, key string, more ...string) (port string, settings []string) {
@@ -54,8 +27,8 @@ func wantShared(t *testing.T, url string) {
 
 func TestTLS(t *testing.T) {
 	t.Parallel()
-	cert, key := selfSigned(t, "redis.internal")
-	stranger, strangersKey := selfSigned(t, "127.0.0.1")
+	cert, key := redistest.SelfSigned(t, "redis.internal")
+	stranger, strangersKey := redistest.SelfSigned(t, "127.0.0.1")
 	port, settings := tlsSettings(t, cert, key)
 	server, url := redistest.Start(t, settings...), "rediss://127.0.0.1:"+port+"/2?"
 	for _, parameters := range []string{
@@ -77,14 +50,14 @@ func TestTLS(t *testing.T) {
 
 func TestTLSWithAClientCertificateThatIsRenewed(t *testing.T) {
 	t.Parallel()
-	cert, key := selfSigned(t, "127.0.0.1")
+	cert, key := redistest.SelfSigned(t, "127.0.0.1")
 	port, settings := tlsSettings(t, cert, key, "tls-auth-clients yes")
 	redistest.Start(t, settings...)
 	url := "rediss://127.0.0.1:" + port + "?ca_file=" + cert
 	wantShared(t, url+"&cert_file="+cert+"&key_file="+key)
 	wantRemedy(t, url, "cert_file")
 
-	staleCert, staleKey := selfSigned(t, "127.0.0.1")
+	staleCert, staleKey := redistest.SelfSigned(t, "127.0.0.1")
 	node := newNode(t, "rediss://127.0.0.1:"+port+"?ca_file="+staleCert+"&cert_file="+staleCert+"&key_file="+staleKey)
 	expect(t, "with stale files", verdicts(t, node, roomy, "k", 1), "R")
 	for from, to := range map[string]string{cert: staleCert, key: staleKey} {
@@ -98,7 +71,7 @@ func TestTLSWithAClientCertificateThatIsRenewed(t *testing.T) {
 // A managed Cluster has one name in its certificate, and announces its nodes by address.
 func TestAClustersNodesAreCheckedUnderTheURLsName(t *testing.T) {
 	t.Parallel()
-	cert, key := selfSigned(t, "localhost")
+	cert, key := redistest.SelfSigned(t, "localhost")
 	port, settings := tlsSettings(t, cert, key, "tls-cluster yes", "cluster-announce-ip 127.0.0.1")
 	redistest.StartClusterOfOne(t, settings...)
 	wantShared(t, "rediss+cluster://localhost:"+port+"?ca_file="+cert)
@@ -108,7 +81,7 @@ func TestAClustersNodesAreCheckedUnderTheURLsName(t *testing.T) {
 // twemproxy has no TLS of its own, so something ends it in front.
 func TestAProxyBehindTLS(t *testing.T) {
 	t.Parallel()
-	cert, key := selfSigned(t, "127.0.0.1")
+	cert, key := redistest.SelfSigned(t, "127.0.0.1")
 	pair, err := tls.LoadX509KeyPair(cert, key)
 	must(t, err)
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{pair}})
