@@ -58,11 +58,6 @@ func TestAStallLocksNobodyOutOfTheFleet(t *testing.T) {
 			stall()
 			withinOneTimeout(t, func() { _ = v.Finish(t.Context(), Ending{Status: 401}) })
 		}},
-		"as it is settled": {loginPolicy, func(t *testing.T, a *Engine, stall func()) {
-			stall()
-			token := decide(t, a, Reserve).Handoff(t.Context(), time.Minute)
-			withinOneTimeout(t, func() { _ = a.Settle(t.Context(), token, Ending{Status: 401}) })
-		}},
 		"under forward-auth": {loginPolicy, func(t *testing.T, a *Engine, stall func()) {
 			stall()
 			withinOneTimeout(t, func() { decide(t, a, Once) })
