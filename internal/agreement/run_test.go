@@ -69,12 +69,12 @@ func (f frontEnd) supports(s scenario, c condition) bool {
 	return s.needs&^has == 0 && (s.onFailure == 0 || c.isOutage())
 }
 
-// decisions is how many a request needs: one, unless the fleet shedder is an interceptor of its own.
-func (f frontEnd) decisions(s scenario) time.Duration {
+// longestAnswer is one timeout, or two if the fleet shedder decides apart from the limits.
+func (f frontEnd) longestAnswer(s scenario) time.Duration {
 	if f.chainsShedders && s.fleet > 0 {
-		return 2
+		return 2 * storeTimeout
 	}
-	return 1
+	return storeTimeout
 }
 
 // A stage is one node that runs a scenario.
@@ -90,7 +90,7 @@ type stage struct {
 }
 
 func run(t *testing.T, s scenario, f frontEnd, c condition) {
-	t.Cleanup(func() { time.Sleep(time.Minute) }) // for calls that outlast the store
+	t.Cleanup(func() { time.Sleep(10 * time.Second) }) // for calls that outlast the store
 	config := headgate.Config{Nodes: 1, Timeout: storeTimeout, OnFailure: s.onFailure}
 	var store *remotetest.Node
 	if !c.inMemory {
@@ -126,7 +126,7 @@ func run(t *testing.T, s scenario, f frontEnd, c condition) {
 			if got != want || took.Round(time.Second) != seconds(r.after) {
 				t.Errorf("%s at %d s: %s after %v, want %s after %d s", r.user, r.at, got, took, want, r.after)
 			}
-			if c.isOutage() && r.after == 0 && took > f.decisions(s)*storeTimeout {
+			if c.isOutage() && r.after == 0 && took > f.longestAnswer(s) {
 				t.Errorf("%s at %d s: took %v, which is more than one timeout for each decision", r.user, r.at, took)
 			}
 		})

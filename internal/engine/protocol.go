@@ -32,10 +32,10 @@ type Protocol struct {
 	checks []headgate.Check // those of DecideChecks, which sets nothing else
 }
 
-// A Charger charges a verdict's Rules with [Verdict.Ask], and says whether the
+// A Charger charges its verdict's Rules with [Verdict.Ask], and says whether the
 // request is admitted.
 type Charger interface {
-	Charge(ctx context.Context, v *Verdict) (admitted bool, err error)
+	Charge(ctx context.Context) (admitted bool, err error)
 }
 
 func (v *Verdict) chargesItself() bool  { return v.protocol != nil && v.protocol.Charger != nil }
@@ -73,7 +73,7 @@ func (v *Verdict) Decide(ctx context.Context) error {
 }
 
 func (v *Verdict) chargeByProtocol(ctx context.Context) error {
-	admitted, err := v.protocol.Charger.Charge(ctx, v)
+	admitted, err := v.protocol.Charger.Charge(ctx)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		v.Answer = Answer{Reason: Canceled}

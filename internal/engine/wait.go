@@ -35,7 +35,7 @@ func (v *Verdict) wait(ctx context.Context) {
 	for i := range v.Rules {
 		v.Rules[i].Delay = 0
 	}
-	v.takeBack(ctx, v.Reason != Canceled).await(v.giveUp())
+	_, _ = v.takeBack(ctx, v.Reason != Canceled).await(v.giveUp()) // if it fails, the charges stand and the slots expire
 }
 
 // vacate gives up everything that counts the request as in flight.
@@ -53,7 +53,7 @@ func (v *Verdict) leaveFleet(ctx context.Context, fleet []headgate.Check) {
 	free := store.SlotsOf(v.reservation).Detach(func(name string) bool {
 		return slices.ContainsFunc(fleet, func(c headgate.Check) bool { return c.Limit().Name() == name })
 	})
-	startFollowUp(ctx, v.engine, func(ctx context.Context) error { free(ctx); return nil }).await(v.giveUp())
+	startFollowUp(ctx, v.engine, func(ctx context.Context) struct{} { free(ctx); return struct{}{} }).await(v.giveUp())
 }
 
 func (v *Verdict) takeTurn(ctx context.Context, outer *Place) {

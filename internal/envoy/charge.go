@@ -11,7 +11,7 @@ import (
 
 // Charge is Envoy's way to charge a call. It makes the refunds, and then charges
 // either every descriptor or, where refusals are free, all or none.
-func (c *call) Charge(ctx context.Context, v *engine.Verdict) (admitted bool, err error) {
+func (c *call) Charge(ctx context.Context) (admitted bool, err error) {
 	var room [8]*hit
 	counted := room[:0]
 	for i := range c.hits {
