@@ -113,14 +113,19 @@ func TestAGRPCServerFollowsLiveChanges(t *testing.T) {
 	check(t, err)
 	defer conn.Close()
 
-	steerKey(t, operator, "calls", customer, func() bool {
+	admitted := func() bool {
 		ctx := metadata.AppendToOutgoingContext(t.Context(), "x-api-key", customer)
 		_, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{})
 		if status.Code(err) != codes.ResourceExhausted {
 			check(t, err)
 		}
 		return err == nil
-	})
+	}
+	steerKey(t, operator, "calls", customer, admitted)
+	operator.operate(t, "rule --all --undo")
+	operator.operate(t, "rule calls off --reason r")
+	operator.operate(t, "block --ip 127.0.0.1 --reason r")
+	eventually(t, "the address is refused", func() bool { return !admitted() })
 }
 
 func TestEnvoysCallsFollowLiveChanges(t *testing.T) {

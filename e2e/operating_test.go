@@ -133,8 +133,8 @@ func TestTheRunbookFindsExplainsAndUnblocksACustomer(t *testing.T) {
 	for _, command := range further {
 		f.admin.operate(t, strings.ReplaceAll(command[1], "--id ID", "--id "+id))
 	}
-	if log := f.admin.output() + f.plain.output(); strings.Count(log, `"msg":"audit"`) != 8 || strings.Contains(log, customer) || strings.Contains(log, adminToken) {
-		t.Error("want an audit line for each of 8 actions, and no secret in the logs")
+	if log := f.admin.output() + f.plain.output(); strings.Count(log, `"msg":"audit"`) != 9 || strings.Contains(log, customer) || strings.Contains(log, adminToken) {
+		t.Error("want an audit line for each of 9 actions, and no secret in the logs")
 	}
 }
 
@@ -199,9 +199,12 @@ func TestALoneNodeMakesATokenAndSaysThatChangesAreLocal(t *testing.T) {
 	t.Setenv("HEADGATE_ADMIN", n.addrs["admin"])
 	t.Setenv("HEADGATE_ADMIN_TOKEN", token[1])
 	for line, want := range map[string]string{
-		"block --key 192.0.2.1 --reason r": "This node has no Redis, so this is local to it",
-		"top":                              "No key was refused",
-		"block --key 192.0.2.1":            "headgate: --reason: is required",
+		"block --key 192.0.2.1 --reason r":                   "This node has no Redis, so this is local to it",
+		"block --ip 192.0.2.0/24 --reason r":                 "Blocked 192.0.2.0/24 everywhere",
+		"block --key 192.0.2.0/24 --reason r":                "is a network, which has no one counter; to refuse all of it, use block --ip",
+		"block --ip 192.0.2 --reason r":                      "headgate: --ip: must be an address or a network",
+		"top":                                                "No key was refused",
+		"block --key 192.0.2.1":                              "headgate: --reason: is required",
 		"block --key 192.0.2.1 --reason r --for 1ms":         "headgate: --for: must be from 1 second",
 		"block --key 192.0.2.1 --reason r --for soon":        "want a duration",
 		"explain -H canary":                                  "--header must be written",

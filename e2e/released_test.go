@@ -183,3 +183,51 @@ func keepMetricNames(t *testing.T, old, present *node) {
 		}
 	}
 }
+
+// A node of the release hangs through an undo and a flush, and then writes back what it has.
+func TestTheReleaseFollowsManyChangesAndBringsNoneBack(t *testing.T) {
+	redis := redistest.Start(t)
+	args := slices.Concat(onRedis(redis.URL()), withAdmin, []string{"--policy", tempFile(t, "policy.yaml", mixedPolicy)})
+	old, present := startNodeOf(t, buildReleased(t), args...), startNode(t, args...)
+	t.Cleanup(sharedClient.CloseIdleConnections)
+	override := func(from, to int, fields string) {
+		t.Helper()
+		got := tally(to-from, 4, func(i int) reply {
+			return present.act("override", `{"rule": "api", "key": "k%d", %s}`, from+i, fields)
+		})
+		if got[http.StatusOK] != to-from {
+			t.Fatalf("statuses %v", got)
+		}
+	}
+	follow := func(overrides, blocks int) {
+		t.Helper()
+		for _, n := range []*node{old, present} {
+			eventually(t, fmt.Sprintf("each node has %d overrides and %d blocks", overrides, blocks), func() bool {
+				return n.hasMetric(fmt.Sprintf(`headgate_live_changes{kind="override"} %d`, overrides)) &&
+					n.hasMetric(fmt.Sprintf(`headgate_live_changes{kind="block"} %d`, blocks))
+			})
+		}
+	}
+	const forAYear = `"unlimited": true, "duration_ms": 31536000000, "reason": "r"`
+	override(0, 2000, forAYear)
+	wantStatus(t, present.act("override", `{"rule": "api", "key": "one more", %s}`, forAYear), http.StatusConflict)
+	follow(2000, 0)
+
+	check(t, testenv.Pause(old.cmd.Process))
+	override(0, 100, `"undo": true`)
+	override(2000, 2050, forAYear)
+	check(t, testenv.Pause(present.cmd.Process))
+	redis.Do("flushall")
+	check(t, testenv.Resume(old.cmd.Process))
+	eventually(t, "the release has written back what it had", func() bool { return redis.Do("zcard", "headgate:1:{list:changes}:expiry") == int64(2000) })
+	check(t, testenv.Resume(present.cmd.Process))
+	present.operate(t, "block --rule api --key k0 --reason r")
+	follow(1950, 1)
+
+	eventually(t, "the release is listed", func() bool { return strings.Contains(present.operate(t, "rule"), "(older release)") })
+	if got := present.operate(t, "block --ip 127.0.0.0/8 --reason r"); !strings.Contains(got, "1 of 2 nodes") || !strings.Contains(got, "An older release cannot block by address") {
+		t.Errorf("a block that the release cannot follow:\n%s", got)
+	}
+	wantStatus(t, fetch("GET", present.url("listen", "/"), ""), http.StatusTooManyRequests)
+	wantStatus(t, fetch("GET", old.url("listen", "/"), ""), http.StatusOK)
+}

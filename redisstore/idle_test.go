@@ -64,7 +64,7 @@ func TestAnIdleNodeReachesTheRecordsAfterAFailover(t *testing.T) {
 		expires := u.Read(list, "").Now + 3_600_000
 		before, after := store.Record{Name: "a", Written: 1, Expires: expires}, store.Record{Name: "b", Written: 2, Expires: expires}
 		_ = u.Post(list, before)
-		servers.holder(t, "*changes*", 2).Kill()
+		servers.holder(t, "*changes*", 3).Kill()
 		u.Want(list, before)
 		_ = u.Post(list, after)
 		u.Want(list, before, after)

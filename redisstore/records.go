@@ -42,8 +42,6 @@ type records struct {
 	warned atomic.Bool
 }
 
-func (r *records) Closed() <-chan struct{} { return r.driver.ctx.Done() }
-
 func (r *records) Post(ctx context.Context, list store.List, posted ...store.Record) error {
 	args := []any{rand.Text(), list.Most, list.Evict}
 	for _, record := range posted {
@@ -65,12 +63,12 @@ func (r *records) Read(ctx context.Context, list store.List, revision string) (s
 		return store.Page{}, err
 	}
 	fields, err := reply.StringSlice()
-	if err != nil || len(fields) < 2 {
+	if err != nil || len(fields) < 3 {
 		return store.Page{}, fmt.Errorf("redisstore: the list %s cannot be read", list.Name)
 	}
-	end := len(fields) - 2
-	page := store.Page{Revision: fields[end+1]}
-	page.Now, err = strconv.ParseInt(fields[end], 10, 64)
+	end := len(fields) - 3
+	page := store.Page{Incremental: fields[end] == "since", Revision: fields[end+2]}
+	page.Now, err = strconv.ParseInt(fields[end+1], 10, 64)
 	for i := 0; i < end; i += 2 {
 		if record, ok := parseRecord(fields[i], fields[i+1]); ok && record.Expires > page.Now {
 			page.Records = append(page.Records, record)
@@ -96,6 +94,8 @@ func (r *records) run(ctx context.Context, script *redis.Script, list store.List
 		return nil, r.driver.err
 	case r.driver.ctx.Err() != nil:
 		return nil, remote.ErrClosed
+	case ctx.Err() != nil:
+		return nil, remote.ErrTimeout
 	case r.calls.Add(1) > maxListCalls:
 		r.calls.Add(-1)
 		return nil, errListsBusy
@@ -107,7 +107,7 @@ func (r *records) run(ctx context.Context, script *redis.Script, list store.List
 	replies := make(chan *redis.Cmd, 1)
 	go func() {
 		defer r.calls.Add(-1)
-		replies <- script.Run(ctx, l.client, []string{key, key + ":expiry"}, args...)
+		replies <- script.Run(ctx, l.client, []string{key, key + ":expiry", key + ":journal"}, args...)
 	}()
 	select {
 	case reply := <-replies:
@@ -119,7 +119,7 @@ func (r *records) run(ctx context.Context, script *redis.Script, list store.List
 	case <-ctx.Done():
 		l.doubtSlots()
 		return nil, remote.ErrTimeout
-	case <-r.Closed():
+	case <-r.driver.ctx.Done():
 		return nil, remote.ErrClosed
 	}
 }

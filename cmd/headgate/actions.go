@@ -15,12 +15,12 @@ type resetCmd struct {
 	Target    targetFlags    `embed:""`
 	AllRules  bool           `help:"Reset the key under every rule that counts by it, quotas included."`
 	Signature signatureFlags `embed:""`
-	Node      operatorFlags  `embed:"" group:"Reaching a node:"`
+	Node      actorFlags     `embed:"" group:"Reaching a node:"`
 }
 
 func (c *resetCmd) Run(ctx context.Context, std streams) error {
 	request := admin.ResetRequest{Target: c.Target.target(), AllRules: c.AllRules, Signature: c.Signature.signature()}
-	return ask(ctx, &c.Node, std, "reset", request, admin.WriteOutcome)
+	return c.Node.act(ctx, std, "reset", request)
 }
 
 type overrideCmd struct {
@@ -32,7 +32,7 @@ type overrideCmd struct {
 	Unlimited bool           `help:"No limit at all."`
 	Term      termFlags      `embed:""`
 	Signature signatureFlags `embed:""`
-	Node      operatorFlags  `embed:"" group:"Reaching a node:"`
+	Node      actorFlags     `embed:"" group:"Reaching a node:"`
 }
 
 func (c *overrideCmd) Run(ctx context.Context, std streams) error {
@@ -40,20 +40,21 @@ func (c *overrideCmd) Run(ctx context.Context, std streams) error {
 		Target: c.Target.target(), Term: c.Term.term(), Signature: c.Signature.signature(),
 		Numbers: admin.Numbers{Rate: c.Rate, Burst: c.Burst, Queue: c.Queue, Max: c.Max, Unlimited: c.Unlimited},
 	}
-	return ask(ctx, &c.Node, std, "override", request, admin.WriteOutcome)
+	return c.Node.act(ctx, std, "override", request)
 }
 
 type blockCmd struct {
 	Target    targetFlags    `embed:""`
 	AllRules  bool           `help:"Block the key under every rule that counts by it."`
+	IP        string         `name:"ip" placeholder:"ADDRESS-OR-NETWORK" help:"In place of a key: refuse an address or a network everywhere, whatever the rules count by or except."`
 	Term      termFlags      `embed:""`
 	Signature signatureFlags `embed:""`
-	Node      operatorFlags  `embed:"" group:"Reaching a node:"`
+	Node      actorFlags     `embed:"" group:"Reaching a node:"`
 }
 
 func (c *blockCmd) Run(ctx context.Context, std streams) error {
-	request := admin.BlockRequest{Target: c.Target.target(), AllRules: c.AllRules, Term: c.Term.term(), Signature: c.Signature.signature()}
-	return ask(ctx, &c.Node, std, "block", request, admin.WriteOutcome)
+	request := admin.BlockRequest{Target: c.Target.target(), AllRules: c.AllRules, IP: c.IP, Term: c.Term.term(), Signature: c.Signature.signature()}
+	return c.Node.act(ctx, std, "block", request)
 }
 
 type ruleCmd struct {
@@ -62,7 +63,7 @@ type ruleCmd struct {
 	All       bool           `help:"Switch every rule and shedder: rule --all off."`
 	Term      termFlags      `embed:""`
 	Signature signatureFlags `embed:""`
-	Node      operatorFlags  `embed:"" group:"Reaching a node:"`
+	Node      actorFlags     `embed:"" group:"Reaching a node:"`
 }
 
 func (c *ruleCmd) Run(ctx context.Context, std streams) error {
@@ -73,9 +74,9 @@ func (c *ruleCmd) Run(ctx context.Context, std streams) error {
 	case c.All:
 		request.Rule, request.Mode = "", c.Name
 	case c.Name == "" && c.Term == termFlags{} && c.Signature.Reason == "":
-		return ask(ctx, &c.Node, std, "status", url.Values{}, admin.WriteRules)
+		return ask(ctx, &c.Node.Reach, std, "status", url.Values{}, admin.WriteRules)
 	}
-	err := ask(ctx, &c.Node, std, "rule", request, admin.WriteOutcome)
+	err := c.Node.act(ctx, std, "rule", request)
 	if err != nil && !c.All && strings.EqualFold(c.Name, "all") {
 		return fmt.Errorf("%w\nFor every rule, write: rule --all %s", err, cmp.Or(c.Mode, "off"))
 	}

@@ -33,7 +33,7 @@ type commands struct {
 	Explain  explainCmd  `cmd:"" group:"Operating a fleet, through serve --admin:" help:"Show what the rules make of a key or a request. It charges nothing."`
 	Reset    resetCmd    `cmd:"" group:"Operating a fleet, through serve --admin:" help:"Forget what a key has used under a rule, and lift its block."`
 	Override overrideCmd `cmd:"" group:"Operating a fleet, through serve --admin:" help:"Give a key other numbers, or no limit, for a while."`
-	Block    blockCmd    `cmd:"" group:"Operating a fleet, through serve --admin:" help:"Refuse a key for a while."`
+	Block    blockCmd    `cmd:"" group:"Operating a fleet, through serve --admin:" help:"Refuse a key, an address or a network for a while."`
 	Rule     ruleCmd     `cmd:"" group:"Operating a fleet, through serve --admin:" help:"List the rules, or switch one or all to enforce, shadow or off for a while."`
 	Changes  changesCmd  `cmd:"" group:"Operating a fleet, through serve --admin:" help:"List the live changes in force, and the audit."`
 }

@@ -11,7 +11,7 @@ import (
 	"net/url"
 	"os/user"
 	"regexp"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/headgate/headgate/internal/admin"
@@ -27,6 +27,8 @@ type operatorFlags struct {
 	AdminClientCert string          `placeholder:"FILE" help:"Use TLS, with this client certificate."`
 	AdminClientKey  string          `placeholder:"FILE" help:"The client certificate's private key."`
 	JSON            bool            `name:"json" help:"Print the answer as JSON."`
+
+	postQuery url.Values
 }
 
 func (f *operatorFlags) client() (*admin.Client, error) {
@@ -79,7 +81,7 @@ func ask[Answer any](ctx context.Context, f *operatorFlags, std streams, route s
 	if query, ok := request.(url.Values); ok {
 		err = client.Get(ctx, route, query, &answer)
 	} else {
-		err = client.Post(ctx, route, request, &answer)
+		err = client.Post(ctx, route, f.postQuery, request, &answer)
 	}
 	switch {
 	case err != nil:
@@ -91,10 +93,23 @@ func ask[Answer any](ctx context.Context, f *operatorFlags, std streams, route s
 	return nil
 }
 
-var (
-	leadingField = regexp.MustCompile(`^(rule|key|id|rate|burst|queue|max|unlimited|reason|by|undo|limit|ip|cost):`)
-	fieldsToFlag = strings.NewReplacer("duration_ms", "--for", "all_rules", "--all-rules")
-)
+// actorFlags are the operatorFlags of a command that changes something.
+type actorFlags struct {
+	Reach  operatorFlags `embed:""`
+	NoWait bool          `help:"Do not wait, for up to 4 seconds, until the other nodes confirm the change."`
+}
+
+// act is ask for a route that changes something.
+func (f *actorFlags) act(ctx context.Context, std streams, route string, request any) error {
+	f.Reach.postQuery = url.Values{"wait": {strconv.FormatBool(!f.NoWait)}}
+	err := ask(ctx, &f.Reach, std, route, request, admin.WriteOutcome)
+	if errors.Is(err, admin.ErrNoAnswer) {
+		return fmt.Errorf("%w\nThe outcome is unknown: the node may have done this, or may still do it. Check with: headgate changes", err)
+	}
+	return err
+}
+
+var leadingField = regexp.MustCompile(`^(rule|key|id|rate|burst|queue|max|unlimited|reason|by|undo|limit|ip|cost):`)
 
 // inFlagTerms rewrites the API's refusal for somebody who typed flags.
 func inFlagTerms(err error) error {
@@ -103,7 +118,7 @@ func inFlagTerms(err error) error {
 	case ok && refusal.Status == http.StatusUnauthorized:
 		return errors.New("the node did not accept the admin token")
 	case ok && refusal.Status == http.StatusBadRequest:
-		return errors.New(fieldsToFlag.Replace(leadingField.ReplaceAllString(refusal.Detail, "--$1:")))
+		return errors.New(admin.InFlagTerms(leadingField.ReplaceAllString(refusal.Detail, "--$1:")))
 	}
 	return err
 }

@@ -1,129 +1,104 @@
 package admin
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
-	"unicode"
-	"unicode/utf8"
 
+	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 )
 
-const (
-	defaultTerm        = time.Hour
-	maxTerm            = 366 * 24 * time.Hour
-	maxReason, maxName = 200, 64
-	// shortestSecret is the shortest key that is masked where a reason repeats it.
-	shortestSecret = 8
-)
-
-// An action is one call that changes something. Everything is checked before
-// the first thing is changed.
-type action struct {
-	*survey
-	call
-	Signature
-	term    time.Duration
-	outcome Outcome
-}
-
-func (a *api) begin(c call, signature Signature, term *Term, key []string) (*action, error) {
-	act := &action{call: c, Signature: Signature{strings.TrimSpace(signature.Reason), strings.TrimSpace(signature.By)}, term: defaultTerm}
-	if err := cmp.Or(checkLine("reason", act.Reason, maxReason), checkLine("by", act.By, maxName)); err != nil {
-		return nil, err
-	}
-	switch {
-	case term == nil:
-	case term.Undo && term.Duration != nil:
-		return nil, bad("duration_ms", "cannot be given with undo")
-	case !term.Undo && act.Reason == "":
-		return nil, bad("reason", "is required, so that the next operator knows why")
-	case term.Duration == nil:
-	case *term.Duration < 1000 || *term.Duration > maxTerm.Milliseconds():
-		return nil, bad("duration_ms", "must be from 1 second to 366 days")
-	default:
-		act.term = time.Duration(*term.Duration) * time.Millisecond
-	}
-	for _, part := range key {
-		if len(part) >= shortestSecret && !rules.LooksMasked(part) && !rules.ParseAddr(part).IsValid() {
-			act.Reason = strings.ReplaceAll(act.Reason, part, rules.Mask(part))
-		}
-	}
-	act.survey = a.survey(c)
-	act.outcome = Outcome{Scope: a.scopeOf(), Done: []string{}, Notes: []string{}, Changes: []Change{}}
-	return act, nil
-}
-
-func checkLine(field, text string, most int) error {
-	if utf8.RuneCountInString(text) > most || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-		return bad(field, "must be one line of at most %d characters", most)
-	}
-	return nil
-}
-
 func (a *api) reset(c call, request *ResetRequest) (Outcome, error) {
-	act, err := a.begin(c, request.Signature, nil, request.Key)
-	if err != nil {
-		return Outcome{}, err
-	}
-	subjects, err := act.some(request.Target, request.AllRules)
-	if err != nil {
-		return Outcome{}, err
-	}
-	for _, s := range subjects {
-		if err := s.Reset(c, a.Engine.Limiter()); err != nil {
-			return Outcome{}, err
+	return a.act(c, request.Signature, request.Precondition, nil, func(act *action) error {
+		counters, err := act.counters(request.Target, request.AllRules, resetting)
+		if err != nil {
+			return err
 		}
-		act.record(ops.Action{Action: "reset", Rule: s.Rule, Key: s.Masked}, "Reset "+s.Masked+" under "+s.Rule)
-		if block, ok := a.Agent.Snapshot().Find(ops.Change{Kind: ops.Block, Rule: s.Rule, Subject: s}); ok {
-			if err := act.undo(block); err != nil {
-				return Outcome{}, err
+		if err := act.checkNoneNewer(blocksOf(counters)); err != nil {
+			return err
+		}
+		for _, counter := range counters {
+			if err := counter.Reset(c, a.Engine.Limiter()); err != nil {
+				return err
+			}
+			act.record(ops.Action{Action: "reset", Rule: counter.Rule, Key: counter.Masked}, "Reset "+counter.Masked+" under "+counter.Rule)
+		}
+		for _, like := range blocksOf(counters) {
+			if err := act.undo(like); err != nil {
+				return err
 			}
 		}
-	}
-	return act.outcome, nil
+		act.noteRefusals(request.Target, counters)
+		return nil
+	})
 }
 
 func (a *api) block(c call, request *BlockRequest) (Outcome, error) {
-	act, err := a.begin(c, request.Signature, &request.Term, request.Key)
-	if err != nil {
-		return Outcome{}, err
+	return a.act(c, request.Signature, request.Precondition, &request.Term, func(act *action) error {
+		if request.IP != "" {
+			return act.blockAddress(request)
+		}
+		if request.Undo {
+			counters, err := act.counters(request.Target, request.AllRules, undoing)
+			if err == nil {
+				err = act.undoAll("no operator has blocked this key; reset lifts a lockout", blocksOf(counters)...)
+			}
+			if err == nil {
+				act.noteRefusals(request.Target, counters)
+			}
+			return err
+		}
+		counters, err := act.counters(request.Target, request.AllRules, blocking)
+		if err != nil {
+			return err
+		}
+		if strings.HasSuffix(counters[0].Masked, noKey) {
+			act.note("This covers only the requests that lack the rule's key. To refuse the address whatever it sends, %s.", useIP)
+		}
+		return act.makeAll(blocksOf(counters)...)
+	})
+}
+
+func blocksOf(counters []counter) []ops.Change {
+	changes := make([]ops.Change, len(counters))
+	for i, c := range counters {
+		changes[i] = ops.Change{Kind: ops.Block, Rule: c.Rule, Subject: c.Subject}
 	}
-	subjects, err := act.some(request.Target, request.AllRules)
-	if err != nil {
-		return Outcome{}, err
-	}
-	changes := make([]ops.Change, len(subjects))
-	for i, s := range subjects {
-		changes[i] = ops.Change{Kind: ops.Block, Rule: s.Rule, Subject: s}
-	}
-	return act.finish(request.Undo, changes...)
+	return changes
 }
 
 func (a *api) override(c call, request *OverrideRequest) (Outcome, error) {
-	act, err := a.begin(c, request.Signature, &request.Term, request.Key)
-	if err != nil {
-		return Outcome{}, err
-	}
-	s, err := act.one(request.Target, "")
-	if err != nil {
-		return Outcome{}, err
-	}
-	change := ops.Change{Kind: ops.Override, Rule: s.Rule, Subject: s}
-	switch {
-	case !request.Undo:
-		change.Numbers, err = request.apply(s.Limit)
-	case request.Numbers != Numbers{}:
-		err = bad("undo", "cannot be given with numbers or unlimited")
-	}
-	if err != nil {
-		return Outcome{}, err
-	}
-	return act.finish(request.Undo, change)
+	return a.act(c, request.Signature, request.Precondition, &request.Term, func(act *action) error {
+		use := overriding
+		if request.Undo {
+			use = undoing
+		}
+		counters, err := act.counters(request.Target, false, use)
+		if err != nil {
+			return err
+		}
+		change := ops.Change{Kind: ops.Override, Rule: counters[0].Rule, Subject: counters[0].Subject}
+		switch {
+		case request.Undo && request.Numbers != Numbers{}:
+			return bad("undo", "cannot be given with numbers or unlimited")
+		case request.Undo:
+			return act.undoAll(noSuchChange, change)
+		}
+		if change.Numbers, err = act.overrideNumbers(request.Numbers, counters[0]); err != nil {
+			return err
+		}
+		var earlier *ops.Change
+		if found, ok := a.Agent.Find(change); ok {
+			earlier = &found
+		}
+		if err := act.makeAll(change); err != nil {
+			return err
+		}
+		act.noteReplaced(counters[0], change.Numbers, earlier)
+		act.noteRefusals(request.Target, counters)
+		return nil
+	})
 }
 
 func (a *api) switchRule(c call, request *RuleRequest) (Outcome, error) {
@@ -140,128 +115,157 @@ func (a *api) switchRule(c call, request *RuleRequest) (Outcome, error) {
 	case request.All:
 		change.Rule = ops.Everything
 	}
-	act, err := a.begin(c, request.Signature, &request.Term, nil)
+	return a.act(c, request.Signature, request.Precondition, &request.Term, func(act *action) error {
+		act.hideKeys()
+		if request.Undo {
+			return act.undoAll(noSuchChange, change)
+		}
+		switch rule, err := act.rule(change.Rule); {
+		case err != nil && !request.All:
+			return err
+		case rule.ShadowOnly && change.Mode == rules.Enforce.String():
+			return bad("mode", "this would have no effect: %s runs under --envoy-shadow, which no change can make refuse", rule.Name)
+		}
+		return act.makeAll(change)
+	})
+}
+
+// A use is what an action wants counters for.
+type use uint8
+
+const (
+	resetting use = iota
+	overriding
+	blocking
+	undoing
+)
+
+// counters resolves a target to one counter, unless every rule that counts by the
+// key is asked for. It leaves out those on which the action would have no effect.
+func (act *action) counters(t Target, allRules bool, use use) ([]counter, error) {
+	if allRules && t.Rule != "" {
+		return nil, bad("all_rules", "cannot be given with rule")
+	}
+	found, err := act.resolve(t, allRules)
 	if err != nil {
-		return Outcome{}, err
+		return nil, err
 	}
-	if !request.All && !request.Undo {
-		if _, err := act.rule(change.Rule); err != nil {
-			return Outcome{}, err
+	// An address stands for the counters that have all of its requests. A block of
+	// another would seem to refuse the address, and let it through.
+	whole := slices.ContainsFunc(found, func(c counter) bool { return !c.partial })
+	network, isNetwork := networkOf(t)
+	if isNetwork && act.isWide(network) && !whole {
+		return nil, errNetworkAsKey
+	}
+	if isNetwork && use != blocking && (allRules || !whole) {
+		found = act.withListed(found, network, t.Rule)
+	}
+	found = slices.DeleteFunc(found, func(c counter) bool {
+		return c.partial && (use == blocking || whole && !allRules || !act.inUse(c))
+	})
+	if len(found) == 0 {
+		return nil, notByAddress(t.Rule, use)
+	}
+	if found, err = act.withEffect(found, use); err != nil {
+		return nil, err
+	}
+	if len(found) > 1 && !allRules {
+		return nil, ambiguous(found, use)
+	}
+	act.hideKeys(found...)
+	return found, nil
+}
+
+func notByAddress(rule string, use use) error {
+	who := "no rule counts"
+	if rule != "" {
+		who = "the rule " + rule + " does not count"
+	}
+	if use == blocking || use == undoing {
+		return bad("key", "is an address, and %s by address alone; to refuse it whatever the rules count by, %s", who, useIP)
+	}
+	return bad("key", "is an address, %s by address alone, and no counter of this one is in use; explain shows what it has", who)
+}
+
+// withEffect returns the counters that an action can change anything for, or says why there is none.
+func (act *action) withEffect(counters []counter, use use) (kept []counter, err error) {
+	var obstacles []string
+	for _, c := range counters {
+		if obstacle := act.obstacle(c, use); obstacle == "" {
+			kept = append(kept, c)
+		} else {
+			obstacles = append(obstacles, obstacle)
 		}
 	}
-	return act.finish(request.Undo, change)
-}
-
-// finish makes the changes, or undoes those like them.
-func (act *action) finish(undo bool, changes ...ops.Change) (Outcome, error) {
-	if !undo && changes[0].Kind != ops.Mode && !act.Agent.HasRoom(changes) {
-		return Outcome{}, ops.ErrFull
-	}
-	for _, c := range changes {
-		var err error
-		if !undo {
-			err = act.make(c)
-		} else if inForce, ok := act.Agent.Snapshot().Find(c); ok {
-			err = act.undo(inForce)
+	if len(kept) == 0 {
+		if use == blocking && networkIn(counters[0].Masked).IsValid() {
+			obstacles[0] += "; to refuse the address all the same, " + useIP
 		}
-		if err != nil {
-			return Outcome{}, err
+		return nil, bad("key", "this would have no effect: %s", obstacles[0])
+	}
+	for _, obstacle := range obstacles {
+		act.note("One rule is left out: %s.", obstacle)
+	}
+	return kept, nil
+}
+
+func (act *action) obstacle(c counter, use use) string {
+	_, unknownRule := act.rule(c.Rule)
+	_, changed := act.Agent.ChangedSubject(c.ID())
+	last := act.refusalsOf(c.Subject)
+	switch {
+	case use == undoing, use == resetting && changed:
+	case c.neverCounted != "":
+		return "the rule " + c.Rule + " never counts this key, as " + c.neverCounted
+	case last != nil && last.Reason == engine.MissingKey:
+		return "the rule " + c.Rule + " refuses every request that lacks its key, without counting it"
+	case unknownRule != nil && use != resetting && act.scope != Partial:
+		return "no node has the rule " + c.Rule + " any more"
+	}
+	return ""
+}
+
+func ambiguous(counters []counter, use use) error {
+	var names []string
+	for _, c := range counters[:min(len(counters), 10)] {
+		if slices.Contains(names, c.Rule) {
+			return bad("key", "has several counters under %s; explain lists them, each with its id", c.Rule)
 		}
+		names = append(names, c.Rule)
 	}
-	if len(act.outcome.Done) > 0 {
-		return act.outcome, nil
+	alternative := ", or all_rules"
+	if use == overriding {
+		alternative = ""
 	}
-	if changes[0].Kind == ops.Block {
-		return Outcome{}, bad("undo", "no operator has blocked this key; reset lifts a lockout")
-	}
-	return Outcome{}, bad("undo", "no such change is in force")
+	return bad("rule", "is required, as several count by such a key: give one of %s%s", strings.Join(names, ", "), alternative)
 }
 
-func (act *action) make(c ops.Change) error {
-	c.Reason, c.By = act.Reason, act.By
-	c, reach, err := act.Agent.Make(act, c, act.term)
-	if err != nil {
-		return err
+// noteRefusals says what still refuses a key that an action was meant to let through.
+func (act *action) noteRefusals(t Target, actedOn []counter) {
+	if t.ID == "" && len(t.Key) == 0 {
+		t.ID = actedOn[0].ID()
 	}
-	act.changed(c, reach)
-	sentence := fmt.Sprintf("Switched %s to %s", ruleName(c.Rule), c.Mode)
-	switch c.Kind {
-	case ops.Block:
-		sentence = fmt.Sprintf("Blocked %s under %s", c.Subject.Masked, c.Rule)
-	case ops.Override:
-		sentence = fmt.Sprintf("Set %s under %s to %s", c.Subject.Masked, c.Rule, c.Effect())
-	}
-	act.record(ops.Action{Action: c.Kind, Rule: c.Rule, Key: c.Subject.Masked, Effect: c.Effect(), Ends: c.Ends},
-		fmt.Sprintf("%s for %s, until %s UTC", sentence, Span(act.term), c.Ends.Format(time.DateTime)))
-	act.warn(c)
-	return nil
-}
-
-// warn says when something else keeps a change from having the effect that was meant.
-func (act *action) warn(c ops.Change) {
-	rule, err := act.rule(c.Rule)
-	if err != nil {
-		return
-	}
-	_, blocked := act.Agent.Snapshot().Find(ops.Change{Kind: ops.Block, Rule: c.Rule, Subject: c.Subject})
-	switch mode := act.modeOf(rule); {
-	case c.Kind == ops.Mode && mode.String() != c.Mode:
-		act.note("Every rule is switched to %s, which wins while it lasts.", mode)
-	case c.Kind != ops.Mode && mode != rules.Enforce:
-		act.note("The mode of %s is %s, so it refuses nobody.", c.Rule, mode)
-	case c.Kind == ops.Override && blocked:
-		act.note("The key is also blocked, which wins while it lasts.")
-	case c.Kind == ops.Override && c.Numbers != nil:
-		if finding, err := act.inspect(act.call, c.Subject); err == nil && !finding.Allowed {
-			act.note("The rule still %s. A reset clears what the key has used, and any lockout.", finding.Verdict)
+	related, _ := act.resolve(Target{Key: t.Key, ID: t.ID}, true) // without them there is less to say
+	related = slices.DeleteFunc(related, func(c counter) bool {
+		return c.partial || slices.ContainsFunc(actedOn, func(other counter) bool { return other.Is(c.Subject) })
+	})
+	for _, rule := range act.rules {
+		if rule.Kind == ops.PolicyRule && len(rule.Key) == 0 && len(related) < maxFindings && rule.Name != actedOn[0].Rule {
+			if c, err := act.locate(rule, nil); err == nil {
+				related = append(related, c)
+			}
 		}
 	}
-}
-
-func (act *action) note(format string, args ...any) {
-	act.outcome.Notes = append(act.outcome.Notes, fmt.Sprintf(format, args...))
-}
-
-func (act *action) undo(c ops.Change) error {
-	reach, err := act.Agent.Undo(act, c)
-	if err != nil {
-		return err
-	}
-	act.changed(c, reach)
-	sentence := fmt.Sprintf("Lifted the %s of %s under %s", c.Kind, c.Subject.Masked, c.Rule)
-	if c.Kind == ops.Mode {
-		sentence = fmt.Sprintf("Undid the switch of %s to %s", ruleName(c.Rule), c.Mode)
-	}
-	act.record(ops.Action{Action: "undo " + c.Kind, Rule: c.Rule, Key: c.Subject.Masked, Effect: c.Effect()}, sentence)
-	return nil
-}
-
-func (act *action) changed(c ops.Change, reach ops.Reach) {
-	if act.outcome.Changes = append(act.outcome.Changes, act.render(c)...); reach == ops.Pending {
-		act.outcome.Scope = Pending
-	}
-}
-
-// record writes the audit line, as a warning so that a quiet log has it too.
-func (act *action) record(line ops.Action, sentence string) {
-	line.Reason, line.By, line.From = act.Reason, act.By, act.peer
-	act.Agent.Audit(line)
-	fields := []any{"action", line.Action, "rule", line.Rule}
-	for _, field := range [][2]string{{"key", line.Key}, {"effect", line.Effect}, {"reason", line.Reason}, {"by", line.By}} {
-		if field[1] != "" {
-			fields = append(fields, field[0], field[1])
+	all := slices.Concat(actedOn, related)
+	for _, c := range all[:min(len(all), maxFindings)] {
+		finding, err := act.inspect(c)
+		switch {
+		case err != nil || finding.Mode != rules.Enforce.String() || finding.Usage != nil && finding.Usage.Degraded:
+		case finding.Undecided:
+			act.note("The rule %s may still refuse this key, depending on its plan.", c.Rule)
+		case !finding.Allowed:
+			act.note("The rule %s still %s.", c.Rule, finding.Verdict)
 		}
 	}
-	if !line.Ends.IsZero() {
-		fields = append(fields, "ends", line.Ends)
-	}
-	act.Log.Warn("audit", append(fields, "from", line.From, "scope", string(act.outcome.Scope))...)
-	act.outcome.Done = append(act.outcome.Done, sentence+".")
-}
-
-func ruleName(rule string) string {
-	if rule == ops.Everything {
-		return "every rule and shedder"
-	}
-	return rule
+	act.noteBlocksOn(networkIn(actedOn[0].Masked))
 }

@@ -103,7 +103,7 @@ func TestChangesWinOverThePolicysOverrides(t *testing.T) {
 	}
 	n.act(n, "override", `{"rule": "api", "key": "partner", "burst": 1, "reason": "r"}`)
 	n.admits(withKey("partner"), 1, 2)
-	if notes := n.act(n, "override", `{"rule": "api", "key": "partner", "rate": "1/hour", "burst": 1, "reason": "r"}`).Notes; len(notes) != 1 {
+	if notes := n.act(n, "override", `{"rule": "api", "key": "partner", "rate": "1/hour", "burst": 1, "reason": "r"}`).Notes; !strings.Contains(fmt.Sprint(notes), "api still refuses") {
 		t.Errorf("an override that is not enough: %q", notes)
 	}
 

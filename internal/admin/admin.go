@@ -107,6 +107,8 @@ func get[Response any](a *api, answer func(*http.Request) (Response, error)) htt
 type call struct {
 	context.Context
 	peer string
+	// wait asks that an action be answered once the other nodes have confirmed it.
+	wait bool
 }
 
 func post[Request, Response any](a *api, answer func(call, *Request) (Response, error)) http.Handler {
@@ -116,7 +118,7 @@ func post[Request, Response any](a *api, answer func(call, *Request) (Response, 
 			a.respond(w, nil, err)
 			return
 		}
-		response, err := answer(call{context.WithoutCancel(r.Context()), r.RemoteAddr}, &request)
+		response, err := answer(call{context.WithoutCancel(r.Context()), r.RemoteAddr, r.URL.Query().Get("wait") == "true"}, &request)
 		a.respond(w, response, err)
 	})
 }
@@ -132,7 +134,7 @@ func (a *api) respond(w http.ResponseWriter, response any, err error) {
 		httpgate.WriteProblem(w, http.StatusRequestEntityTooLarge, "body: must be at most 1 MiB")
 	case badRequest:
 		httpgate.WriteProblem(w, http.StatusBadRequest, err.Error())
-	case errors.Is(err, ops.ErrFull):
+	case errors.Is(err, ops.ErrFull), errors.Is(err, ops.ErrReplaced):
 		httpgate.WriteProblem(w, http.StatusConflict, err.Error())
 	case errors.Is(err, headgate.ErrStoreDown):
 		httpgate.WriteProblem(w, http.StatusServiceUnavailable, "Redis did not answer, so the shared counter may be unchanged. It is safe to try again; an override works without Redis.")

@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/headgate/headgate/internal/httpgate"
@@ -67,18 +69,23 @@ func (c *Client) Get(ctx context.Context, route string, query url.Values, respon
 	return c.do(ctx, http.MethodGet, route, query, nil, response)
 }
 
+// ErrNoAnswer is in the error of a call that may have reached the node, and got no answer from it.
+var ErrNoAnswer = errors.New("no answer from the admin listener")
+
 // Post sends request to a route such as "reset", and reads the answer into response.
-func (c *Client) Post(ctx context.Context, route string, request, response any) error {
+func (c *Client) Post(ctx context.Context, route string, query url.Values, request, response any) error {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return err
 	}
-	return c.do(ctx, http.MethodPost, route, nil, body, response)
+	return c.do(ctx, http.MethodPost, route, query, body, response)
 }
 
 func (c *Client) do(ctx context.Context, method, route string, query url.Values, body []byte, into any) error {
 	target := c.base.JoinPath("v1", route)
 	target.RawQuery = query.Encode()
+	var sent atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
 		return err
@@ -86,7 +93,9 @@ func (c *Client) do(ctx context.Context, method, route string, query url.Values,
 	request.Header.Set("Authorization", "Bearer "+c.token)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := c.http.Do(request)
-	if err != nil {
+	if err != nil && sent.Load() {
+		return fmt.Errorf("%w at %s: %w", ErrNoAnswer, c.base.Host, errors.Unwrap(err))
+	} else if err != nil {
 		return fmt.Errorf("no answer from the admin listener at %s: %w", c.base.Host, errors.Unwrap(err))
 	}
 	defer response.Body.Close()
@@ -94,9 +103,14 @@ func (c *Client) do(ctx context.Context, method, route string, query url.Values,
 	decoder, refusal := json.NewDecoder(io.LimitReader(response.Body, maxResponseBytes)), &Refusal{}
 	switch ours := response.Header.Get(markHeader) != ""; {
 	case ours && response.StatusCode == http.StatusOK:
-		return decoder.Decode(into)
+		if err := decoder.Decode(into); err != nil {
+			return fmt.Errorf("%w at %s: %w", ErrNoAnswer, c.base.Host, err)
+		}
+		return nil
 	case ours && decoder.Decode(refusal) == nil:
 		return refusal
+	case response.StatusCode >= http.StatusInternalServerError:
+		return fmt.Errorf("%w at %s: something in front of it answered %s", ErrNoAnswer, c.base.Host, response.Status)
 	}
 	return fmt.Errorf("%s answered %s, not as an admin listener does: give the address of serve --admin, with https:// if it has TLS", c.base.Host, response.Status)
 }

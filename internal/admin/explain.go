@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -19,32 +20,89 @@ const maxFindings = 100
 func (a *api) explain(c call, request *ExplainRequest) (Explanation, error) {
 	f := a.survey(c)
 	e := Explanation{Scope: f.scope, Rules: []Finding{}, Notes: []string{}}
+	network, hasIP := rules.ParseNetwork(request.IP)
+	beyondIP := request.Description
+	beyondIP.IP = ""
+	onlyIP := hasIP && beyondIP.DescribesNothing()
 	var err error
 	switch byKey := request.Rule != "" || request.ID != "" || len(request.Key) > 0; {
 	case byKey && !request.DescribesNothing():
 		err = bad("key", "give a key or describe a request, not both")
 	case byKey:
-		err = f.explainKey(c, request.Target, &e)
+		network, err = f.explainKey(request.Target, &e)
 	case request.DescribesNothing():
 		err = bad("key", "is required, or else an id, or a request's ip, method, host, path, headers or attrs")
+	case onlyIP && !network.IsSingleIP():
+		network, err = f.explainKey(Target{Key: []string{request.IP}}, &e)
 	default:
-		err = f.explainRequest(c, request.Description, &e)
+		if err = f.explainRequest(c, request.Description, &e); err == nil && onlyIP {
+			err = f.addCountersOf(network, &e)
+		}
 	}
-	e.conclude()
+	if e.Blocks = f.render(f.nodes, f.blocksOn(network)...); network.IsValid() {
+		e.IP = ops.BlockOf(network).Target()
+	}
+	e.conclude(f.Agent.Snapshot().BlocksAddresses())
 	return e, err
 }
 
-func (f *survey) explainKey(c call, t Target, e *Explanation) error {
-	subjects, err := f.resolve(t, true)
+// explainKey returns the address or network that the key is or holds, if any.
+func (f *survey) explainKey(t Target, e *Explanation) (netip.Prefix, error) {
+	counters, err := f.resolve(t, true)
+	if err != nil {
+		return netip.Prefix{}, err
+	}
+	network, isNetwork := networkOf(t)
+	if isNetwork {
+		counters = f.withListed(counters, network, t.Rule)
+		f.noteUnlisted(network, t.Rule, e)
+	} else if len(counters) > 0 {
+		network = networkIn(counters[0].Masked)
+	}
+	return network, f.inspectAll(counters, e)
+}
+
+// addCountersOf adds to the explanation of a bare address those of its counters that are in use.
+func (f *survey) addCountersOf(address netip.Prefix, e *Explanation) error {
+	counters, err := f.ofAddress(address.Addr().String(), f.rules)
 	if err != nil {
 		return err
 	}
-	if len(subjects) > maxFindings {
-		slices.SortStableFunc(subjects, func(a, b ops.Subject) int { return cmp.Compare(f.refusalCount(b), f.refusalCount(a)) })
-		e.Notes = append(e.Notes, fmt.Sprintf("%d rules count by such a key, and %d are shown. Name a rule to see another.", len(subjects), maxFindings))
+	counters = slices.DeleteFunc(f.withListed(counters, address, ""), func(c counter) bool {
+		return slices.ContainsFunc(e.Rules, func(r Finding) bool { return r.Rule == c.Rule && r.Key == c.Masked }) || !f.inUse(c)
+	})
+	e.Rules = slices.DeleteFunc(e.Rules, func(r Finding) bool {
+		return !r.Matched && slices.ContainsFunc(counters, func(c counter) bool { return c.Rule == r.Rule })
+	})
+	f.noteUnlisted(address, "", e)
+	return f.inspectAll(counters, e)
+}
+
+// noteUnlisted names the counters of an address that cannot be found, as the store holds only hashes of keys.
+func (f *survey) noteUnlisted(network netip.Prefix, onlyRule string, e *Explanation) {
+	const which = "only the keys that were refused in the last 15 minutes, or have a change, can be found"
+	if f.isWide(network) {
+		e.Notes = append(e.Notes, "Within a network, "+which+".")
+		return
 	}
-	for _, s := range subjects[:min(len(subjects), maxFindings)] {
-		finding, err := f.inspect(c, s)
+	var compound []string
+	for _, rule := range f.rules {
+		if len(rule.Key) > 1 && slices.Contains(rule.Key, "ip") && (onlyRule == "" || onlyRule == rule.Name) && len(compound) < mostNamed {
+			compound = append(compound, rule.Name)
+		}
+	}
+	if len(compound) > 0 {
+		e.Notes = append(e.Notes, fmt.Sprintf("Under %s the address is one part of the key, so %s. Give every part to see another.", strings.Join(compound, ", "), which))
+	}
+}
+
+func (f *survey) inspectAll(counters []counter, e *Explanation) error {
+	if len(counters) > maxFindings {
+		slices.SortStableFunc(counters, func(a, b counter) int { return cmp.Compare(f.refusalCount(b.Subject), f.refusalCount(a.Subject)) })
+		e.Notes = append(e.Notes, fmt.Sprintf("This has %d counters, and %d are shown. Name a rule to see another.", len(counters), maxFindings))
+	}
+	for _, c := range counters[:min(len(counters), maxFindings)] {
+		finding, err := f.inspect(c)
 		if err != nil {
 			return err
 		}
@@ -58,37 +116,6 @@ func (f *survey) refusalCount(s ops.Subject) int64 {
 		return listed.Refusals()
 	}
 	return 0
-}
-
-// inspect reads a key's counter, as a request of cost 1 would find it.
-func (f *survey) inspect(c call, s ops.Subject) (Finding, error) {
-	stated, err := s.Limit.Build()
-	if err != nil {
-		return Finding{}, fmt.Errorf("the limit of the rule %s cannot be used on this node: %w", s.Rule, err)
-	}
-	rule, _ := f.rule(s.Rule)
-	rule.Name = s.Rule // even if no node has it any more
-	why := "it has one counter for everybody"
-	if len(rule.Key) > 0 {
-		why = "it counts by " + strings.Join(rule.Key, " and ")
-	} else if rule.Kind != ops.PolicyRule {
-		why = "it covers this key"
-	}
-	if s.Special {
-		why += ", and gives this key numbers of its own"
-	}
-	mode, effect := f.modeOf(rule), f.Agent.Snapshot().OnSubject(s, stated)
-	finding := f.finding(s, why, mode)
-	switch {
-	case mode == rules.Off:
-		finding.pass("the rule is off")
-	case effect.Unlimited, s.Exempt() && !effect.Renumbered && effect.BlockedFor == 0:
-		finding.pass("the key is unlimited")
-	default:
-		decision := s.Peek(c, f.Engine.Limiter(), effect.Limit)
-		finding.judge(ops.LimitOf(effect.Limit), engine.AnswerOf(&decision, effect.BlockedFor))
-	}
-	return finding, nil
 }
 
 func (f *survey) explainRequest(c call, description jsonapi.Description, e *Explanation) error {
@@ -144,6 +171,9 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 			unmatched = append(unmatched, Finding{Rule: rule.OperatorName(), Why: why, Mode: mode.String(), Allowed: true, Verdict: "does not match", Changes: []Change{}})
 		}
 	}
+	if more := len(v.Policy.Rules) - len(found) - len(unmatched); more > 0 {
+		e.Notes = append(e.Notes, fmt.Sprintf("%d further rules do not match.", more))
+	}
 	e.Rules = append(e.Rules, unmatched...)
 	if v.Policy.Fleet != nil || v.Policy.Worker != nil {
 		e.Notes = append(e.Notes, "The request's priority is "+attributes.Priority().String()+". The shedders, which depend on the load of the moment, were not asked.")
@@ -151,75 +181,42 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 	return nil
 }
 
-func (f *survey) finding(s ops.Subject, why string, mode rules.Mode) Finding {
-	finding := Finding{Rule: s.Rule, Matched: true, Why: why, Mode: mode.String(), Key: s.Masked, Refusals: f.refusalCount(s)}
-	listed := finding.Refusals > 0
-	var changes []ops.Change
-	for _, c := range f.Agent.Snapshot().Changes() {
-		ofKey := c.Kind != ops.Mode && c.Subject.Is(s)
-		if ofKey || c.Kind == ops.Mode && (c.Rule == s.Rule || c.Rule == ops.Everything) {
-			changes, listed = append(changes, c), listed || ofKey
-		}
-	}
-	if finding.Changes = f.render(changes...); listed {
-		finding.ID = s.ID()
-	}
-	return finding
-}
-
-func (r *Finding) pass(because string) { r.Allowed, r.Verdict = true, "admits: "+because }
-
-func (r *Finding) judge(limit ops.StoredLimit, answer engine.Answer) {
-	r.Allowed, r.Reason = answer.Allowed, answer.Reason
-	if answer.Reason != engine.MissingKey {
-		r.Usage = &Usage{
-			Algorithm: limit.Algorithm, Limit: limit.String(), Capacity: limit.Capacity, Remaining: answer.Remaining,
-			RetryAfter: jsonapi.CeilMillis(answer.RetryAfter), ResetAfter: jsonapi.CeilMillis(answer.ResetAfter), Degraded: answer.Degraded,
-		}
-	}
-	if r.Verdict = "admits"; answer.Allowed {
-		if answer.Delay > 0 {
-			r.Verdict += " after a wait of " + Span(answer.Delay)
-		}
-		return
-	}
-	if r.Verdict = "refuses: "; r.Mode == rules.Shadow.String() {
-		r.Verdict = "would refuse, but is in shadow: "
-	}
-	switch {
-	case answer.Reason == engine.Blocked && slices.ContainsFunc(r.Changes, func(c Change) bool { return c.Kind == ops.Block }):
-		r.Verdict += "blocked by an operator, for " + Span(answer.RetryAfter)
-	case answer.Reason == engine.Blocked:
-		r.Verdict += "locked out for " + Span(answer.RetryAfter)
-	case answer.Reason == engine.OverLimit:
-		r.Verdict += "over the limit, with room again in " + Span(answer.RetryAfter)
-	case answer.Reason == engine.NeverFits:
-		r.Verdict += "the request costs more than the limit ever allows"
-	case answer.Reason == engine.MissingKey:
-		r.Verdict += "the request has no key"
-	default:
-		r.Verdict += "the store is failing"
-	}
-}
-
-func (e *Explanation) conclude() {
-	var refusing, earlier []string
+// conclude is told whether the blocks of addresses are enforced.
+func (e *Explanation) conclude(enforcesBlocks bool) {
+	var refusing, undecided, earlier []string
 	for _, r := range e.Rules {
-		if enforced := r.Mode == rules.Enforce.String(); enforced && !r.Allowed {
-			refusing = append(refusing, r.Rule)
-		} else if enforced && r.Refusals > 0 {
-			earlier = append(earlier, r.Rule)
+		name := r.Rule
+		if r.Partial {
+			name += " as " + r.Key
+		}
+		switch {
+		case r.Mode != rules.Enforce.String():
+		case !r.Allowed:
+			refusing = append(refusing, name)
+		case r.Undecided:
+			undecided = append(undecided, name)
+		case r.Refusals > 0:
+			earlier = append(earlier, name)
 		}
 		if r.Usage != nil && r.Usage.Degraded {
 			e.Scope = Partial
 		}
 	}
+	if len(e.Blocks) > 0 && enforcesBlocks {
+		refusing = slices.Insert(refusing, 0, "the block of "+e.Blocks[0].IP)
+	} else if len(e.Blocks) > 0 {
+		e.Notes = append(e.Notes, "The block of "+e.Blocks[0].IP+" has no effect while every rule is off or in shadow.")
+	}
 	e.Allowed = len(refusing) == 0
 	switch {
 	case !e.Allowed:
 		e.Summary = "Refused by " + strings.Join(refusing, ", ") + "."
+	case len(undecided) > 0:
+		e.Summary = "It depends on the key's plan under " + strings.Join(undecided, ", ") + ", which is unknown. Describe a request to be sure."
 	case len(earlier) > 0:
 		e.Summary = "Admitted now, but refused in the last 15 minutes by " + strings.Join(earlier, ", ") + "."
+	case len(e.Rules) == 0 && e.IP != "":
+		e.Summary = "No counter of " + e.IP + " was found, and no block covers all of it."
 	case !slices.ContainsFunc(e.Rules, func(r Finding) bool { return r.Matched }):
 		e.Summary = "Admitted: no rule matches."
 	default:

@@ -24,7 +24,7 @@ func (a *api) status(r *http.Request) (Status, error) {
 	reading.Wait()
 
 	s := Status{
-		Scope: a.scopeOf(nodesErr, trafficErr), Now: a.Agent.Now(), Store: "healthy", Rules: []Rule{}, Traffic: ops.Series{},
+		Scope: a.scopeOf(nodesErr, trafficErr), Now: a.Agent.Now(), Store: "healthy", SilentNodes: []Node{}, Rules: []Rule{}, Traffic: ops.Series{},
 		Step: ops.TrafficStep.Milliseconds(), LastStep: time.UnixMilli(traffic.Last * ops.TrafficStep.Milliseconds()).UTC(),
 	}
 	if total := traffic.Rules[ops.Everything]; total != nil {
@@ -32,13 +32,20 @@ func (a *api) status(r *http.Request) (Status, error) {
 	}
 	if s.Scope == Local {
 		s.Store = "memory"
-	} else if s.Scope == Partial || slices.ContainsFunc(nodes, func(n ops.Node) bool { return n.Degraded }) {
+	} else if s.Scope == Partial || slices.ContainsFunc(nodes, func(n ops.Node) bool { return n.Degraded && !n.Silent }) {
 		s.Store = "degraded"
 	}
-	for _, node := range nodes {
-		s.Nodes = append(s.Nodes, Node{
+	for i, node := range nodes {
+		list := &s.Nodes
+		if node.Silent || i > 0 && nodesErr != nil {
+			list = &s.SilentNodes
+		}
+		*list = append(*list, Node{
 			ID: node.ID, Host: node.Host, Program: node.Program, Started: node.Started, Degraded: node.Degraded, Changes: node.Changes,
-			Policies: versions(node, ops.PolicyRule), EnvoyConfigs: versions(node, ops.EnvoyRule),
+			Policies: versions(node, ops.PolicyRule), EnvoyConfigs: versions(node, ops.EnvoyRule), Reported: node.Reported, Older: node.Older(),
+		})
+		s.RulesOmitted = s.RulesOmitted || !node.Silent && slices.ContainsFunc(node.Sources, func(source ops.Source) bool {
+			return source.Omitted > 0 && !slices.Contains(versions(nodes[0], source.Kind), source.Version)
 		})
 	}
 	for _, rule := range ops.RulesOf(nodes) {
@@ -61,8 +68,14 @@ func versions(node ops.Node, kind string) []string {
 }
 
 func (a *api) modeOf(rule ops.RuleInfo) rules.Mode {
-	return a.Agent.Snapshot().Mode(rule.Name, rules.Mode(max(slices.Index(rules.Modes, rule.Mode), 0)))
+	mode := a.Agent.Snapshot().Mode(rule.Name, modeNamed(rule.Mode))
+	if rule.ShadowOnly {
+		return max(mode, rules.Shadow)
+	}
+	return mode
 }
+
+func modeNamed(name string) rules.Mode { return rules.Mode(max(slices.Index(rules.Modes, name), 0)) }
 
 func (a *api) top(r *http.Request) (Top, error) {
 	query := r.URL.Query()
@@ -92,45 +105,40 @@ func (a *api) top(r *http.Request) (Top, error) {
 }
 
 func (a *api) changes(r *http.Request) (Changes, error) {
-	var syncErr error
+	var nodes []ops.Node
+	var syncErr, nodesErr error
 	var reading sync.WaitGroup
 	reading.Go(func() { syncErr = a.Agent.Sync(r.Context()) })
+	reading.Go(func() { nodes, nodesErr = a.Agent.Nodes(r.Context()) })
 	actions, err := a.Agent.Actions(r.Context())
 	reading.Wait()
-	return Changes{a.scopeOf(syncErr, err), a.render(a.Agent.Snapshot().Changes()...), append([]ops.Action{}, actions...)}, nil
-}
-
-func (a *api) render(changes ...ops.Change) []Change {
-	rendered := make([]Change, len(changes))
-	for i, c := range changes {
-		rendered[i] = Change{
-			Kind: c.Kind, Rule: c.Rule, Effect: c.Effect(), Reason: c.Reason, By: c.By,
-			Made: c.Made, Ends: c.Ends, EndsIn: max(c.Ends.Sub(a.Agent.Now()), 0).Milliseconds(),
-		}
-		if c.Kind != ops.Mode {
-			rendered[i].Key, rendered[i].ID = c.Subject.Masked, c.Subject.ID()
-		}
-	}
-	return rendered
+	return Changes{
+		Scope: a.scopeOf(syncErr, nodesErr, err), Audit: append([]ops.Action{}, actions...),
+		Changes: a.render(nodes, a.Agent.Changes()...), PendingUndos: a.render(nodes, a.Agent.PendingUndos()...),
+	}, nil
 }
 
 // A survey is what the fleet enforces and lists, as one call finds it.
 type survey struct {
 	*api
+	ctx   context.Context
 	scope Scope
-	rules []ops.RuleInfo
-	top   []ops.TopKey
+	// policy is this node's.
+	policy *rules.Set
+	nodes  []ops.Node
+	rules  []ops.RuleInfo
+	top    []ops.TopKey
 }
 
 // survey reads side by side, so that a stalled store costs one timeout.
 func (a *api) survey(ctx context.Context) *survey {
-	f := &survey{api: a}
+	f := &survey{api: a, ctx: ctx, policy: a.Engine.Policy()}
 	var syncErr, topErr error
 	var reading sync.WaitGroup
 	reading.Go(func() { syncErr = a.Agent.Sync(ctx) })
 	reading.Go(func() { f.top, topErr = a.Agent.Top(ctx) })
 	nodes, nodesErr := a.Agent.Nodes(ctx)
 	reading.Wait()
-	f.scope, f.rules = a.scopeOf(syncErr, topErr, nodesErr), ops.RulesOf(nodes)
+	f.scope, f.nodes, f.rules = a.scopeOf(syncErr, topErr, nodesErr), nodes, ops.RulesOf(nodes)
 	return f
 }

@@ -69,6 +69,9 @@ func WriteTop(w io.Writer, top *Top) {
 // WriteExplanation puts the rules that refuse first.
 func WriteExplanation(w io.Writer, e *Explanation) {
 	fmt.Fprintln(w, e.Summary)
+	for _, c := range e.Blocks {
+		fmt.Fprintf(w, "\n%s is %s\n", c.IP, describeChange(c))
+	}
 	unmatched := []string{}
 	for _, allowed := range []bool{false, true} {
 		for _, r := range e.Rules {
@@ -97,7 +100,9 @@ func writeFinding(w io.Writer, r Finding) {
 	} else if r.Key != "" {
 		line("key", "%s", r.Key)
 	}
-	if u := r.Usage; u != nil {
+	if r.Plan == planUnknown {
+		line("plan", "unknown: it depends on the request")
+	} else if u := r.Usage; u != nil {
 		line("limit", "%s (%s)", u.Limit, u.Algorithm)
 		left := humanize.Comma(u.Remaining) + " of " + humanize.Comma(u.Capacity)
 		if u.ResetAfter > 0 {
@@ -108,27 +113,73 @@ func writeFinding(w io.Writer, r Finding) {
 		}
 		line("left", "%s", left)
 	}
+	if r.Plan == planLastRefused {
+		line("plan", "as at the key's last refusal; it depends on the request")
+	}
+	for _, plan := range r.Plans {
+		if plan.Remaining == nil {
+			line("", "if unlimited: admitted")
+		} else {
+			line("", "if %s: %s left", plan.Limit, humanize.Comma(*plan.Remaining))
+		}
+	}
 	if r.Refusals > 0 {
 		line("refusals", "%s in the last 15 minutes", humanize.Comma(r.Refusals))
 	}
 	for _, c := range r.Changes {
-		line(c.Kind, "%s for another %s, by %s: %s", c.Effect, millis(c.EndsIn), cmp.Or(c.By, "somebody"), c.Reason)
+		line(c.Kind, "%s", describeChange(c))
 	}
+}
+
+func describeChange(c Change) string {
+	text := fmt.Sprintf("%s for another %s, by %s: %s", c.Effect, millis(c.EndsIn), cmp.Or(c.By, "somebody"), c.Reason)
+	if c.Pending || c.Nodes.Confirmed < c.Nodes.Total {
+		text += " (nodes: " + describeNodes(c) + ")"
+	}
+	return text
+}
+
+func describeNodes(c Change) string {
+	switch {
+	case c.Pending:
+		return "pending, this one only"
+	case c.Nodes.Total == 0:
+		return "" // an older release does not say
+	}
+	text := fmt.Sprintf("%d of %d", c.Nodes.Confirmed, c.Nodes.Total)
+	if len(c.Nodes.Unconfirmed) > 0 {
+		text += "; unconfirmed: " + strings.Join(c.Nodes.Unconfirmed, " ")
+	}
+	if len(c.Nodes.Unable) > 0 {
+		text += "; too old for it: " + strings.Join(c.Nodes.Unable, " ")
+	}
+	return text
 }
 
 // WriteOutcome says what was done, and how far it reaches.
 func WriteOutcome(w io.Writer, o *Outcome) {
-	lines := slices.Concat(o.Done, o.Notes, []string{cmp.Or(scopeNotes[o.Scope], "Every node on this Redis follows within 2 seconds.")})
-	fmt.Fprintln(w, strings.Join(lines, "\n"))
+	// A node of the first release does not say who has the change.
+	reach := cmp.Or(o.Reach, scopeNotes[o.Scope], "A node that reaches Redis gets it within 2 seconds.")
+	fmt.Fprintln(w, strings.ReplaceAll(strings.Join(slices.Concat(o.Done, o.Notes, []string{reach}), "\n"), useIP, useIPFlag))
 }
+
+const useIPFlag = "use block --ip"
+
+var fieldsToFlags = strings.NewReplacer("duration_ms", "--for", "all_rules", "--all-rules", useIP, useIPFlag)
+
+// InFlagTerms rewrites the API's words for somebody who typed flags.
+func InFlagTerms(text string) string { return fieldsToFlags.Replace(text) }
 
 // WriteChanges lists what is in force, then the end of the audit.
 func WriteChanges(w io.Writer, c *Changes) {
-	rows := []string{row("KIND", "RULE", "KEY", "ID", "EFFECT", "ENDS IN", "BY", "REASON")}
+	rows := []string{row("KIND", "RULE", "KEY", "ID", "EFFECT", "ENDS IN", "NODES", "BY", "REASON")}
 	for _, one := range c.Changes {
-		rows = append(rows, row(one.Kind, one.Rule, one.Key, one.ID, one.Effect, millis(one.EndsIn), one.By, one.Reason))
+		rows = append(rows, row(one.Kind, one.Rule, one.Key, one.ID, one.Effect, millis(one.EndsIn), describeNodes(one), one.By, one.Reason))
 	}
-	if len(c.Changes) == 0 {
+	for _, one := range c.PendingUndos {
+		rows = append(rows, row("undo "+one.Kind, one.Rule, one.Key, one.ID, one.Effect, millis(one.EndsIn), describeNodes(one), one.By, one.Reason))
+	}
+	if len(rows) == 1 {
 		rows = []string{"No change is in force."}
 	}
 	writeTable(w, rows)
@@ -138,6 +189,9 @@ func WriteChanges(w io.Writer, c *Changes) {
 			rows = append(rows, row(a.At.Format(time.DateTime), a.Action, a.Rule, a.Key, a.Effect, a.By, a.Reason))
 		}
 		writeTable(w, rows)
+	}
+	if more := len(c.Audit) - auditShown; more > 0 {
+		fmt.Fprintf(w, "--json has %d earlier lines.\n", more)
 	}
 	writeNotes(w, c.Scope)
 }
@@ -155,17 +209,32 @@ func WriteRules(w io.Writer, s *Status) {
 	}
 	writeTable(w, rows)
 	rows = []string{"", row("NODE", "HOST", "PROGRAM", "POLICY", "ENVOY CONFIG", "CHANGES", "STORE")}
-	for _, n := range s.Nodes {
+	var notes []string
+	for i, n := range slices.Concat(s.Nodes, s.SilentNodes) {
 		store := "healthy"
-		if s.Scope == Local {
+		switch silence := Span(s.Now.Sub(n.Reported).Truncate(time.Second)); {
+		case s.Scope == Local:
 			store = "memory"
-		} else if n.Degraded {
+		case i >= len(s.Nodes) && s.Scope == Partial:
+			store = "unknown: last seen " + silence + " ago"
+		case i >= len(s.Nodes):
+			store = "silent for " + silence
+		case n.Degraded || s.Scope == Partial:
 			store = "degraded"
+		}
+		if n.Older {
+			n.Program += " (older release)"
 		}
 		rows = append(rows, row(n.ID, n.Host, n.Program, strings.Join(n.Policies, " "), strings.Join(n.EnvoyConfigs, " "), fmt.Sprint(n.Changes), store))
 	}
 	writeTable(w, rows)
-	writeNotes(w, s.Scope)
+	if len(s.SilentNodes) > 0 && s.Scope != Partial {
+		notes = append(notes, "A silent node has crashed, hangs, or is cut off from Redis and may still be serving without the newest changes.")
+	}
+	if s.RulesOmitted {
+		notes = append(notes, "Another node has more rules than it can report. Ask that node for the rest.")
+	}
+	writeNotes(w, s.Scope, notes...)
 }
 
 func sum(series ops.Series, outcomes ...string) string {

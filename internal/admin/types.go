@@ -35,6 +35,12 @@ type Signature struct {
 	By     string `json:"by,omitempty"`
 }
 
+// Precondition keeps an action from ending or replacing a change that its caller has not seen.
+type Precondition struct {
+	// AsOf is in Unix milliseconds. The action is refused if such a change was made later.
+	AsOf *int64 `json:"as_of_ms,omitempty"`
+}
+
 // Term is how long a change lasts, or that it is to end now.
 type Term struct {
 	Duration *int64 `json:"duration_ms,omitempty"`
@@ -52,14 +58,18 @@ type ResetRequest struct {
 	Target
 	AllRules bool `json:"all_rules,omitempty"`
 	Signature
+	Precondition
 }
 
 // BlockRequest is the body of /v1/block.
 type BlockRequest struct {
 	Target
 	AllRules bool `json:"all_rules,omitempty"`
+	// IP is an address or a network, in place of a Target.
+	IP string `json:"ip,omitempty"`
 	Term
 	Signature
+	Precondition
 }
 
 // OverrideRequest is the body of /v1/override.
@@ -68,6 +78,7 @@ type OverrideRequest struct {
 	Numbers
 	Term
 	Signature
+	Precondition
 }
 
 // Numbers are those of an override, named as in a policy.
@@ -86,6 +97,7 @@ type RuleRequest struct {
 	Mode string `json:"mode,omitempty"`
 	Term
 	Signature
+	Precondition
 }
 
 // Outcome answers an action.
@@ -94,29 +106,48 @@ type Outcome struct {
 	// Done has a sentence for each thing that was done, and Notes for what may surprise.
 	Done  []string `json:"done"`
 	Notes []string `json:"notes"`
+	// Reach says in words which nodes have it.
+	Reach string `json:"reach"`
 	// Changes are those that were made or undone.
 	Changes []Change `json:"changes"`
 }
 
-// Change is a live change. Its key is masked.
+// Change is a live change. Its key is masked. The block of an address or a
+// network has that as its Key and its IP, and the rule "*".
 type Change struct {
 	Kind   string    `json:"kind"`
 	Rule   string    `json:"rule"`
 	Key    string    `json:"key,omitempty"`
 	ID     string    `json:"id,omitempty"`
+	IP     string    `json:"ip,omitempty"`
 	Effect string    `json:"effect"`
 	Reason string    `json:"reason"`
 	By     string    `json:"by"`
 	Made   time.Time `json:"made"`
 	Ends   time.Time `json:"ends"`
 	EndsIn int64     `json:"ends_in_ms"`
+	// Pending reports that only this node has it, as the store has not answered since.
+	Pending bool   `json:"pending"`
+	Nodes   Spread `json:"nodes"`
+}
+
+// Spread says which nodes have a change. Each list holds the IDs of the first few.
+type Spread struct {
+	Total       int      `json:"total"`
+	Confirmed   int      `json:"confirmed"`
+	Have        []string `json:"have"`
+	Unconfirmed []string `json:"unconfirmed"`
+	// Unable run a release that does not know this kind of change.
+	Unable []string `json:"unable"`
 }
 
 // Changes answers /v1/changes.
 type Changes struct {
-	Scope   Scope        `json:"scope"`
-	Changes []Change     `json:"changes"`
-	Audit   []ops.Action `json:"audit"`
+	Scope   Scope    `json:"scope"`
+	Changes []Change `json:"changes"`
+	// PendingUndos were undone on this node, and are still in force on the others.
+	PendingUndos []Change     `json:"pending_undos"`
+	Audit        []ops.Action `json:"audit"`
 }
 
 // Top answers /v1/top.
@@ -145,7 +176,12 @@ type Status struct {
 	Store string `json:"store"`
 	// Nodes starts with the one that answers.
 	Nodes []Node `json:"nodes"`
-	Rules []Rule `json:"rules"`
+	// SilentNodes have stopped reporting without saying so. Under the scope partial
+	// they are all the others, as this node cannot read their reports.
+	SilentNodes []Node `json:"silent_nodes"`
+	Rules       []Rule `json:"rules"`
+	// RulesOmitted reports that another node has more rules than it can list.
+	RulesOmitted bool `json:"rules_omitted"`
 	// Traffic counts each request once. Its last step, which is not over, began at LastStep.
 	Traffic  ops.Series `json:"traffic"`
 	Step     int64      `json:"step_ms"`
@@ -163,6 +199,9 @@ type Node struct {
 	// Policies and EnvoyConfigs hold versions.
 	Policies     []string `json:"policies"`
 	EnvoyConfigs []string `json:"envoy_configs"`
+	// Reported is when it last did, and Older says that it runs the first release.
+	Reported time.Time `json:"reported"`
+	Older    bool      `json:"older_release"`
 }
 
 // Rule is a rule or a shedder. Mode is the one in force, and StatedMode its file's.
@@ -181,10 +220,13 @@ type Rule struct {
 type Explanation struct {
 	Scope Scope `json:"scope"`
 	// Allowed reports whether every enforced rule of Rules would admit a request now.
-	Allowed bool      `json:"allowed"`
-	Summary string    `json:"summary"`
-	Rules   []Finding `json:"rules"`
-	Notes   []string  `json:"notes"`
+	Allowed bool   `json:"allowed"`
+	Summary string `json:"summary"`
+	// IP is the address or network that it is about, if any, and Blocks are those that cover all of it.
+	IP     string    `json:"ip,omitempty"`
+	Blocks []Change  `json:"blocks"`
+	Rules  []Finding `json:"rules"`
+	Notes  []string  `json:"notes"`
 }
 
 // Finding is one rule's part in an Explanation.
@@ -197,13 +239,28 @@ type Finding struct {
 	Allowed bool   `json:"allowed"`
 	Reason  string `json:"reason,omitempty"`
 	Verdict string `json:"verdict"`
+	// Undecided reports that some of Plans admit and some refuse. Allowed is then true.
+	Undecided bool `json:"undecided,omitempty"`
+	// Partial reports a counter that has only some of the requests of the address that was asked for.
+	Partial bool   `json:"partial,omitempty"`
 	Key     string `json:"key,omitempty"`
 	// ID is set if the key is listed, and Refusals counts those of the last 15 minutes.
 	ID       string `json:"id,omitempty"`
 	Refusals int64  `json:"refusals"`
 	// Usage is absent if the rule does not count the request.
-	Usage   *Usage   `json:"usage,omitempty"`
-	Changes []Change `json:"changes"`
+	Usage *Usage `json:"usage,omitempty"`
+	// Plan is set if the key's numbers depend on the request. With "last_refused", Usage
+	// has those of its last refusal; with "unknown", only the first of Plans.
+	Plan    string      `json:"plan,omitempty"`
+	Plans   []PlanUsage `json:"plans,omitempty"`
+	Changes []Change    `json:"changes"`
+}
+
+// PlanUsage is what a key has left if it is on one plan. Remaining is absent if that is unlimited.
+type PlanUsage struct {
+	Limit     string `json:"limit"`
+	Allowed   bool   `json:"allowed"`
+	Remaining *int64 `json:"remaining,omitempty"`
 }
 
 // Usage is the state of a counter. Remaining is 0 while its key is blocked.

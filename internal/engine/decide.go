@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"github.com/headgate/headgate"
@@ -20,6 +21,15 @@ func (e *Engine) newVerdict(set *rules.Set, intent Intent) *Verdict {
 
 func (v *Verdict) start(e *Engine, intent Intent) {
 	v.Allowed, v.engine, v.intent, v.waits = true, e, intent&^Wait, intent&Wait != 0
+}
+
+// admitsClient is false if the request is refused for its address, whatever the
+// rules say. A Peek asks the rules all the same.
+func (v *Verdict) admitsClient(client netip.Addr) bool {
+	if v.client = client; v.intent != Peek {
+		v.checkAddress()
+	}
+	return v.Allowed
 }
 
 // include files a match under the rules that apply, or under those passed over.
@@ -53,6 +63,9 @@ func (v *Verdict) decide(ctx context.Context, fleet []headgate.Check) (*Verdict,
 			v.leave()
 			return nil, err
 		}
+	}
+	if v.intent == Peek {
+		v.checkAddress()
 	}
 	if len(v.engine.config.Observers) > 0 || v.chargesItself() {
 		v.Took = time.Since(v.started)

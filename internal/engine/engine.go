@@ -118,6 +118,9 @@ func (e *Engine) DecideAttributes(ctx context.Context, attributes *rules.Attribu
 		return nil, err
 	}
 	v := e.newVerdict(attributes.Set(), intent)
+	if !v.admitsClient(attributes.Request().IP) {
+		return v.decide(ctx, nil)
+	}
 	var room [4]rules.Match
 	matches := attributes.Match(room[:0])
 	for i := range matches {
@@ -142,8 +145,18 @@ func (e *Engine) DecideKey(ctx context.Context, rule string, key []string, r *ru
 	if m.Rule.HoldsSlot() && v.intent == Once {
 		return nil, &rules.RequestError{Field: "reserve", Problem: fmt.Sprintf("must be true for rule %q, whose slots are held until they are settled", rule)}
 	}
+	client := r.IP
+	if !client.IsValid() && (v.waits || e.config.Agent.Snapshot().BlocksAddresses()) {
+		client = addressInKey(m.Rule, key)
+	}
+	if !v.admitsClient(client) {
+		return v.decide(ctx, nil)
+	}
 	if err := v.include(&m); err != nil {
 		return nil, err
+	}
+	if v.intent == Peek {
+		v.notePlanUnknown(&m, key, r)
 	}
 	return v.decide(ctx, nil)
 }

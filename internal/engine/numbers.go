@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -50,3 +51,12 @@ func (r *Result) BlockedByOperator() bool { return r.blockedFor > 0 }
 
 // Renumbered reports that an operator has replaced the stated numbers.
 func (r *Result) Renumbered() bool { return r.Limit != r.stated }
+
+// notePlanUnknown sets PlanUnknown for a match by key, unless an operator has
+// settled the key's numbers whatever its plan.
+func (v *Verdict) notePlanUnknown(m *rules.Match, key []string, r *rules.Request) {
+	changes, name := v.engine.config.Agent.Snapshot(), m.Rule.OperatorName()
+	if changes.Mode(name, m.Mode) != rules.Off && changes.OnKey(name, m.Key, m.Limit) == (ops.Effect{Limit: m.Limit}) {
+		v.PlanUnknown = len(v.Policy.OtherPlans(m, key, r)) > 0
+	}
+}

@@ -42,7 +42,9 @@ func describePolicy(set *rules.Set) ops.Source {
 		source.Rules = append(source.Rules, ops.RuleInfo{Name: WorkerShedder, Kind: ops.Shedder, Mode: set.Worker.Mode.String()})
 	}
 	for _, r := range set.Rules {
-		source.Rules = append(source.Rules, ops.RuleInfo{Name: r.OperatorName(), Kind: ops.PolicyRule, Mode: r.Mode.String(), Key: r.KeyAttributes(), Limit: ops.LimitOf(r.Limit)})
+		source.Rules = append(source.Rules, ops.RuleInfo{
+			Name: r.OperatorName(), Kind: ops.PolicyRule, Mode: r.Mode.String(), Key: r.KeyAttributes(), Limit: ops.LimitOf(r.Limit), Plans: ops.NumbersOf(r.Plans()),
+		})
 	}
 	return source
 }

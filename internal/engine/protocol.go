@@ -18,6 +18,8 @@ type Protocol struct {
 	Kind     string
 	Keyspace ops.Keyspace
 	Charger  Charger
+	// Client is the address or network that the request came from, as text, if it is known.
+	Client string
 	// Started is when the request arrived.
 	Started time.Time
 	// AnswerBy, unless zero, is when the store must have answered, if that is
@@ -42,10 +44,12 @@ func (v *Verdict) chargesItself() bool  { return v.protocol != nil && v.protocol
 func (v *Verdict) hasGivenChecks() bool { return v.protocol != nil && v.protocol.Charger == nil }
 
 // Begin starts a decision in v, which may have served another that is over. Give
-// it at most size rules with [Verdict.Add], then call [Verdict.Decide].
+// it at most size rules with [Verdict.Add], or none if it is refused already, then
+// call [Verdict.Decide].
 func (e *Engine) Begin(v *Verdict, p *Protocol, size int) {
 	*v = Verdict{protocol: p, started: p.Started, Rules: slices.Grow(v.Rules[:0], size)}
 	v.start(e, Once|Wait)
+	v.checkAddress()
 }
 
 // Resolve applies every source of numbers to a match.

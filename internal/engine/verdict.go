@@ -3,6 +3,7 @@ package engine
 import (
 	"math"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"github.com/headgate/headgate"
@@ -58,7 +59,7 @@ type Result struct {
 type Verdict struct {
 	// Answer is the deciding rule's, with the longest Delay of the enforced rules.
 	Answer
-	// Name is that of the deciding rule or shedder, or empty if none had a say.
+	// Name is that of the deciding rule or shedder, or [AddressBlock], or empty if none had a say.
 	Name string
 	// Deciding is the enforced rule that refuses for longest or, failing that, has
 	// least left. It is nil if there is none.
@@ -81,6 +82,9 @@ type Verdict struct {
 	Took time.Duration
 	// Waited is how much of the delay the engine has served.
 	Waited time.Duration
+	// PlanUnknown reports a Peek by rule and key whose numbers may not be the key's:
+	// an override reads a part of the request that the caller did not describe.
+	PlanUnknown bool
 	// Priority is set only if the policy has a shedder that applies.
 	Priority shed.Priority
 
@@ -89,7 +93,8 @@ type Verdict struct {
 	shedding      bool // the policy's shedders apply
 	slotsDeferred bool // it joined its queue without slots
 	engine        *Engine
-	protocol      *Protocol // nil under a policy
+	protocol      *Protocol  // nil under a policy
+	client        netip.Addr // if it is known
 	started       time.Time
 	reservation   *headgate.Reservation
 	ticket        *shed.Ticket

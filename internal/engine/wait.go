@@ -65,10 +65,13 @@ func (v *Verdict) takeTurn(ctx context.Context, outer *Place) {
 	}
 }
 
-// recheckOperators refuses a key that an operator has blocked since it joined the
-// queue, under any rule that covers the request.
+// recheckOperators refuses a request if, since it joined the queue, an operator has
+// blocked its address, or its key under any rule that covers it.
 func (v *Verdict) recheckOperators() {
 	if v.engine.config.Agent.Snapshot() == nil || v.hasGivenChecks() {
+		return
+	}
+	if v.checkAddress(); !v.Allowed {
 		return
 	}
 	blocked := func(m rules.Match, stated headgate.Limit) (Result, bool) {

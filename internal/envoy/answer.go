@@ -40,6 +40,13 @@ func statusesOf(hits []hit, at time.Time) []*rls.RateLimitResponse_DescriptorSta
 	return statuses
 }
 
+// blockedStatus is that of the descriptor whose address an operator has blocked.
+func blockedStatus(blockedFor time.Duration) *rls.RateLimitResponse_DescriptorStatus {
+	return &rls.RateLimitResponse_DescriptorStatus{
+		Code: rls.RateLimitResponse_OVER_LIMIT, DurationUntilReset: durationpb.New((blockedFor + time.Second - 1).Truncate(time.Second)),
+	}
+}
+
 func (h *hit) untilReset(at time.Time) time.Duration {
 	d, limit := &h.result.Answer, h.result.Limit
 	switch {

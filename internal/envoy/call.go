@@ -73,8 +73,8 @@ func (h *hit) refused() bool { return h.over() && !h.shadow() }
 func (h *hit) quota() bool { return h.rule.quota && !h.result.BlockedByOperator() }
 
 // decide hands the hits to the engine, which calls [call.Charge] and waits for any turn.
-func (c *call) decide(ctx context.Context, e *engine.Engine, start time.Time, shadow bool) error {
-	c.protocol = engine.Protocol{Kind: ops.EnvoyRule, Keyspace: keyspace{}, Charger: c, Started: start, LongestDelay: maxHold, Shadow: shadow}
+func (c *call) decide(ctx context.Context, e *engine.Engine, start time.Time, client string, shadow bool) error {
+	c.protocol = engine.Protocol{Kind: ops.EnvoyRule, Keyspace: keyspace{}, Charger: c, Client: client, Started: start, LongestDelay: maxHold, Shadow: shadow}
 	if deadline, ok := ctx.Deadline(); ok {
 		// The rest of the time is left for the answer to reach the caller.
 		left := deadline.Sub(start)
@@ -83,7 +83,7 @@ func (c *call) decide(ctx context.Context, e *engine.Engine, start time.Time, sh
 	}
 	e.Begin(&c.verdict, &c.protocol, len(c.hits))
 	for i := range c.hits {
-		if h := &c.hits[i]; h.hasLimit() {
+		if h := &c.hits[i]; h.hasLimit() && c.verdict.Allowed {
 			c.add(h)
 		}
 	}

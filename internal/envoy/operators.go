@@ -1,6 +1,8 @@
 package envoy
 
 import (
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 )
@@ -20,6 +22,22 @@ func (s *Service) Locate(descriptor string) (ops.Counter, bool) {
 	return ops.Counter{Rule: s.operatorName(rule), Keyspace: keyspace{}, Key: string(key), Limit: rule.Limit}, true
 }
 
+// clientOf returns the client's address or, failing that, its network, as Envoy's
+// actions put them in a call, and the position of that descriptor.
+func clientOf(request *rls.RateLimitRequest) (client string, at int) {
+	for i, descriptor := range request.Descriptors {
+		for _, entry := range descriptor.GetEntries() {
+			switch entry.GetKey() {
+			case "remote_address":
+				return entry.Value, i
+			case "masked_remote_address":
+				client, at = entry.Value, i
+			}
+		}
+	}
+	return client, at
+}
+
 func (s *Service) operatorName(r *DescriptorRule) string {
 	return s.engine.OperatorName(r.Name, ops.EnvoyRule)
 }
@@ -33,7 +51,7 @@ func (s *Service) describe() ops.Source {
 		if s.options.Shadow {
 			mode = rules.Shadow
 		}
-		source.Rules = append(source.Rules, ops.RuleInfo{Name: s.operatorName(r), Kind: ops.EnvoyRule, Mode: mode.String(), Limit: ops.LimitOf(r.Limit)})
+		source.Rules = append(source.Rules, ops.RuleInfo{Name: s.operatorName(r), Kind: ops.EnvoyRule, Mode: mode.String(), ShadowOnly: s.options.Shadow, Limit: ops.LimitOf(r.Limit)})
 	}
 	for _, rule := range config.rules {
 		if !rule.Unlimited {

@@ -74,8 +74,9 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 	if err != nil {
 		return nil, s.invalid(err)
 	}
+	client, clientAt := clientOf(request)
 	c.hits, c.freeRefusals = hits, domain != nil && domain.freeRefusals
-	if err := c.decide(ctx, s.engine, start, s.options.Shadow); err != nil {
+	if err := c.decide(ctx, s.engine, start, client, s.options.Shadow); err != nil {
 		return nil, s.invalid(err)
 	}
 	v := &c.verdict
@@ -87,6 +88,9 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 	countByRule(hits)
 
 	response := &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK, Statuses: statusesOf(hits, v.At)}
+	if v.Name == engine.AddressBlock {
+		response.Statuses[clientAt] = blockedStatus(v.RetryAfter)
+	}
 	if s.options.Headers {
 		response.ResponseHeadersToAdd = headersOf(hits, response.Statuses)
 	}
@@ -95,7 +99,7 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 	}
 	result := resultOK
 	switch {
-	case domain == nil:
+	case domain == nil && v.Allowed:
 		result = resultUnknownDomain
 	case !v.Allowed:
 		result, response.OverallCode = resultOverLimit, rls.RateLimitResponse_OVER_LIMIT

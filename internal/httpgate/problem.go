@@ -67,6 +67,9 @@ func ProblemOf(v *engine.Verdict) Problem {
 
 func detail(v *engine.Verdict) string {
 	retry := fmt.Sprintf(" Try again in %d s.", retrySeconds(v.RetryAfter))
+	if v.Name == engine.AddressBlock {
+		return "This address is blocked." + retry
+	}
 	switch v.Reason {
 	case engine.NeverFits:
 		return "The request costs more than the limit " + v.Name + " ever allows."

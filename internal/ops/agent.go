@@ -3,7 +3,7 @@
 // through the store's record lists.
 //
 // A decision never waits for it: changes are polled in the background and read
-// from an immutable snapshot. docs/redis-format-operations.md describes what is
+// without a lock. docs/redis-format-operations.md describes what is
 // stored.
 package ops
 
@@ -42,9 +42,10 @@ type Agent struct {
 	audit    auditLog
 	traffic  traffic
 	top      topKeys
+	seen     lastSeen
 	sources  sync.Map // weak pointer to func() (Source, bool)
 
-	lastWritten int64 // belongs to the goroutine that reports
+	reports reports
 }
 
 // agents holds the one Agent of each open store, which counts as one node.
@@ -68,14 +69,14 @@ func join(shared store.Shared) *Agent {
 	ctx, stop := context.WithCancel(context.Background())
 	_ = a.Sync(ctx) // if it fails, the polling catches up
 	go every(ctx, pollEvery, func() { _ = a.Sync(ctx) })
-	go every(ctx, reportEvery, func() { a.report(ctx) })
+	go a.keepReporting(ctx)
 	go every(ctx, pollEvery, a.sample)
-	go func() {
-		<-a.records.Closed()
+	shared.OnClose(func(ctx context.Context) {
 		stop()
+		a.leave(ctx)
 		a.changes.stop()
 		agents.Delete(a.records)
-	}()
+	})
 	return a
 }
 
@@ -93,11 +94,16 @@ func localDigest(key string) string {
 }
 
 func newAgent(digest func(string) string) *Agent {
-	a := &Agent{digest: digest}
+	a := &Agent{
+		digest:  digest,
+		changes: changeSet{entries: map[string]*entry{}, unstored: map[string]*entry{}, byID: map[idAndKind]*Change{}},
+		seen:    lastSeen{nodes: map[string]Node{}, left: map[string]time.Time{}},
+		reports: reports{soon: make(chan struct{}, 1)},
+	}
 	a.clock.set(time.Now().UnixMilli())
 	host, _ := os.Hostname() // a node without a name still has its ID
 	program, _ := os.Executable()
-	a.self = Node{ID: strings.ToLower(rand.Text()[:10]), Host: host, Program: filepath.Base(program), Started: a.Now()}
+	a.self = Node{ID: strings.ToLower(rand.Text()[:10]), Host: host, Program: filepath.Base(program), Started: a.Now(), Features: []string{addressBlocks}}
 	return a
 }
 

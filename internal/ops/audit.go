@@ -38,7 +38,7 @@ type auditLog struct {
 	unsent []store.Record
 }
 
-// Audit records an action. The next report takes it to the store.
+// Audit records an action. FlushAudit, or else the next report, takes it to the store.
 func (a *Agent) Audit(action Action) {
 	action.ID, action.At = rand.Text(), a.Now()
 	log := &a.audit
@@ -54,17 +54,22 @@ func appendBounded[T any](list []T, item T) []T {
 	return append(list[max(len(list)+1-auditList.Most, 0):], item)
 }
 
-func (a *Agent) flushAudit(ctx context.Context) {
+// FlushAudit takes the recorded actions to the store.
+func (a *Agent) FlushAudit(ctx context.Context) error {
 	log := &a.audit
 	log.mu.Lock()
 	batch := slices.Clone(log.unsent)
 	log.mu.Unlock()
-	if len(batch) == 0 || a.records.Post(ctx, auditList, batch...) != nil {
-		return
+	if len(batch) == 0 {
+		return nil
+	}
+	if err := a.records.Post(ctx, auditList, batch...); err != nil {
+		return err
 	}
 	log.mu.Lock()
 	defer log.mu.Unlock()
 	log.unsent = slices.DeleteFunc(log.unsent, func(r store.Record) bool { return slices.Contains(batch, r) })
+	return nil
 }
 
 // Actions returns the fleet's last actions, newest first. With an error, which
@@ -75,11 +80,11 @@ func (a *Agent) Actions(ctx context.Context) ([]Action, error) {
 	actions := slices.Clone(a.audit.own)
 	a.audit.mu.Unlock()
 	own := map[string]bool{}
-	for _, a := range actions {
-		own[a.ID] = true
+	for _, action := range actions {
+		own[action.ID] = true
 	}
 	slices.Reverse(actions)
-	actions = append(actions, slices.DeleteFunc(stored, func(a Action) bool { return own[a.ID] })...)
+	actions = append(actions, slices.DeleteFunc(stored, func(action Action) bool { return own[action.ID] })...)
 	slices.SortStableFunc(actions, func(a, b Action) int { return b.At.Compare(a.At) })
 	return actions[:min(len(actions), auditList.Most)], err
 }

@@ -2,10 +2,7 @@ package ops
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
+	"container/heap"
 	"slices"
 	"sync"
 	"time"
@@ -13,216 +10,202 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// MaxChanges is how many changes to keys the fleet holds. One that was undone
-// or replaced counts until it would have ended.
-const MaxChanges = 2000
-
-var (
-	keyChangeList = store.List{Name: "changes", Most: MaxChanges}
-	// changeList is the same list with room to spare, so that overrides and
-	// blocks cannot crowd out a change of mode or a restored change.
-	changeList = store.List{Name: "changes", Most: 2 * MaxChanges}
-)
-
-// ErrFull is the error of a change that there is no room for.
-var ErrFull = fmt.Errorf("the fleet already holds %d changes; one that was undone counts until it would have ended", MaxChanges)
-
-// changeSet is this node's copy of the list of changes. Every node merges its copy
-// with the store's, and the later record of a name wins. So a change outlives an
-// outage, and a store that comes back empty or behind is filled again.
+// changeSet is this node's copy of the list of changes. Adding, replacing or
+// ending one change touches no other.
 type changeSet struct {
-	mu       sync.Mutex
-	entries  map[string]entry
-	revision string // of the store's list, if that held every entry
-	next     *time.Timer
+	mu      sync.Mutex
+	entries map[string]*entry
+	// unstored holds the entries that the store is not known to have.
+	unstored map[string]*entry
+	// byID holds the changes to keys that are in force.
+	byID  map[idAndKind]*Change
+	due   dueQueue
+	timer *time.Timer
+
+	// revision and syncedAt are those of the last page that was read.
+	revision string
+	syncedAt int64
 	stopped  bool
 }
 
-// entry has no change if it records an undoing, or is in a form that this
-// version does not know.
+type idAndKind struct{ id, kind string }
+
+// An entry is a record of the list. It is kept after its change has ended or was
+// undone, for as long as some node may hold an older record of that name.
 type entry struct {
 	store.Record
+	// change is nil unless one is in force, in a form that this version knows.
 	change *Change
+	// undone is the change that this node has undone with this record.
+	undone *Change
+	// pending reports that this node made the record, and the store has not acknowledged it.
+	pending bool
+	// storedAt is when this node first read the record from the store, or 0.
+	storedAt int64
+	place    int // in the dueQueue
 }
 
-func decodeEntry(record store.Record) entry {
-	var c Change
-	if json.Unmarshal([]byte(record.Value), &c) != nil || c.name() != record.Name || c.Kind != Mode && c.Subject.digest() == "" {
-		return entry{Record: record}
+func decodeEntry(record store.Record) *entry {
+	c, ok := decode[Change](record)
+	known := c.Kind == Block || (c.Kind == Override || c.Kind == Mode) && !c.Network.IsValid()
+	if !ok || c.name() != record.Name || !known || c.IsOfKey() && c.Subject.digest() == "" {
+		return &entry{Record: record}
 	}
-	return entry{record, &c}
+	return &entry{Record: record, change: &c}
 }
 
-// Sync brings this node and the store to the same changes.
-func (a *Agent) Sync(ctx context.Context) error {
-	if a.records == nil {
-		return nil
+// dueAt is when the entry's change ends or, without one, when it expires.
+func (e *entry) dueAt() int64 {
+	if e.change != nil {
+		return min(e.change.Ends.UnixMilli(), e.Expires)
 	}
-	l := &a.changes
-	l.mu.Lock()
-	known := l.revision
-	l.mu.Unlock()
-	asked := time.Now()
-	page, err := a.records.Read(ctx, changeList, known)
-	if err != nil {
-		return err
-	}
-	// A slow reply would set the clock back by the time that it took.
-	if known == "" || time.Since(asked) < pollEvery/5 {
-		a.clock.set(page.Now)
-	}
-	if page.Revision == known {
-		return nil
-	}
-	if missing := a.merge(page); len(missing) > 0 {
-		return a.records.Post(ctx, changeList, missing...)
-	}
-	return nil
+	return e.Expires
 }
 
-// merge takes in the store's records, and returns those that the store lacks.
-func (a *Agent) merge(page store.Page) (missing []store.Record) {
-	l := &a.changes
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	stored := make(map[string]int64, len(page.Records))
-	for _, record := range page.Records {
-		if stored[record.Name] = record.Written; record.Written > l.entries[record.Name].Written {
-			l.keep(decodeEntry(record))
+// dueQueue is a heap of entries by dueAt.
+type dueQueue []*entry
+
+func (q dueQueue) Len() int           { return len(q) }
+func (q dueQueue) Less(i, j int) bool { return q[i].dueAt() < q[j].dueAt() }
+
+func (q dueQueue) Swap(i, j int) {
+	q[i], q[j] = q[j], q[i]
+	q[i].place, q[j].place = i, j
+}
+
+func (q *dueQueue) Push(e any) {
+	e.(*entry).place = len(*q)
+	*q = append(*q, e.(*entry))
+}
+
+func (q *dueQueue) Pop() any {
+	last := len(*q) - 1
+	e := (*q)[last]
+	(*q)[last], *q = nil, (*q)[:last]
+	return e
+}
+
+// put replaces the entry of e's name. As for setInForce and expire, the caller
+// holds the change set's lock.
+func (a *Agent) put(e *entry) {
+	set := &a.changes
+	if e.change != nil && !e.change.Ends.After(a.Now()) {
+		e.change = nil
+	}
+	var replaced *Change
+	if old := set.entries[e.Name]; old != nil {
+		// It must outlast the record that it replaces, or a node that still has that one would restore it.
+		replaced, e.Expires = old.change, max(e.Expires, old.Expires)
+		heap.Remove(&set.due, old.place)
+		delete(set.unstored, e.Name)
+	}
+	set.entries[e.Name] = e
+	heap.Push(&set.due, e)
+	a.setInForce(replaced, e.change)
+}
+
+// setInForce puts next in the place of old. Either may be nil.
+func (a *Agent) setInForce(old, next *Change) {
+	c := cmp.Or(next, old)
+	if c == nil {
+		return
+	}
+	if c.IsOfKey() && next != nil {
+		a.changes.byID[idAndKind{c.Subject.ID(), c.Kind}] = next
+	} else if c.IsOfKey() {
+		delete(a.changes.byID, idAndKind{c.Subject.ID(), c.Kind})
+	}
+	a.snapshot.Store(a.Snapshot().with(a, old, next))
+}
+
+// expire ends and drops what is due, and arranges to run again when more is.
+func (a *Agent) expire() {
+	set, now := &a.changes, a.clock.now()
+	for len(set.due) > 0 && set.due[0].dueAt() <= now {
+		if e := set.due[0]; e.change != nil {
+			a.setInForce(e.change, nil)
+			e.change = nil
+			heap.Fix(&set.due, 0)
+		} else {
+			heap.Pop(&set.due)
+			delete(set.entries, e.Name)
+			delete(set.unstored, e.Name)
 		}
 	}
-	a.rebuild()
-	for name, e := range l.entries {
-		if e.Written > stored[name] {
-			missing = append(missing, e.Record)
-		}
+	if set.timer != nil {
+		set.timer.Stop()
 	}
-	if l.revision = page.Revision; len(missing) > 0 {
-		l.revision = ""
-	}
-	return missing
-}
-
-func (l *changeSet) keep(e entry) {
-	if l.entries == nil {
-		l.entries = map[string]entry{}
-	}
-	l.entries[e.Name] = e
-}
-
-// rebuild drops what has expired, publishes the rest, and arranges to run again
-// when the next change ends. The caller holds the change set's lock.
-func (a *Agent) rebuild() {
-	l, now := &a.changes, a.Now()
-	var changes []Change
-	for name, e := range l.entries {
-		if e.Expires <= now.UnixMilli() {
-			delete(l.entries, name)
-		} else if e.change != nil && e.change.Ends.After(now) {
-			changes = append(changes, *e.change)
-		}
-	}
-	slices.SortFunc(changes, func(a, b Change) int { return cmp.Or(b.Made.Compare(a.Made), cmp.Compare(a.name(), b.name())) })
-	a.snapshot.Store(newSnapshot(a, changes))
-
-	if l.next != nil {
-		l.next.Stop()
-	}
-	if len(changes) > 0 && !l.stopped {
-		first := slices.MinFunc(changes, func(a, b Change) int { return a.Ends.Compare(b.Ends) })
+	if len(set.due) > 0 && !set.stopped {
 		// A minute at most, in case the store's clock jumps.
-		l.next = time.AfterFunc(min(first.Ends.Sub(now), time.Minute), func() {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			a.rebuild()
+		wait := min(set.due[0].dueAt()-now, time.Minute.Milliseconds())
+		set.timer = time.AfterFunc(time.Duration(wait)*time.Millisecond, func() {
+			set.mu.Lock()
+			defer set.mu.Unlock()
+			a.expire()
 		})
 	}
 }
 
-func (l *changeSet) stop() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.stopped = true; l.next != nil {
-		l.next.Stop()
+func (set *changeSet) stop() {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if set.stopped = true; set.timer != nil {
+		set.timer.Stop()
 	}
 }
 
-// Reach says which nodes have a change.
-type Reach string
-
-// The reaches.
-const (
-	// Fleet is every node on the store, within two seconds.
-	Fleet Reach = "fleet"
-	// ThisNode is a node that has no shared store.
-	ThisNode Reach = "local"
-	// Pending is this node now, and the fleet once the store answers.
-	Pending Reach = "pending"
-)
-
-// Make puts a change in force for a while, in place of any like it. The only
-// error is [ErrFull]. Call Sync first, so that it is dated by the store's clock.
-func (a *Agent) Make(ctx context.Context, c Change, lasts time.Duration) (Change, Reach, error) {
-	c.Made = a.Now()
-	c.Ends = c.Made.Add(lasts)
-	list := keyChangeList
-	if c.Kind == Mode {
-		list = changeList
-	}
-	reach, err := a.write(ctx, list, entry{store.Record{Name: c.name(), Value: encode(c), Expires: c.Ends.UnixMilli()}, &c})
-	return c, reach, err
+// Changes lists the changes in force, newest first.
+func (a *Agent) Changes() []Change {
+	return a.changes.list(a.changes.entries, func(e *entry) *Change { return e.change })
 }
 
-// HasRoom reports whether this node knows of room for all of some changes to keys.
-func (a *Agent) HasRoom(changes []Change) bool {
-	l := &a.changes
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a.rebuild()
-	added := 0
-	for _, c := range changes {
-		if _, replaces := l.entries[c.name()]; !replaces {
-			added++
+// PendingUndos lists the changes that this node has undone, and that other nodes
+// still have because the store has not answered since.
+func (a *Agent) PendingUndos() []Change {
+	return a.changes.list(a.changes.unstored, func(e *entry) *Change {
+		if !e.pending {
+			return nil
+		}
+		return e.undone
+	})
+}
+
+func (set *changeSet) list(entries map[string]*entry, pick func(*entry) *Change) []Change {
+	var changes []Change
+	set.mu.Lock()
+	for _, e := range entries {
+		if c := pick(e); c != nil {
+			changes = append(changes, *c)
 		}
 	}
-	return added == 0 || len(l.entries)+added <= MaxChanges
-}
-
-// Undo ends a change that is in force.
-func (a *Agent) Undo(ctx context.Context, c Change) (Reach, error) {
-	return a.write(ctx, changeList, entry{Record: store.Record{Name: c.name(), Expires: c.Ends.UnixMilli()}})
-}
-
-func (a *Agent) write(ctx context.Context, list store.List, e entry) (Reach, error) {
-	l := &a.changes
-	l.mu.Lock()
-	a.rebuild()
-	old, replaces := l.entries[e.Name]
-	full := !replaces && len(l.entries) >= list.Most
-	l.mu.Unlock()
-	if full {
-		return "", ErrFull
-	}
-	// It must outlast the record that it replaces, or a node that still has that one would restore it.
-	e.Written, e.Expires = max(a.clock.now(), old.Written+1), max(e.Expires, old.Expires)
-
-	reach := ThisNode
-	if a.records != nil {
-		switch err := a.records.Post(ctx, list, e.Record); {
-		case errors.Is(err, store.ErrListFull):
-			return "", ErrFull
-		case err != nil:
-			reach = Pending
-		default:
-			reach = Fleet
+	set.mu.Unlock()
+	slices.SortFunc(changes, func(a, b Change) int {
+		if order := b.Made.Compare(a.Made); order != 0 {
+			return order
 		}
+		return cmp.Compare(a.name(), b.name())
+	})
+	return changes
+}
+
+// Find returns the change in force that one like c would replace.
+func (a *Agent) Find(c Change) (Change, bool) {
+	set := &a.changes
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if e := set.entries[c.name()]; e != nil && e.change != nil {
+		return *e.change, true
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if e.Written >= l.entries[e.Name].Written {
-		l.keep(e)
+	return Change{}, false
+}
+
+// ChangedSubject returns the key with that [Subject.ID], if it has a change in force.
+func (a *Agent) ChangedSubject(id string) (Subject, bool) {
+	set := &a.changes
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if c := cmp.Or(set.byID[idAndKind{id, Override}], set.byID[idAndKind{id, Block}]); c != nil {
+		return c.Subject, true
 	}
-	l.revision = ""
-	a.rebuild()
-	return reach, nil
+	return Subject{}, false
 }

@@ -51,7 +51,7 @@ func TestStoredSamplesOpenWithTheListedCommands(t *testing.T) {
 		server.Do("zadd", "headgate:1:{list:"+list+"}:expiry", 4928202000000, name)
 	}
 	const digest = "arnx6499M4j0-dWG9m6Z_Q"
-	for i, name := range []string{"override api " + digest, "block monthly " + digest, "mode *"} {
+	for i, name := range []string{"override api " + digest, "block monthly " + digest, "mode *", "block * 203.0.113.0/24"} {
 		put("changes", name, samples(t, "changes")[i])
 	}
 	put("changes", "mode undone", "")
@@ -64,10 +64,10 @@ func TestStoredSamplesOpenWithTheListedCommands(t *testing.T) {
 	a, _ := onRedis(t, "redis://lists:secret@"+server.Addr)
 	mustSync(t, a)
 	var effects []string
-	for _, c := range a.Snapshot().Changes() {
+	for _, c := range a.Changes() {
 		effects = append(effects, c.Rule+": "+c.Effect())
 	}
-	if want := []string{"monthly: blocked", "*: shadow", "api: 50/s, burst 500", "later: off"}; !slices.Equal(effects, want) {
+	if want := []string{"*: blocked", "monthly: blocked", "*: shadow", "api: 50/s, burst 500", "later: off"}; !slices.Equal(effects, want) {
 		t.Errorf("in force: %q, want %q", effects, want)
 	}
 	if got := a.Snapshot().OnKey("api", "k1", apiLimit).Limit.Capacity(); got != 500 {

@@ -2,7 +2,6 @@ package ops
 
 import (
 	"cmp"
-	"context"
 	"runtime"
 	"slices"
 	"time"
@@ -38,13 +37,32 @@ type Node struct {
 	// Changes is how many it has in force.
 	Changes int      `json:"changes"`
 	Sources []Source `json:"sources"`
+	// Synced is when it last read the changes.
+	Synced time.Time `json:"synced,omitzero"`
+	// Features names what it can do beyond the first release.
+	Features []string `json:"features,omitempty"`
+
+	// Reported is the time of its last report, and Silent says that the next is overdue.
+	Reported time.Time `json:"-"`
+	Silent   bool      `json:"-"`
+	// rulesExpire is when its report, which has its rules, does.
+	rulesExpire time.Time
 }
+
+// addressBlocks is the feature of a node that follows blocks of addresses and networks.
+const addressBlocks = "block_ip"
+
+// Older reports whether the node runs the first release, which cannot block an
+// address, confirm a change or say that it stops.
+func (n *Node) Older() bool { return len(n.Features) == 0 }
 
 // Source is a policy or an Envoy config that a node enforces.
 type Source struct {
 	Kind    string     `json:"kind"`
 	Version string     `json:"version"`
 	Rules   []RuleInfo `json:"rules"`
+	// Omitted counts the rules that the report had no room for.
+	Omitted int `json:"omitted,omitempty"`
 }
 
 // RuleInfo describes a rule or a shedder, as its file states it.
@@ -56,6 +74,10 @@ type RuleInfo struct {
 	Key []string `json:"key,omitempty"`
 	// Limit is zero for a shedder, and where each request brings its own.
 	Limit StoredLimit `json:"limit,omitzero"`
+	// ShadowOnly reports that no change can make the rule refuse.
+	ShadowOnly bool `json:"shadow_only,omitempty"`
+	// Plans holds the other numbers that the policy's overrides may give a key. Nil is unlimited.
+	Plans []*Numbers `json:"plans,omitempty"`
 }
 
 // Enforces has the Agent report the rules that owner enforces, until owner is
@@ -72,12 +94,18 @@ func Enforces[T any](a *Agent, owner *T, describe func(*T) Source) {
 		return Source{}, false
 	})
 	runtime.AddCleanup(owner, a.sources.Delete, any(ref))
+	a.reportSoon()
 }
 
 // describe lists at most so many rules; a negative number is no bound.
 func (a *Agent) describe(most int) Node {
 	node := a.self
-	node.Degraded, node.Changes = a.shared != nil && a.shared.Degraded(), len(a.Snapshot().Changes())
+	node.Degraded, node.Changes = a.shared != nil && a.shared.Degraded(), a.Snapshot().Counts().Total()
+	a.changes.mu.Lock()
+	if a.changes.syncedAt > 0 {
+		node.Synced = time.UnixMilli(a.changes.syncedAt).UTC()
+	}
+	a.changes.mu.Unlock()
 	for _, describe := range a.sources.Range {
 		if source, inUse := describe.(func() (Source, bool))(); inUse {
 			node.Sources = append(node.Sources, source)
@@ -87,25 +115,22 @@ func (a *Agent) describe(most int) Node {
 	node.Sources = slices.CompactFunc(node.Sources, func(a, b Source) bool { return a.Kind == b.Kind && a.Version == b.Version })
 	for i := 0; most >= 0 && i < len(node.Sources); i++ {
 		source := &node.Sources[i]
-		source.Rules = source.Rules[:min(len(source.Rules), most)]
+		source.Omitted = max(len(source.Rules)-most, 0)
+		source.Rules = source.Rules[:len(source.Rules)-source.Omitted]
 		most -= len(source.Rules)
 	}
 	return node
 }
 
-// Nodes returns this node, then the others by host. With an error, which is the
-// store's, it returns this one alone.
-func (a *Agent) Nodes(ctx context.Context) ([]Node, error) {
-	others, err := readOthers[Node](ctx, a, nodeList)
-	slices.SortFunc(others, func(a, b Node) int { return cmp.Or(cmp.Compare(a.Host, b.Host), a.Started.Compare(b.Started)) })
-	return append([]Node{a.describe(-1)}, others...), err
-}
-
 // RulesOf lists the rules of some nodes, each as the first node that has it states it.
+// It leaves out a node that has been silent for long, whose rules may be gone.
 func RulesOf(nodes []Node) []RuleInfo {
 	var all []RuleInfo
 	seen := map[string]bool{}
-	for _, node := range nodes {
+	for i, node := range nodes {
+		if i > 0 && node.rulesExpire.Before(nodes[0].Reported) {
+			continue
+		}
 		for _, source := range node.Sources {
 			for _, rule := range source.Rules {
 				if !seen[rule.Name] {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/internal/store"
 )
 
@@ -106,4 +107,15 @@ func (s Subject) Reset(ctx context.Context, limiter *headgate.Limiter) error {
 		err = limiter.Reset(ctx, limit, keys[i])
 	}
 	return err
+}
+
+// NumbersOf returns the numbers of each plan, and nil for one that is unlimited.
+func NumbersOf(plans []rules.Plan) []*Numbers {
+	numbers := make([]*Numbers, len(plans))
+	for i, plan := range plans {
+		if !plan.Unlimited {
+			numbers[i] = new(LimitOf(plan.Limit).Numbers)
+		}
+	}
+	return numbers
 }

@@ -36,6 +36,8 @@ type topKeys struct {
 type lockedSketch struct {
 	sync.Mutex
 	sketch.Sketch[refusal]
+	rule    string
+	dropped bool
 }
 
 // refusal is what is kept of a key's last refusal.
@@ -57,30 +59,42 @@ func (a *Agent) Refuse(c Counter, reason string, shadow bool) {
 	} else {
 		a.Count(c.Rule, Refused)
 	}
-	now, s := a.clock.now(), a.top.of(c.Rule)
-	s.Lock()
+	now, s := a.clock.now(), a.top.lock(c.Rule)
 	defer s.Unlock()
 	s.Add(time.UnixMilli(now), sketch.Key{Group: c.Rule, Name: c.Key}, refusal{c.Keyspace, c.Limit, reason, now, c.Special, shadow})
 }
 
-func (t *topKeys) of(rule string) *lockedSketch {
-	s, known := t.byRule.Load(rule)
-	if !known {
-		if s = &t.rest; t.owned.Add(1) <= maxSketches {
-			s = &lockedSketch{}
+// lock returns the rule's sketch, locked.
+func (t *topKeys) lock(rule string) *lockedSketch {
+	for {
+		s := &t.rest
+		if own, ok := t.byRule.Load(rule); ok {
+			s = own.(*lockedSketch)
+		} else if t.owned.Load() < maxSketches {
+			t.create(rule)
+			continue
 		}
-		s, _ = t.byRule.LoadOrStore(rule, s)
+		if s.Lock(); !s.dropped {
+			return s
+		}
+		s.Unlock()
 	}
-	return s.(*lockedSketch)
+}
+
+func (t *topKeys) create(rule string) {
+	if t.owned.Add(1) <= maxSketches {
+		if _, lost := t.byRule.LoadOrStore(rule, &lockedSketch{rule: rule}); !lost {
+			return
+		}
+	}
+	t.owned.Add(-1)
 }
 
 // each calls visit on every sketch, under its lock.
 func (t *topKeys) each(visit func(*lockedSketch)) {
 	all := []*lockedSketch{&t.rest}
 	for _, s := range t.byRule.Range {
-		if s != &t.rest {
-			all = append(all, s.(*lockedSketch))
-		}
+		all = append(all, s.(*lockedSketch))
 	}
 	for _, s := range all {
 		s.Lock()
@@ -89,7 +103,16 @@ func (t *topKeys) each(visit func(*lockedSketch)) {
 	}
 }
 
-func (t *topKeys) expire(now time.Time) { t.each(func(s *lockedSketch) { s.Expire(now) }) }
+// expire drops old refusals, and the sketch of a rule that has none left.
+func (t *topKeys) expire(now time.Time) {
+	t.each(func(s *lockedSketch) {
+		if !s.Expire(now) && s != &t.rest && !s.dropped {
+			s.dropped = true
+			t.byRule.Delete(s.rule)
+			t.owned.Add(-1)
+		}
+	})
+}
 
 // TopKey is a key that was refused.
 type TopKey struct {

@@ -58,6 +58,8 @@ type traffic struct {
 
 	mu     sync.Mutex
 	byRule map[string]*tally
+	// idle holds the tallies that the last sample dropped, as a request may have been about to add to one.
+	idle map[string]*tally
 }
 
 type tally struct {
@@ -80,6 +82,10 @@ func (t *traffic) of(rule string) *tally {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	return t.tallyOf(rule)
+}
+
+func (t *traffic) tallyOf(rule string) *tally {
 	if t.byRule == nil {
 		t.byRule = map[string]*tally{}
 	}
@@ -98,10 +104,15 @@ func (a *Agent) sample() {
 	t, step := &a.traffic, stepOf(now)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if settled := t.settled.Load(); settled == nil || len(*settled) != len(t.byRule) {
-		t.settled.Store(new(maps.Clone(t.byRule)))
+	for rule, idle := range t.idle {
+		for outcome := range idle.fresh {
+			if late := idle.fresh[outcome].Load(); late > 0 {
+				t.tallyOf(rule).fresh[outcome].Add(late)
+			}
+		}
 	}
-	for _, tally := range t.byRule {
+	t.idle = map[string]*tally{}
+	for rule, tally := range t.byRule {
 		counts := tally.steps[step]
 		for outcome := range counts {
 			counts[outcome] += tally.fresh[outcome].Swap(0)
@@ -110,6 +121,13 @@ func (a *Agent) sample() {
 			tally.steps[step] = counts
 		}
 		maps.DeleteFunc(tally.steps, func(old int64, _ [Outcomes]int64) bool { return old <= step-TrafficSteps })
+		if len(tally.steps) == 0 {
+			t.idle[rule] = tally
+			delete(t.byRule, rule)
+		}
+	}
+	if settled := t.settled.Load(); settled == nil || len(*settled) != len(t.byRule) || len(t.idle) > 0 {
+		t.settled.Store(new(maps.Clone(t.byRule)))
 	}
 }
 

@@ -51,6 +51,8 @@ type Store struct {
 	health   health
 	fleet    fleet
 
+	closing    sync.Mutex
+	onClose    []func(context.Context)
 	closed     atomic.Bool
 	ctx        context.Context // ends at Close
 	stop       context.CancelFunc
@@ -73,9 +75,30 @@ func New(driver Driver, options Options) *Store {
 
 // Close leaves the fleet. Later calls fail with [ErrClosed].
 func (s *Store) Close() {
+	s.closing.Lock()
 	s.closed.Store(true)
+	last := s.onClose
+	s.onClose = nil
+	s.closing.Unlock()
+
 	s.stop()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*leaveTimeout)
+	defer cancel()
+	for _, work := range last {
+		work(ctx)
+	}
 	s.background.Wait()
+}
+
+// OnClose implements [store.Shared].
+func (s *Store) OnClose(work func(context.Context)) {
+	s.closing.Lock()
+	defer s.closing.Unlock()
+	if s.closed.Load() {
+		work(s.ctx)
+	} else {
+		s.onClose = append(s.onClose, work)
+	}
 }
 
 // Apply implements [store.Shared].

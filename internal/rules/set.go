@@ -8,6 +8,7 @@ package rules
 import (
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/headgate/headgate"
@@ -95,6 +96,7 @@ func (s *Set) add(r *Rule) {
 	r.keyText = strings.Join(r.KeyAttributes(), " ")
 	s.byName[r.Name] = r
 	s.addNames(r)
+	r.plans = sync.OnceValue(r.listPlans)
 }
 
 // Rule returns the rule of that name, or nil.
@@ -125,6 +127,7 @@ type Rule struct {
 	// overridden holds the match of each of overrides.
 	overridden selectorList
 	overrides  []override
+	plans      func() rulePlans
 }
 
 type override struct {

@@ -36,6 +36,7 @@ type ruleAnswer struct {
 
 type checkResponse struct {
 	ruleAnswer
+	Plan        string       `json:"plan,omitempty"`
 	Reservation string       `json:"reservation,omitempty"`
 	Rules       []ruleAnswer `json:"rules"`
 }
@@ -108,7 +109,10 @@ func renderVerdict(v *engine.Verdict, reservation string) checkResponse {
 			RetryAfter: jsonapi.CeilMillis(a.RetryAfter), ResetAfter: jsonapi.CeilMillis(a.ResetAfter), Delay: jsonapi.CeilMillis(max(a.Delay-v.Waited, 0)),
 		}
 	}
-	response := checkResponse{render(v.Name, &v.Answer), reservation, make([]ruleAnswer, len(v.Rules))}
+	response := checkResponse{ruleAnswer: render(v.Name, &v.Answer), Reservation: reservation, Rules: make([]ruleAnswer, len(v.Rules))}
+	if v.PlanUnknown {
+		response.Plan = "unknown"
+	}
 	for i := range v.Rules {
 		result := &v.Rules[i]
 		response.Rules[i] = render(result.Rule.Name, &result.Answer)

@@ -20,6 +20,8 @@ type outcomeCounts [ops.Outcomes]atomic.Uint64
 type ruleCounts struct {
 	policy *rules.Live
 	byName sync.Map // of *outcomeCounts
+	// blockedAddresses counts the requests that no rule saw, as their address is blocked.
+	blockedAddresses atomic.Uint64
 }
 
 func (c *ruleCounts) of(name string) *outcomeCounts {
@@ -31,6 +33,10 @@ func (c *ruleCounts) of(name string) *outcomeCounts {
 }
 
 func (c *ruleCounts) observe(v *engine.Verdict) {
+	if v.Name == engine.AddressBlock {
+		c.blockedAddresses.Add(1)
+		return
+	}
 	for i := range v.Rules {
 		if r := &v.Rules[i]; r.Reason != engine.Canceled && (v.Allowed || !r.Allowed) {
 			c.of(r.Rule.Name)[r.Outcome()].Add(1)
@@ -50,6 +56,9 @@ func (c *ruleCounts) forgetRemoved() {
 func (c *ruleCounts) Describe(out chan<- *prometheus.Desc) { out <- decisionsDesc }
 
 func (c *ruleCounts) Collect(out chan<- prometheus.Metric) {
+	if count := c.blockedAddresses.Load(); count > 0 {
+		out <- prometheus.MustNewConstMetric(decisionsDesc, prometheus.CounterValue, float64(count), engine.AddressBlock, ops.Refused.String())
+	}
 	for _, rule := range c.policy.Current().Rules {
 		counts := c.of(rule.Name)
 		expected := [ops.Outcomes]bool{ops.Admitted: true, ops.Delayed: rule.Paces(), ops.Refused: true, ops.ShadowRefused: rule.Mode == rules.Shadow}
@@ -103,15 +112,9 @@ type liveChanges struct{ agent *ops.Agent }
 func (c liveChanges) Describe(out chan<- *prometheus.Desc) { out <- changesDesc }
 
 func (c liveChanges) Collect(out chan<- prometheus.Metric) {
-	counts := map[string]float64{ops.Override: 0, ops.Block: 0, ops.Mode: 0, "all": 0}
-	for _, change := range c.agent.Snapshot().Changes() {
-		if change.Rule == ops.Everything {
-			counts["all"]++
-		} else if _, known := counts[change.Kind]; known {
-			counts[change.Kind]++
-		}
-	}
+	n := c.agent.Snapshot().Counts()
+	counts := map[string]int{ops.Override: n.Overrides, ops.Block: n.Blocks, ops.Mode: n.Modes, "all": n.Everything}
 	for kind, count := range counts {
-		out <- prometheus.MustNewConstMetric(changesDesc, prometheus.GaugeValue, count, kind)
+		out <- prometheus.MustNewConstMetric(changesDesc, prometheus.GaugeValue, float64(count), kind)
 	}
 }

@@ -323,7 +323,7 @@ components:
           description: Only on a refusal.
           type: string
           enum: [over_limit, never_fits, blocked, missing_key, overloaded, store_down, canceled]
-        rule: {type: string, description: "The deciding rule or shedder, or empty if none applied."}
+        rule: {type: string, description: "The deciding rule or shedder, ip#block for a blocked address, or empty if none applied."}
         shadow: {type: boolean, description: "In rules: the answer is only what the rule would have done."}
         remaining: {type: integer, format: int64, minimum: 0}
         retry_after_ms: {type: integer, format: int64, minimum: 0, description: Until the same call would fit.}
@@ -337,6 +337,10 @@ components:
           required: [rules]
           properties:
             rules: {type: array, items: {$ref: "#/components/schemas/Answer"}, description: "Each rule that applied, in the policy's order."}
+            plan:
+              description: Only on a peek by rule, if an override that reads a part of the request which was not described may give the key other numbers.
+              type: string
+              enum: [unknown]
             reservation: {type: string, description: "With reserve, when admitted. It holds the request's keys, so keep it as secret as they are."}
     Problem:
       type: object

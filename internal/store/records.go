@@ -13,10 +13,9 @@ type Records interface {
 	// later Written stays, until the later Expires, so posting is safe to repeat
 	// and a stale copy cannot come back.
 	Post(ctx context.Context, list List, records ...Record) error
-	// Read returns the list's unexpired records, unless its revision is still the one given.
+	// Read returns no records if the list's revision is still the one given.
+	// Otherwise it returns the unexpired ones: see [Page.Incremental].
 	Read(ctx context.Context, list List, revision string) (Page, error)
-	// Closed is closed along with the store.
-	Closed() <-chan struct{}
 }
 
 // List names one list of [Records], and bounds it.
@@ -45,6 +44,10 @@ type Page struct {
 	// Revision is never empty, and differs after each change to the list.
 	Revision string
 	Records  []Record
+	// Incremental reports that Records has only those written since the revision
+	// that was given, and that the store has lost nothing since then. A store may
+	// always answer with all records instead, and must if it cannot be sure.
+	Incremental bool
 }
 
 // ErrListFull is the error of a [Records.Post] that has no room.

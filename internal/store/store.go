@@ -153,6 +153,9 @@ type Shared interface {
 	Degraded() bool
 	// Records is where the fleet shares what is not a counter.
 	Records() Records
+	// OnClose has work run once when the store is closed, while Records still
+	// answers. Its context ends soon. If the store is closed already, it runs at once.
+	OnClose(work func(context.Context))
 }
 
 // Seal keeps other modules from implementing or calling a store, so that

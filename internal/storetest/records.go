@@ -75,6 +75,8 @@ func RunRecords(t *testing.T, subject headgate.Store) {
 	_ = u.Post(list, record("c", "", 5, 3))
 	u.Want(list, record("a", "newer", 6, 2), record("c", "", 5, 3))
 
+	testReadsSince(u, record)
+
 	list = store.List{Name: "brief", Most: 2}
 	_ = u.Post(list, a, store.Record{Name: "soon", Expires: u.Read(list, "").Now + 50})
 	testenv.Await(u, "the record to expire", func() bool { return len(u.Read(list, "").Records) == 1 })
@@ -83,5 +85,25 @@ func RunRecords(t *testing.T, subject headgate.Store) {
 
 	if u.Records.Post(u.Context(), list, record("a", strings.Repeat("x", store.MaxRecordBytes+1), 9, 1)) == nil {
 		u.Error("an oversized record was taken")
+	}
+}
+
+// testReadsSince holds for a store that always returns every record, too.
+func testReadsSince(u RecordsClient, record func(name, value string, written, hours int64) store.Record) {
+	list := store.List{Name: "followed", Most: 10}
+	kept, replaced, added := record("kept", "", 1, 1), record("replaced", "2", 2, 1), record("added \xff\"", "", 1, 1)
+	_ = u.Post(list, kept, record("replaced", "1", 1, 1))
+	revision := u.Read(list, "").Revision
+	_ = u.Post(list, replaced)
+	_ = u.Post(list, added)
+	page, want := u.Read(list, revision), []store.Record{added, kept, replaced}
+	if page.Incremental {
+		want = []store.Record{added, replaced}
+	}
+	if !slices.Equal(page.Records, want) {
+		u.Errorf("since an earlier revision: %+v, want %v", page, want)
+	}
+	if page := u.Read(list, "one that the store has lost"); page.Incremental || len(page.Records) != 3 {
+		u.Errorf("since an unknown revision: %+v", page)
 	}
 }

@@ -1,11 +1,6 @@
 // Every action asks first, in a dialog that also takes its reason and expiry.
 
 const terms = {"15 minutes": 15, "1 hour": 60, "4 hours": 240, "1 day": 1440, "7 days": 10080, "30 days": 43200};
-const reaches = {
-  fleet: "Every node follows within 2 seconds.",
-  local: "This node has no Redis, so this is local to it.",
-  pending: "Redis is not answering: only this node has it until Redis is back.",
-};
 
 const field = (label, name, attributes = {}) => h("label", label, h("input", {name, ...attributes}));
 
@@ -18,17 +13,22 @@ function ask({title, about, verb, danger, route, body, lasts, fields = [], read 
     event.preventDefault();
     const form = event.target.elements;
     const term = lasts ? {duration_ms: form.term.value * 60000} : {};
+    const isOpen = () => dialog.open && confirm.isConnected;
     confirm.disabled = true;
+    error.textContent = "";
     try {
-      const outcome = await api(route, {...body, ...term, ...read(form), reason: form.reason.value, by: localStorage.name || "console"});
-      dialog.close();
-      toast(...outcome.done, ...outcome.notes, reaches[outcome.scope]);
-      refresh();
+      const outcome = await api(route + "?wait=true", {...body, ...term, ...read(form), reason: form.reason.value, by: sessionStorage.by || "console"});
+      if (isOpen()) dialog.close();
+      toast(...outcome.done, ...outcome.notes, outcome.reach);
     } catch (failure) {
-      error.textContent = failure.message;
+      const unknown = !(failure.status < 500);
+      if (unknown) rememberUnknown([...unknownOutcomes(), {title, at: Date.now()}]);
+      error.textContent = inPageTerms(failure.message) + (unknown ? " The outcome is unknown: it may have been done, or may still be." : "");
       confirm.disabled = false;
-      (form[failure.message.split(":")[0]] ?? confirm).focus();
+      if (isOpen()) (form[failure.message.split(":")[0]] ?? confirm).focus();
+      else toast(`${title}: ${error.textContent}`);
     }
+    if (latest) refresh();
   };
   dialog.replaceChildren(h("form.fields", {onsubmit, autocomplete: "off"},
     h("h2.wide", {id: "dialog-title"}, title), h("p.soft.wide", about), fields,
@@ -40,9 +40,22 @@ function ask({title, about, verb, danger, route, body, lasts, fields = [], read 
   dialog.showModal();
 }
 
-function askReset(target, {key, rule}) {
+const inPageTerms = (text) => text.replace('block it by "ip"', "use “Block an address”");
+
+// An action that got no answer stays on the page, across reloads, until the operator dismisses it.
+const unknownOutcomes = () => JSON.parse(sessionStorage.unknown ?? "[]");
+
+function rememberUnknown(actions) {
+  sessionStorage.unknown = JSON.stringify(actions);
+  if (latest) drawStatus();
+}
+
+// asOf has the node refuse to end a change that is newer than these, which the page shows.
+const asOf = (changes) => ({as_of_ms: changes.reduce((newest, change) => Math.max(newest, Date.parse(change.made)), 0)});
+
+function askReset(target, {key, rule, changes = []}) {
   ask({
-    title: `Reset ${key}`, verb: "Reset", route: "reset", body: target,
+    title: `Reset ${key}`, verb: "Reset", route: "reset", body: {...target, ...asOf([...latest.changes, ...changes])},
     about: `Forgets what this key has used under ${rule}, and lifts its block there. Its other quotas stay as they are.`,
   });
 }
@@ -54,12 +67,22 @@ function askBlock(target, {key, rule}) {
   });
 }
 
-function askOverride(target, {key, rule, usage}) {
+function askBlockAddress(ip) {
+  ask({
+    title: ip ? `Block ${ip}` : "Block an address", verb: "Block", danger: true, route: "block", body: {ip}, lasts: true,
+    about: "Refuses every request from an address or a network, whatever the rules count by or except.",
+    fields: !ip && h("label.wide", "Address or network", h("input", {name: "ip", required: "", placeholder: "203.0.113.9 or 203.0.113.0/24", spellcheck: "false"})),
+    read: (form) => (ip ? {} : {ip: form.ip.value.trim()}),
+  });
+}
+
+function askOverride(target, {key, rule, usage, plan, plans}) {
   const {algorithm, limit} = usage ?? latest.status.rules.find((one) => one.name === rule) ?? {};
+  const replaced = plan === "unknown" ? `its plan, which is unknown: ${plans.map((one) => one.limit).join(" or ")}` : limit;
   const size = {token_bucket: "burst", leaky_bucket: "queue", concurrency: "max"}[algorithm];
   ask({
     title: `Override ${key}`, verb: "Override", route: "override", body: target, lasts: true,
-    about: `Gives this key other numbers under ${rule}${limit ? `, in place of ${limit}` : ""}.`,
+    about: `Gives this key other numbers under ${rule}${replaced ? `, in place of ${replaced}` : ""}.`,
     fields: [
       size !== "max" && field("Rate", "rate", {placeholder: limit?.split(",")[0]}),
       size && field(size[0].toUpperCase() + size.slice(1), size, {type: "number", min: 0, placeholder: size === "burst" ? "in step with the rate" : ""}),
@@ -88,18 +111,18 @@ function askAllOff() {
 }
 
 function askUndo(change) {
-  const target = change.id ? {id: change.id} : change.rule === "*" ? {all: true} : {rule: change.rule};
+  const target = change.ip ? {ip: change.ip} : change.id ? {id: change.id} : change.rule === "*" ? {all: true} : {rule: change.rule};
   ask({
-    title: change.id ? `Lift the ${change.kind} of ${change.key}` : `Undo the switch of ${ruleText(change.rule)}`,
-    verb: "Undo", route: change.id ? change.kind : "rule", body: {...target, undo: true},
-    about: `${change.by || "Somebody"} made it at ${clock(change.made)}: ${change.reason}`,
+    title: change.key ? `Lift the ${change.kind} of ${change.key}` : `Undo the switch of ${ruleText(change.rule)}`,
+    verb: "Undo", route: change.key ? change.kind : "rule", body: {...target, undo: true, ...asOf([change])},
+    about: `${change.by || "Somebody"} made it on ${moment(change.made)}: ${change.reason}`,
   });
 }
 
 let toastTimer;
 
 function toast(...lines) {
-  show($("toast"), lines.map((line) => h("p", line)));
+  show($("toast"), lines.map((line) => h("p", inPageTerms(line))));
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => show($("toast")), 4000 + 2000 * lines.length);
+  toastTimer = setTimeout(() => show($("toast")), 4000 + 50 * lines.join("").length);
 }

@@ -59,7 +59,20 @@ function table(headings, rows) {
   const align = (i) => (headings[i].startsWith("#") ? ".number" : "");
   return h("table",
     h("thead", h("tr", headings.map((text, i) => h("th" + align(i), {scope: "col"}, text.replace("#", ""))))),
-    h("tbody", rows.map(([key, ...cells]) => h("tr", {"data-key": key}, cells.map((cell, i) => h("td" + align(i), cell))))));
+    h("tbody", rows.map(([key, ...cells]) => h("tr", {"data-key": key}, cells.map((cell, i) => h("td" + align(i), {"data-label": headings[i].replace("#", "")}, cell))))));
+}
+
+// Lists of these names are shown whole.
+const expanded = new Set();
+
+// firstOf returns the first items of a long list, and a button that shows the rest.
+function firstOf(name, items, most) {
+  if (items.length <= most || expanded.has(name)) return [items];
+  const onclick = () => {
+    expanded.add(name);
+    draw();
+  };
+  return [items.slice(0, most), h("p.more.soft.small", `${exact(most)} of ${exact(items.length)}`, link("Show all", name, onclick))];
 }
 
 const empty = (title, hint) => h("div.empty", h("strong", title), h("span", hint));
@@ -73,6 +86,7 @@ const plural = (n, noun) => `${exact(n)} ${noun}${n === 1 ? "" : "s"}`;
 const words = (name) => name.replaceAll("_", " ");
 const sum = (numbers = []) => numbers.reduce((a, b) => a + b, 0);
 const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
+const moment = (time) => new Date(time).toLocaleString("en-GB", {dateStyle: "medium", timeStyle: "medium"});
 
 function span(ms) {
   const s = Math.max(Math.ceil(ms / 1000), 1), m = Math.round(s / 60), hours = Math.round(m / 60);

@@ -1,20 +1,27 @@
-// Signing in, polling and wiring. The token stays in this tab's session storage.
+// Signing in, polling and wiring. The token and the name stay in this tab's session storage.
 
-const refreshEvery = 2000;
-let latest, refreshTimer, refreshes = 0;
+// A refresh takes about a second while Redis stalls, so one that takes lateAfter is the node's fault.
+const refreshEvery = 2000, lateAfter = 2500, giveUpAfter = 10000;
+const noAnswer = "The node does not answer.";
+let latest, refreshTimer, refreshes = 0, topLimit = 50;
+let trouble; // why the page is not up to date, if it is not
 let explained; // the request whose explanation is on the page
 
+// A header's value is a string of bytes.
+const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
+
 async function api(route, body) {
-  let response;
+  let response, text;
   try {
     response = await fetch("v1/" + route, {
       method: body ? "POST" : "GET", body: body && JSON.stringify(body),
-      headers: {Authorization: "Bearer " + sessionStorage.token}, signal: AbortSignal.timeout(15000),
+      headers: {Authorization: "Bearer " + asBytes(sessionStorage.token)}, signal: AbortSignal.timeout(giveUpAfter),
     });
+    text = await response.text();
   } catch {
-    throw new Error("The node does not answer.");
+    throw new Error(noAnswer);
   }
-  const answer = await response.json().catch(() => ({}));
+  const answer = response.headers.has("X-Headgate-Admin") && response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : {};
   if (response.status === 401) signOut("That token was not accepted.");
   if (!response.ok) throw Object.assign(new Error(answer.detail ?? `The node answered ${response.status}.`), {status: response.status});
   return answer;
@@ -24,15 +31,20 @@ async function api(route, body) {
 async function refresh() {
   clearTimeout(refreshTimer);
   const turn = ++refreshes;
-  const top = api("top?" + new URLSearchParams({limit: 50, rule: $("top-rule").value}))
+  const top = api("top?" + new URLSearchParams({limit: topLimit, rule: $("top-rule").value}))
     .catch((failure) => (failure.status === 400 ? {keys: []} : Promise.reject(failure))); // the rule has gone
+  const late = setTimeout(() => {
+    if (turn !== refreshes || !latest) return;
+    trouble = noAnswer;
+    drawStatus();
+  }, lateAfter);
   const result = await Promise.all([api("status"), top, api("changes")]).catch((failure) => failure);
+  clearTimeout(late);
   if (turn !== refreshes) return;
   if (result instanceof Error && !latest) return signOut(result.message);
-  $("app").classList.toggle("stale", result instanceof Error);
-  if (result instanceof Error) {
-    show($("health"), pill("bad", "Disconnected"));
-    show($("banners"), banner("bad", result.message, h("span", `This is how things stood at ${clock(latest.status.now)}. Trying again…`)));
+  trouble = result instanceof Error && result.message;
+  if (trouble) {
+    drawStatus();
   } else {
     latest = {status: result[0], top: result[1], ...result[2]};
     draw();
@@ -41,19 +53,24 @@ async function refresh() {
   if (!document.hidden) refreshTimer = setTimeout(refresh, refreshEvery);
 }
 
+function drawStatus() {
+  $("app").classList.toggle("stale", Boolean(trouble));
+  show($("health"), trouble ? pill("bad", "Disconnected") : healthView(latest));
+  show($("banners"), bannersView(latest, trouble));
+}
+
 function draw() {
-  const {status, top, changes, audit} = latest;
+  const {status, top, audit} = latest;
   $("gate").hidden = true;
   $("app").hidden = false;
-  show($("health"), healthView(status, changes));
-  show($("banners"), bannersView(status, changes));
+  drawStatus();
   show($("totals"), totalsView(status));
   show($("traffic"), trafficChart(status));
   show($("top"), topView(top));
   show($("top-rule"), ruleOptions(status));
   show($("explain-key").elements.rule, ruleOptions(status));
   show($("rules"), rulesView(status, $("rules-filter").value));
-  show($("changes"), changesView(changes));
+  show($("changes"), changesView(latest));
   show($("nodes"), nodesView(status));
   show($("audit"), auditView(audit));
 }
@@ -87,7 +104,7 @@ async function fetchExplanation(request) {
 
 function explanationFailed(failure) {
   if (failure.status === 400) explained = undefined;
-  show($("explanation"), h("div.empty", h("span.error", failure.message)));
+  show($("explanation"), h("div.empty", h("span.error", inPageTerms(failure.message))));
 }
 
 function keyRequest({key: {value}, rule: {value: rule}}) {
@@ -101,9 +118,14 @@ function describedRequest(form) {
   const pairs = (name) => {
     const lines = form[name].value.split("\n").filter((line) => line.trim()).map((line) => line.match(/^\s*([^:=\s]+)\s*[:=]\s*(.*)$/));
     if (lines.includes(null)) throw Object.assign(new Error(`${name}: write each on a line of its own, as NAME: VALUE`), {status: 400});
-    return lines.length ? Object.fromEntries(lines.map((match) => match.slice(1))) : undefined;
+    return [...Map.groupBy(lines, (match) => match[1])].map(([key, matches]) => [key, matches.map((match) => match[2].trim())]);
   };
-  return {method: form.method.value.trim(), ip: form.ip.value.trim(), path: form.path.value.trim(), headers: pairs("headers"), attrs: pairs("attrs")};
+  const object = (entries) => (entries.length ? Object.fromEntries(entries) : undefined);
+  const attrs = pairs("attrs").map(([name, values]) => {
+    if (values.length > 1) throw Object.assign(new Error(`attrs: ${name} is given twice, and an attribute has one value`), {status: 400});
+    return [name, values[0]];
+  });
+  return {method: form.method.value.trim(), ip: form.ip.value.trim(), path: form.path.value.trim(), headers: object(pairs("headers")), attrs: object(attrs)};
 }
 
 function chooseExplainKind(kind) {
@@ -127,7 +149,7 @@ function onSubmit(id, handle) {
 
 onSubmit("sign-in", () => {
   sessionStorage.token = $("token").value.trim();
-  localStorage.name = $("name").value.trim();
+  sessionStorage.by = localStorage.name = $("name").value.trim(); // the second only fills in the next sign-in
   $("token").value = "";
   refresh();
 });
@@ -142,6 +164,7 @@ onSubmit("explain-request", (form) => {
 for (const button of $("explain-kind").children) button.onclick = () => chooseExplainKind(button.value);
 $("sign-out").onclick = () => signOut();
 $("switch-all").onclick = askAllOff;
+$("block-address").onclick = () => askBlockAddress();
 $("theme").onclick = () => setTheme({auto: "light", light: "dark"}[localStorage.theme] ?? "auto");
 $("top-rule").onchange = refresh;
 $("rules-filter").oninput = () => show($("rules"), rulesView(latest.status, $("rules-filter").value));
@@ -153,7 +176,9 @@ document.onkeydown = (event) => {
   $("explain-key").elements.key.focus();
 };
 
-$("name").value = localStorage.name ?? "";
+new ResizeObserver(([{target}]) => document.documentElement.style.setProperty("--banners", `${target.offsetHeight}px`)).observe($("banners"));
+
+$("name").value = sessionStorage.by ?? localStorage.name ?? "";
 setTheme(localStorage.theme ?? "auto");
 const remembered = sessionStorage.token;
 signOut();

@@ -50,8 +50,7 @@ var errDown = errors.New("connection refused")
 // A Node is a headgate.Store on a Database.
 type Node struct {
 	*remote.Store
-	db     *Database
-	closed chan struct{}
+	db *Database
 
 	mu     sync.Mutex
 	faults Faults
@@ -62,12 +61,9 @@ func (db *Database) NewNode(t testing.TB, logger *slog.Logger) *Node {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	n := &Node{db: db, closed: make(chan struct{})}
+	n := &Node{db: db}
 	n.Store = remote.New(driver{n}, remote.Options{Logger: logger})
-	t.Cleanup(func() {
-		n.Close()
-		close(n.closed)
-	})
+	t.Cleanup(n.Close)
 	return n
 }
 

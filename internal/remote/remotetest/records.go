@@ -20,8 +20,6 @@ type list struct {
 // records is the [store.Records] of a Node.
 type records struct{ *Node }
 
-func (r records) Closed() <-chan struct{} { return r.closed }
-
 func (r records) onList(ctx context.Context, name string, use func(l *list, now int64)) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()

@@ -1,0 +1,114 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/jsonapi"
+	"github.com/headgate/headgate/internal/ops"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+// inspect reads a counter, as a request of cost 1 would find it.
+func (f *survey) inspect(c counter) (Finding, error) {
+	stated, err := c.Limit.Build()
+	if err != nil {
+		return Finding{}, fmt.Errorf("the limit of the rule %s cannot be used on this node: %w", c.Rule, err)
+	}
+	rule, _ := f.rule(c.Rule)
+	rule.Name = c.Rule // even if no node has it any more
+	mode, effect := f.modeOf(rule), f.Agent.Snapshot().OnSubject(c.Subject, stated)
+	finding := f.finding(c.Subject, whyCounted(rule, c), mode)
+	finding.Partial = c.partial
+	switch last := f.refusalsOf(c.Subject); {
+	case mode == rules.Off:
+		finding.pass("the rule is off")
+		return finding, nil
+	case c.neverCounted != "":
+		finding.Matched, finding.Why = false, "it never counts this key, as "+c.neverCounted
+		finding.Allowed, finding.Verdict = true, "does not match"
+		return finding, nil
+	case last != nil && last.Reason == engine.MissingKey:
+		finding.judge(c.Limit, engine.Answer{Reason: engine.MissingKey})
+		return finding, nil
+	case effect.Unlimited, c.Exempt() && !effect.Renumbered && effect.BlockedFor == 0:
+		finding.pass("the key is unlimited")
+	default:
+		decision := c.Peek(f.ctx, f.Engine.Limiter(), effect.Limit)
+		finding.judge(ops.LimitOf(effect.Limit), engine.AnswerOf(&decision, effect.BlockedFor))
+	}
+	if len(c.otherPlans) > 0 && !effect.Unlimited && !effect.Renumbered {
+		err = f.comparePlans(c, &finding, effect.BlockedFor > 0)
+	}
+	return finding, err
+}
+
+func whyCounted(rule ops.RuleInfo, c counter) string {
+	why := "it counts by " + strings.Join(rule.Key, " and ")
+	switch {
+	case rule.Kind != ops.PolicyRule:
+		why = "it covers this key"
+	case len(rule.Key) == 0:
+		why = "it has one counter for everybody"
+	case strings.HasSuffix(c.Masked, noKey):
+		why = "it counts by address the requests that lack " + strings.Join(rule.Key, " or ")
+	}
+	if c.Special {
+		why += ", and gives this key numbers of its own"
+	}
+	return why
+}
+
+func (f *survey) finding(s ops.Subject, why string, mode rules.Mode) Finding {
+	finding := Finding{Rule: s.Rule, Matched: true, Why: why, Mode: mode.String(), Key: s.Masked, Refusals: f.refusalCount(s)}
+	var changes []ops.Change
+	for _, like := range []ops.Change{
+		{Kind: ops.Mode, Rule: ops.Everything}, {Kind: ops.Mode, Rule: s.Rule},
+		{Kind: ops.Block, Rule: s.Rule, Subject: s}, {Kind: ops.Override, Rule: s.Rule, Subject: s},
+	} {
+		if c, ok := f.Agent.Find(like); ok {
+			changes = append(changes, c)
+		}
+	}
+	if finding.Changes = f.render(f.nodes, changes...); f.isListed(s) {
+		finding.ID = s.ID()
+	}
+	return finding
+}
+
+func (r *Finding) pass(because string) { r.Allowed, r.Verdict = true, "admits: "+because }
+
+func (r *Finding) judge(limit ops.StoredLimit, answer engine.Answer) {
+	r.Allowed, r.Reason = answer.Allowed, answer.Reason
+	if answer.Reason != engine.MissingKey {
+		r.Usage = &Usage{
+			Algorithm: limit.Algorithm, Limit: limit.String(), Capacity: limit.Capacity, Remaining: answer.Remaining,
+			RetryAfter: jsonapi.CeilMillis(answer.RetryAfter), ResetAfter: jsonapi.CeilMillis(answer.ResetAfter), Degraded: answer.Degraded,
+		}
+	}
+	if r.Verdict = "admits"; answer.Allowed {
+		if answer.Delay > 0 {
+			r.Verdict += " after a wait of " + Span(answer.Delay)
+		}
+		return
+	}
+	if r.Verdict = "refuses: "; r.Mode == rules.Shadow.String() {
+		r.Verdict = "would refuse, but is in shadow: "
+	}
+	switch {
+	case answer.Reason == engine.Blocked && slices.ContainsFunc(r.Changes, func(c Change) bool { return c.Kind == ops.Block }):
+		r.Verdict += "blocked by an operator, for " + Span(answer.RetryAfter)
+	case answer.Reason == engine.Blocked:
+		r.Verdict += "locked out for " + Span(answer.RetryAfter)
+	case answer.Reason == engine.OverLimit:
+		r.Verdict += "over the limit, with room again in " + Span(answer.RetryAfter)
+	case answer.Reason == engine.NeverFits:
+		r.Verdict += "the request costs more than the limit ever allows"
+	case answer.Reason == engine.MissingKey:
+		r.Verdict += "the request has no key"
+	default:
+		r.Verdict += "the store is failing"
+	}
+}
