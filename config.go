@@ -10,15 +10,16 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// Store keeps counters that several nodes share. Package redisstore provides
-// one. The interface is sealed: other modules cannot implement it.
+// Store keeps counters that several nodes share, as package redisstore does, or
+// that outlast a restart, as package filestore does. The interface is sealed: other modules cannot implement it.
 type Store interface {
 	Shared(store.Seal) store.Shared
 }
 
 // Config sets up a [Limiter]. Its zero value keeps counters in memory.
 type Config struct {
-	// Store shares counters between nodes. The Limiter does not close it.
+	// Store shares counters between nodes, or keeps them across restarts. The
+	// Limiter does not close it.
 	Store Store
 
 	// Clock replaces the store's own clock, for tests and for replaying logs.

@@ -20,6 +20,7 @@ type Limiter struct {
 	err    error // of config
 	local  *memory.Store
 	shared store.Shared // nil if counters are local
+	kept   store.Kept   // holds the local counters in place of local, unless nil
 	// alone is set when a single check needs nothing but the local store.
 	alone bool
 	// base is the Limiter that New made. It is another in a copy from store.WithOptions.
@@ -40,13 +41,16 @@ func New(config Config) *Limiter {
 	l.closed, l.close = context.WithCancel(context.Background())
 	l.local = memory.New(l.config.MaxMemory, config.Clock)
 	if config.Store != nil {
-		l.shared = config.Store.Shared(store.Seal{})
+		l.shared, l.kept = store.Split(config.Store.Shared(store.Seal{}))
+	}
+	if l.kept != nil {
+		l.kept.Attach(l.config.MaxMemory, config.Clock)
 	}
 	if config.Clock != nil {
 		l.clockID = store.NewClockID()
 	}
-	l.base, l.access = l, store.NewAccess(l.shared, l.config.Timeout)
-	l.alone = l.err == nil && l.shared == nil && config.Nodes <= 1
+	l.base, l.access = l, store.NewAccess(l.shared, l.kept, l.config.Timeout)
+	l.alone = l.err == nil && config.Store == nil && config.Nodes <= 1
 	return l
 }
 
@@ -195,7 +199,9 @@ type Stats struct {
 // Stats reads the Limiter's figures, without a call to its Store.
 func (l *Limiter) Stats() Stats {
 	stats := Stats{Nodes: int(l.nodes()), Degraded: l.shared != nil && l.shared.Degraded()}
-	if l.local != nil {
+	if l.kept != nil {
+		stats.Keys, stats.Bytes, stats.Evictions = l.kept.Stats()
+	} else if l.local != nil {
 		stats.Keys, stats.Bytes, stats.Evictions = l.local.Stats()
 	}
 	return stats

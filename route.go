@@ -101,7 +101,11 @@ func (l *Limiter) applyLocal(g *group) {
 	for i := range g.Items {
 		g.Items[i].Limit = g.meta[i].def.shareOf(nodes)
 	}
-	l.local.Apply(&g.Group)
+	if l.kept != nil {
+		l.applyKept(g)
+	} else {
+		l.local.Apply(&g.Group)
+	}
 	for i := range g.Items {
 		item, result, meta := &g.Items[i], &g.Results[i], &g.meta[i]
 		item.Limit, meta.answeredBy = &meta.def.whole, byLocalStore
@@ -109,6 +113,14 @@ func (l *Limiter) applyLocal(g *group) {
 			result.Verdict, result.RetryAfter, meta.err = store.Unavailable, storeDownRetry, errAboveShare
 		}
 	}
+}
+
+func (l *Limiter) applyKept(g *group) {
+	g.Now, g.Clock, g.DigestKeys = 0, l.clockID, store.OptionsOf(l).DigestKeys
+	if g.Clock != 0 {
+		g.Now = l.local.Now()
+	}
+	_ = l.kept.Apply(context.Background(), &g.Request) // it never fails
 }
 
 // applyAt runs a group of one partition on the store that holds its counters, with

@@ -1,16 +1,18 @@
 package memory
 
 import (
+	"iter"
 	"slices"
 	"unsafe"
 
 	"github.com/headgate/headgate/internal/algorithm"
 )
 
-// chargeList is an [algorithm.Charges] that knows its size.
+// chargeList is an [algorithm.Charges] that knows its size, and can be listed.
 type chargeList interface {
 	algorithm.Charges
 	Bytes() int64
+	All() iter.Seq[algorithm.Entry]
 }
 
 // chargeLists holds a shard's charge lists apart from its table, which so needs no pointers.

@@ -84,6 +84,9 @@ func (s *Store) evictOne(first int, now int64) bool {
 		return false
 	}
 	s.shards[victimShard].Lock()
+	if e, _ := s.shards[victimShard].find(victim); e != nil && s.evicting != nil {
+		s.evicting(e)
+	}
 	if s.shards[victimShard].forget(victim) && least > 0 {
 		s.evictions.Add(1)
 	}

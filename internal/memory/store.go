@@ -17,6 +17,7 @@ const (
 	bytesPerShard = 256 << 10
 	maxShards     = 1 << 14
 	shardSlack    = 512 // a shard's own bytes, and its spare slots
+	usualGroup    = 8   // larger groups allocate
 )
 
 // MinBytes is the least cap that is of use: room for about a thousand counters.
@@ -29,7 +30,8 @@ type Store struct {
 	budget    int64
 	clock     clock
 	sweeper   sweeper
-	_         [64]byte // keeps what every call reads apart from what new keys write
+	evicting  func(*entry) // unless nil, is called under the entry's lock
+	_         [64]byte     // keeps what every call reads apart from what new keys write
 	bytes     atomic.Int64
 	evictions atomic.Int64
 }
@@ -86,8 +88,7 @@ func (s *Store) Decide(item *store.Item, now int64, result *store.Result) {
 
 // Apply runs a group atomically.
 func (s *Store) Apply(group *store.Group) {
-	const usual = 8 // larger groups allocate
-	locked := make([]int, 0, usual)
+	locked := make([]int, 0, usualGroup)
 	for i := range group.Items {
 		id := group.Items[i].ID
 		index := s.shardIndex(id)
@@ -95,13 +96,9 @@ func (s *Store) Apply(group *store.Group) {
 		locked = append(locked, index)
 	}
 	now := s.clock.now()
-	slices.Sort(locked) // one order for everybody, so nobody deadlocks
-	locked = slices.Compact(locked)
-	for _, index := range locked {
-		s.shards[index].Lock()
-	}
+	locked = s.lockAll(locked)
 
-	counters := make([]store.Counter, 0, usual)
+	counters := make([]store.Counter, 0, usualGroup)
 	for i := range group.Items {
 		item := &group.Items[i]
 		counters = append(counters, store.Counter{})
@@ -113,7 +110,20 @@ func (s *Store) Apply(group *store.Group) {
 			s.shards[s.shardIndex(item.ID)].save(item, &counters[i])
 		}
 	}
+	s.unlockAll(locked, now)
+}
 
+// lockAll locks each of the shards once, and returns them without repeats.
+func (s *Store) lockAll(indexes []int) (locked []int) {
+	slices.Sort(indexes) // one order for everybody, so nobody deadlocks
+	locked = slices.Compact(indexes)
+	for _, index := range locked {
+		s.shards[index].Lock()
+	}
+	return locked
+}
+
+func (s *Store) unlockAll(locked []int, now int64) {
 	for _, index := range slices.DeleteFunc(locked, func(index int) bool { return !s.unlock(index) }) {
 		s.afterGrowth(index, now)
 	}

@@ -9,13 +9,15 @@ import (
 // its exported API. The Limiter embeds one, which makes it a [Limiter].
 type Access struct {
 	shared  Shared
+	kept    Kept
 	timeout time.Duration
 	options Options
 }
 
-// NewAccess takes a nil shared for a limiter whose counters are local.
-func NewAccess(shared Shared, timeout time.Duration) Access {
-	return Access{shared: shared, timeout: timeout}
+// NewAccess takes a nil shared for a limiter whose counters are local, and a nil
+// kept for one that forgets them.
+func NewAccess(shared Shared, kept Kept, timeout time.Duration) Access {
+	return Access{shared: shared, kept: kept, timeout: timeout}
 }
 
 func (a *Access) storeAccess() *Access { return a }

@@ -1,6 +1,8 @@
 package storetest
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -18,11 +20,26 @@ type batcher interface {
 	Recall(request *store.Request) bool
 }
 
+// oneByOne is the batcher of a store in this process.
+type oneByOne struct{ store.Shared }
+
+func (oneByOne) Recall(*store.Request) bool { return false }
+
+func (o oneByOne) ApplyBatch(requests ...*store.Request) (err error) {
+	for _, request := range requests {
+		err = cmp.Or(err, o.Apply(context.Background(), request))
+	}
+	return err
+}
+
 // RunDifferential compares an empty store with memory, on the random traffic of
 // the given number of seeds. It sends whole batches, with runs of identical
 // calls, and takes answers from the memory of refusals wherever it has one.
 func RunDifferential(t *testing.T, empty headgate.Store, seeds uint64) {
-	subject := empty.Shared(store.Seal{}).(batcher)
+	subject, batches := empty.Shared(store.Seal{}).(batcher)
+	if !batches {
+		subject = oneByOne{empty.Shared(store.Seal{})}
+	}
 	compared, remembered := 0, 0
 	for seed := range seeds {
 		r := newTraffic(seed)
@@ -56,7 +73,7 @@ func RunDifferential(t *testing.T, empty headgate.Store, seeds uint64) {
 		}
 		reference.Close()
 	}
-	if remembered < int(seeds)*5/9 {
+	if batches && remembered < int(seeds)*5/9 {
 		t.Errorf("of %d answers only %d were remembered ones", compared, remembered)
 	}
 }

@@ -1,0 +1,8 @@
+package filestore
+
+import "fmt"
+
+// Found describes all that Open has read, before a limiter is made on the store.
+func Found(s *Store) string {
+	return fmt.Sprintf("%x %x %q", s.kept.secret, s.kept.batches, s.kept.records.all())
+}
