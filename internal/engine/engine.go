@@ -108,7 +108,8 @@ func (e *Engine) Decide(ctx context.Context, r *rules.Request, intent Intent) (*
 // DecideUnder is Decide for a caller that has already used a version of the
 // policy, to find the client's address.
 func (e *Engine) DecideUnder(ctx context.Context, set *rules.Set, r *rules.Request, intent Intent) (*Verdict, error) {
-	attributes := set.Attributes(r)
+	var attributes rules.Attributes
+	attributes.Init(set, r)
 	return e.DecideAttributes(ctx, &attributes, intent)
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -40,6 +41,7 @@ func TestConfigErrors(t *testing.T) {
 		{"domain: d\ndescriptors: &a [{key: k, descriptors: *a}]", "is nested more than 64 deep"},
 		{"domain: d\ndescriptors: [{key: k, metadata: &a {a: *a}}]", "is nested more than 64 deep"},
 		{bomb, "aliases expand"},
+		{"domain: d\ndescriptors: [{key: k, metadata: {a: " + strings.Repeat("[", 20_000), "exceeded max depth"},
 		{"domain: d\n#" + strings.Repeat("x", 8<<20), "past its limit of 8 MiB"},
 		{withLimit("unit: minutes"), `:5: unit: "minutes" is not a unit; did you mean minute?`},
 		{withLimit("unit: fortnight"), "use one of second, minute"},
@@ -153,4 +155,28 @@ func FuzzConfig(f *testing.F) {
 		service := start(t, nil, dir, envoy.Options{Headers: true, Metadata: true})
 		service.send(request(service.Config().Domains()[0], "k=v user user site#-1 small large tokens#500"))
 	})
+}
+
+func TestALargeWrongFileIsRefusedFromItsBeginning(t *testing.T) {
+	list := strings.Repeat("- a\n", 1_990_000)
+	for text, isConfig := range map[string]bool{list: false, "rules:\n" + list: false, "descriptors:\n" + list: true} {
+		path := filepath.Join(configDir(t, text), "0.yaml")
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := envoy.Load(path, envoy.LoadOptions{})
+		got := envoy.IsConfig(path)
+		runtime.ReadMemStats(&after)
+		if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; got != isConfig || err == nil || allocated > 150 {
+			t.Errorf("%.20q: IsConfig is %v, after %d MiB and %.200v", text, got, allocated, err)
+		}
+	}
+}
+
+func TestManyWildcardsKeepTheirOrder(t *testing.T) {
+	config := "domain: d\ndescriptors:\n"
+	for i := range 100 {
+		config += fmt.Sprintf("- {key: k, value: '*.%d.*', rate_limit: {unit: day, requests_per_unit: %d}}\n", i, i+1)
+	}
+	long := strings.Repeat("x", 1000)
+	start(t, nil, configDir(t, config), envoy.Options{}).expect("k=.70.9.80. k="+long+".99.50."+long+" k=.100. -> OK 9 50 -")
 }

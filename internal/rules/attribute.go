@@ -53,11 +53,29 @@ func (a *attributeName) normalise(value string) string {
 			return http.MethodGet
 		}
 	case attrHeader:
-		if value = strings.Trim(value, " \t"); a.holdsCredentials() {
-			return normaliseCredentials(value)
-		}
+		return a.normaliseHeader(value)
 	}
 	return value
+}
+
+func (a *attributeName) normaliseHeader(value string) string {
+	if value = trimBlanks(value); a.holdsCredentials() {
+		return normaliseCredentials(value)
+	}
+	return value
+}
+
+func isBlank(c byte) bool { return c == ' ' || c == '\t' }
+
+// trimBlanks is strings.Trim for spaces and tabs, which is slow enough to show in a request's time.
+func trimBlanks(text string) string {
+	for text != "" && isBlank(text[0]) {
+		text = text[1:]
+	}
+	for text != "" && isBlank(text[len(text)-1]) {
+		text = text[:len(text)-1]
+	}
+	return text
 }
 
 // normalisePattern is normalise for a value that the policy lists.
@@ -90,13 +108,17 @@ func usualScheme(sent string) string {
 // scheme's case and the spaces after it (RFC 9110, section 11), so a client could
 // otherwise get a fresh counter for each spelling.
 func normaliseCredentials(value string) string {
-	end := strings.IndexAny(value, " \t")
-	if end < 0 {
-		return value
+	for _, scheme := range schemes {
+		n := len(scheme)
+		if len(value) < n+2 || !isBlank(value[n]) {
+			continue
+		}
+		if value[:n] == scheme && value[n] == ' ' && !isBlank(value[n+1]) {
+			break
+		}
+		if strings.EqualFold(value[:n], scheme) {
+			return scheme + " " + trimBlanks(value[n:])
+		}
 	}
-	scheme, rest := usualScheme(value[:end]), strings.TrimLeft(value[end:], " \t")
-	if scheme == "" || value[:end] == scheme && value[end:len(value)-len(rest)] == " " {
-		return value
-	}
-	return scheme + " " + rest
+	return value
 }

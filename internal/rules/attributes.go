@@ -42,8 +42,8 @@ type attributeRef struct {
 }
 
 type readAttribute struct {
-	attributeRef
-	attributeValue
+	ref   attributeRef
+	value attributeValue
 }
 
 // attributeValue is what a request has for an attribute, normalised.
@@ -58,6 +58,9 @@ type attributeValue struct {
 
 // Attributes returns the source of r's attributes. It has read nothing yet.
 func (s *Set) Attributes(r *Request) Attributes { return Attributes{set: s, request: *r} }
+
+// Init is [Set.Attributes] in place, for a zero Attributes. It spares each request a large copy.
+func (v *Attributes) Init(s *Set, r *Request) { v.set, v.request = s, *r }
 
 // Set returns the version of the policy that the attributes are read for.
 func (v *Attributes) Set() *Set { return v.set }
@@ -74,9 +77,9 @@ func (v *Attributes) ref(a *attribute) attributeRef {
 
 func (v *Attributes) get(a *attribute) attributeValue {
 	ref := v.ref(a)
-	for i := range v.firstRead[:v.reads] {
-		if v.firstRead[i].attributeRef == ref {
-			return v.firstRead[i].attributeValue
+	for i := range v.reads {
+		if known := &v.firstRead[i]; known.ref == ref {
+			return known.value
 		}
 	}
 	if v.laterRead != nil {
@@ -88,7 +91,8 @@ func (v *Attributes) get(a *attribute) attributeValue {
 	switch {
 	case !costly:
 	case v.reads < len(v.firstRead):
-		v.firstRead[v.reads] = readAttribute{ref, value}
+		next := &v.firstRead[v.reads]
+		next.ref, next.value = ref, value
 		v.reads++
 	case v.laterRead == nil:
 		v.laterRead = map[attributeRef]attributeValue{ref: value}
@@ -106,7 +110,6 @@ func (v *Attributes) read(a *attribute) (value attributeValue, costly bool) {
 			return attributeValue{first: a.normalise(v.pinnedValues[i])}, true
 		}
 	}
-	var room [2]string
 	switch a.kind {
 	case attrIP:
 		return attributeValue{first: v.addressKey()}, false
@@ -122,14 +125,22 @@ func (v *Attributes) read(a *attribute) (value attributeValue, costly bool) {
 		return attributeValue{first: v.route.capture(v.routed, a.name)}, true
 	case attrHeader:
 		lines := v.request.Header[a.name]
+		if len(lines) == 1 {
+			return attributeValue{first: a.normaliseHeader(lines[0])}, true
+		}
 		return a.valueOf(lines), len(lines) > 0
 	case attrQuery:
-		found, searched := v.query.find(querySyntax, []string{v.request.Query}, a.name, room[:0])
-		return a.valueOf(found), len(found) > 0 || searched && v.reads < len(v.firstRead)
+		return v.readPair(a, &v.query, querySyntax, []string{v.request.Query})
 	default:
-		found, searched := v.cookies.find(cookieSyntax, v.request.Header["Cookie"], a.name, room[:0])
-		return a.valueOf(found), len(found) > 0 || searched && v.reads < len(v.firstRead)
+		return v.readPair(a, &v.cookies, cookieSyntax, v.request.Header["Cookie"])
 	}
+}
+
+func (v *Attributes) readPair(a *attribute, from *pairs, syntax pairSyntax, lines []string) (value attributeValue, costly bool) {
+	var room [2]string
+	found, searched := from.find(syntax, lines, a.name, room[:0])
+	// Remembering that a name is absent is not worth an allocation: from bounds its own work.
+	return a.valueOf(found), len(found) > 0 || searched && v.reads < len(v.firstRead)
 }
 
 func (a *attribute) valueOf(sent []string) (value attributeValue) {

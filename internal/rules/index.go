@@ -61,6 +61,9 @@ func (x *pathIndex) candidates(v *Attributes, into []int) []int {
 	for i := range v.readings() {
 		into = x.collect(v.reading(i), into)
 	}
+	if len(into) < 2 {
+		return into
+	}
 	slices.Sort(into)
 	return slices.Compact(into)
 }

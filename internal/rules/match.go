@@ -83,7 +83,8 @@ type cost struct {
 
 // Match is [Attributes.Match], for a caller with nothing else to ask about the request.
 func (s *Set) Match(r *Request, into []Match) []Match {
-	v := Attributes{set: s, request: *r}
+	var v Attributes
+	v.Init(s, r)
 	return v.Match(into)
 }
 

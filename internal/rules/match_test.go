@@ -263,3 +263,29 @@ func TestMatchingAllocatesNothing(t *testing.T) {
 		t.Errorf("%v allocations for %d matches", n, len(into))
 	}
 }
+
+func TestASchemeHasOneSpelling(t *testing.T) {
+	for _, listed := range []string{"Bearer t1", "bearer  t1", "BEARER t*", "bearer*1"} {
+		s := mustParse(t, rule("rate: 1/s, key: header.authorization, overrides: {match: {header.authorization: '"+listed+"'}, burst: 2}"))
+		for sent, want := range map[string]string{
+			"Bearer t1": "Bearer t1", "bearer t1": "Bearer t1", "BEARER   t1 ": "Bearer t1", "Bearer\tt1": "Bearer t1", "Bearer \tt1": "Bearer t1",
+			"bearer T2": "Bearer T2", "basic  dTpw": "Basic dTpw", "bearert2": "bearert2", "sk-1 a": "sk-1 a",
+		} {
+			m := matchOne(t, s, request("GET /", "Authorization: "+sent, "Authorization: "+want))
+			given, _ := s.MatchKey("a", []string{sent}, &Request{})
+			if m.Key != want || given.Key != want || (m.Override == 1) != (want == "Bearer t1") {
+				t.Errorf("%q under %q: keys %q and %q, and override %d; want %q", sent, listed, m.Key, given.Key, m.Override, want)
+			}
+		}
+	}
+}
+
+func TestAPathThatLooksNormalIsNormal(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		for _, p := range rapid.SliceOfN(rapid.StringMatching(`/?[a/.]{0,6}[A%;\\é]?`), 20, 20).Draw(t, "paths") {
+			if isNormal(p) && (normalisePath(p) != p || strings.ContainsAny(p, `%;\`)) {
+				t.Fatalf("%q is %q", p, normalisePath(p))
+			}
+		}
+	})
+}

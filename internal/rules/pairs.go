@@ -24,23 +24,17 @@ const (
 // find appends the values of name. searched is false if the table answered.
 func (p *pairs) find(syntax pairSyntax, lines []string, name string, into []string) (_ []string, searched bool) {
 	if p.table == nil && p.searches >= mostSearches && p.searched >= mostSearched {
-		p.table = map[string][]string{}
-		for _, line := range lines {
-			for pair := range strings.SplitSeq(line, syntax.separator()) {
-				key, value, _ := strings.Cut(pair, "=")
-				key = syntax.name(key)
-				p.table[key] = append(p.table[key], syntax.value(value))
-			}
-		}
+		p.table = syntax.table(lines)
 	}
 	if p.table != nil {
 		return append(into, p.table[name]...), false
 	}
 	p.searches++
 	for _, line := range lines {
-		p.searched += 1 + len(line)
-		for pair := range strings.SplitSeq(line, syntax.separator()) {
-			if key, value, _ := strings.Cut(pair, "="); syntax.name(key) == name {
+		for p.searched += 1 + len(line); line != ""; {
+			var key, value string
+			// Decoding never makes a name longer.
+			if key, value, line = syntax.cut(line); len(key) >= len(name) && syntax.name(key) == name {
 				into = append(into, syntax.value(value))
 			}
 		}
@@ -48,18 +42,36 @@ func (p *pairs) find(syntax pairSyntax, lines []string, name string, into []stri
 	return into, true
 }
 
-type pairSyntax uint8
+// pairSyntax is the byte between two pairs.
+type pairSyntax byte
 
 const (
-	querySyntax pairSyntax = iota
-	cookieSyntax
+	querySyntax  pairSyntax = '&'
+	cookieSyntax pairSyntax = ';'
 )
 
-func (s pairSyntax) separator() string {
-	if s == cookieSyntax {
-		return ";"
+func (s pairSyntax) table(lines []string) map[string][]string {
+	table := map[string][]string{}
+	for _, line := range lines {
+		for line != "" {
+			var key, value string
+			key, value, line = s.cut(line)
+			key = s.name(key)
+			table[key] = append(table[key], s.value(value))
+		}
 	}
-	return "&"
+	return table
+}
+
+// cut takes the first pair from text.
+func (s pairSyntax) cut(text string) (key, value, rest string) {
+	if end := strings.IndexByte(text, byte(s)); end >= 0 {
+		text, rest = text[:end], text[end+1:]
+	}
+	if end := strings.IndexByte(text, '='); end >= 0 {
+		return text[:end], text[end+1:], rest
+	}
+	return text, "", rest
 }
 
 func (s pairSyntax) name(text string) string {

@@ -125,7 +125,7 @@ func (s *Set) parseResponses(top yamlfile.Object) {
 
 func (p *parser) parseRules(list yamlfile.Value) {
 	if list.Len() > MaxRules {
-		list.Rejectf("a policy may hold at most %d rules, found %d", MaxRules, list.Len())
+		list.Rejectf("a policy may hold at most %d rules, found %s", MaxRules, list.Count())
 		return
 	}
 	if list.IsNull() {

@@ -80,7 +80,7 @@ func readMode(v yamlfile.Value) Mode { return Mode(max(v.Choice(Modes), 0)) }
 func (p *parser) parseKey(r *Rule, o yamlfile.Object, pathNames []string) {
 	key := o.Get("key")
 	if key.Len() > maxKeyParts {
-		key.Rejectf("may have at most %d attributes, found %d", maxKeyParts, key.Len())
+		key.Rejectf("may have at most %d attributes, found %s", maxKeyParts, key.Count())
 		return
 	}
 	for item := range key.Items() {

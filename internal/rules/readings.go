@@ -14,6 +14,9 @@ import (
 //
 // The first merges the most spellings, so keys are made of it. Most paths have no others.
 func readingsOf(raw string) (first string, others []string) {
+	if isNormal(raw) {
+		return raw, nil
+	}
 	if !strings.ContainsAny(raw, `%;\`) {
 		return normalisePath(raw), nil
 	}
@@ -27,6 +30,19 @@ func readingsOf(raw string) (first string, others []string) {
 		}
 	}
 	return all[0], others
+}
+
+// isNormal reports, in one pass, that a path is its own only reading, as most are.
+// It may say no to one that is.
+func isNormal(p string) bool {
+	for i := 1; i < len(p); i++ {
+		switch c := p[i]; {
+		case 'a' <= c && c <= 'z', '0' <= c && c <= '9', c == '-', c == '_':
+		case c != '/' && c != '.', p[i-1] == '/':
+			return false
+		}
+	}
+	return p != "" && p[0] == '/' && p[len(p)-1] != '/'
 }
 
 // slashesKept makes an encoded slash outlast decoding.

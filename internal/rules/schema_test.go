@@ -121,8 +121,10 @@ func TestShippedPoliciesAreValid(t *testing.T) {
 	}
 	validate := schemaValidator(t)
 	for text, source := range policies {
-		if _, err := Parse(source, []byte(text)); err != nil {
+		if s, err := Parse(source, []byte(text)); err != nil {
 			t.Error(err)
+		} else if s.Warnings != nil {
+			t.Error(s.Warnings)
 		}
 		if err := validate(text); err != nil {
 			t.Errorf("%s: %v", source, err)

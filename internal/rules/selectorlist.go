@@ -19,7 +19,6 @@ type selectorList struct {
 	tables     []*clauseTable // in the order of their first clauses; nil for a short list
 }
 
-// clauseOwner is kept apart from its clause, so that the look-up of a key touches little memory.
 type clauseOwner struct {
 	selector int32
 	// alone is set if the clause has one condition, so that finding it proves it.
@@ -30,8 +29,7 @@ type clauseOwner struct {
 type clauseTable struct {
 	attribute *attribute
 	first     int
-	exact     map[string][]int
-	longest   int // of the exact values
+	exact     exactTable
 	globs     map[int][]int
 	networks  map[netip.Prefix][]int
 	lengths   []int // of the networks
@@ -97,7 +95,7 @@ func (l *selectorList) index() {
 			}
 		}
 	}
-	tables := map[*attribute]*clauseTable{}
+	tables, texts := map[*attribute]*clauseTable{}, map[*clauseTable]map[string][]int{}
 	for id, c := range l.clauses {
 		filed := l.rarest(c, uses)
 		t := tables[filed.attribute]
@@ -106,6 +104,15 @@ func (l *selectorList) index() {
 			tables[filed.attribute], l.tables = t, append(l.tables, t)
 		}
 		t.file(id, filed)
+		for _, text := range filed.exact.list {
+			if texts[t] == nil {
+				texts[t] = map[string][]int{}
+			}
+			texts[t][text] = append(texts[t][text], id)
+		}
+	}
+	for _, t := range l.tables {
+		t.exact = newExactTable(texts[t], l.owners)
 	}
 }
 
@@ -127,11 +134,8 @@ func (l *selectorList) rarest(c clause, uses map[term]int) *condition {
 	return &c[best]
 }
 
+// file takes all of the condition but its exact values.
 func (t *clauseTable) file(id int, c *condition) {
-	for _, text := range c.exact.list {
-		fileUnder(&t.exact, strings.Clone(text), id) // copies lie close together
-		t.longest = max(t.longest, len(text))
-	}
 	for _, glob := range c.globs {
 		fileUnder(&t.globs, glob, id)
 	}

@@ -5,16 +5,21 @@ import "slices"
 // first returns the position of the first selector that holds, or -1.
 func (l *selectorList) first(v *Attributes) int {
 	if len(l.clauses) == 0 {
-		return -1
+		return -1 // most rules have no except and no overrides, and this part is inlined
 	}
-	s := clauseSearch{list: l, best: len(l.clauses)}
+	return l.search(v)
+}
+
+func (l *selectorList) search(v *Attributes) int {
 	if l.tables == nil {
 		for id, c := range l.clauses {
 			if c.holds(v, l.quantifier) {
 				return int(l.owners[id].selector)
 			}
 		}
+		return -1
 	}
+	s := clauseSearch{list: l, best: len(l.clauses), selector: -1}
 	for _, t := range l.tables {
 		if t.first >= s.best {
 			break // so an attribute that only later clauses name is not read
@@ -25,16 +30,14 @@ func (l *selectorList) first(v *Attributes) int {
 		slices.Sort(s.later)
 		s.try(v, slices.Compact(s.later), false)
 	}
-	if s.best == len(l.clauses) {
-		return -1
-	}
-	return int(l.owners[s.best].selector)
+	return int(s.selector)
 }
 
 // clauseSearch is one request's search of a selectorList.
 type clauseSearch struct {
-	list *selectorList
-	best int // the first clause known to hold
+	list     *selectorList
+	best     int   // the first clause known to hold
+	selector int32 // of that clause, or -1
 	// A request with many values can lead to one clause many times. So after a few
 	// lists have been tried, the rest are gathered in later, to be tried once.
 	tried int
@@ -62,12 +65,10 @@ func (s *clauseSearch) lookUp(v *Attributes, t *clauseTable) {
 func (s *clauseSearch) lookUpText(v *Attributes, t *clauseTable) {
 	value := v.get(t.attribute)
 	proof := value.all == nil || s.list.quantifier == anyValue
-	if len(value.first) <= t.longest {
-		s.found(v, t.exact[value.first], proof)
-	}
+	s.lookUpExact(v, t, value.first, proof)
 	if value.all != nil && s.list.quantifier == anyValue {
 		for _, text := range value.all.list[1:] {
-			s.found(v, t.exact[text], proof)
+			s.lookUpExact(v, t, text, proof)
 		}
 	}
 	var room [8]int
@@ -79,6 +80,16 @@ func (s *clauseSearch) lookUpText(v *Attributes, t *clauseTable) {
 		for _, id := range t.attribute.globs.AppendMatches(room[:0], value.first) {
 			s.found(v, t.globs[id], proof)
 		}
+	}
+}
+
+func (s *clauseSearch) lookUpExact(v *Attributes, t *clauseTable, text string, proof bool) {
+	switch slot := t.exact.find(text); {
+	case slot == nil || int(slot.first) >= s.best:
+	case proof && slot.alone:
+		s.best, s.selector = int(slot.first), slot.selector
+	default:
+		s.found(v, t.exact.lists[slot.list], proof)
 	}
 }
 
@@ -115,8 +126,8 @@ func (s *clauseSearch) try(v *Attributes, clauses []int, proof bool) {
 		if id >= s.best {
 			return
 		}
-		if proof && s.list.owners[id].alone || s.list.clauses[id].holds(v, s.list.quantifier) {
-			s.best = id
+		if owner := s.list.owners[id]; proof && owner.alone || s.list.clauses[id].holds(v, s.list.quantifier) {
+			s.best, s.selector = id, owner.selector
 		}
 	}
 }

@@ -34,7 +34,7 @@ func (v *Attributes) Priority() shed.Priority {
 
 func (p *parser) parsePriorities(list yamlfile.Value) {
 	if list.Len() > maxPriorities {
-		list.Rejectf("may have at most %d entries, found %d", maxPriorities, list.Len())
+		list.Rejectf("may have at most %d entries, found %s", maxPriorities, list.Count())
 		return
 	}
 	var taken takenValues

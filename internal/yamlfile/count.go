@@ -5,13 +5,16 @@ import (
 	"slices"
 )
 
+// deepest is the nesting at which the parser gives up.
+const deepest = 10_000
+
 // beginning counts the values in text from its punctuation, without parsing it.
 // Once there are most, it cuts text at the next line or comma and closes any open
 // brackets. The count is an estimate: a scalar of several lines may add to it.
 func beginning(text []byte, most int) (head []byte, values int) {
 	var closers []byte // of the open [ and {
 	plain := false     // within a scalar that has no quotes
-	for i := 0; i < len(text); i++ {
+	for i := 0; i < len(text) && len(closers) <= deepest; i++ {
 		c, inFlow := text[i], len(closers) > 0
 		inFlowMap := inFlow && closers[len(closers)-1] == '}'
 		if values >= most && (c == ',' && inFlow || c == '\n' && !inFlow) {

@@ -34,7 +34,13 @@ func (r *Reader) Read(file string, data []byte, check func(root Value)) (roots [
 	r.text = asYAML(data)
 	_, values := beginning(r.text, math.MaxInt)
 	for n := firstSample; 3*n <= min(values, MaxValues); n *= 3 {
-		if !r.checkBeginning(n, check) {
+		sample := &Reader{Options: r.Options, file: file}
+		root, ok := sample.readBeginning(r.text, n)
+		if !ok {
+			break // a syntax error stops the parser just as early in the whole
+		}
+		if check(root); len(sample.errors.listed) > 0 {
+			r.refuseFor(sample)
 			return nil, false
 		}
 	}
@@ -63,22 +69,13 @@ func asYAML(data []byte) []byte {
 	return data
 }
 
-func (r *Reader) checkBeginning(values int, check func(root Value)) bool {
-	sample := &Reader{Options: r.Options, file: r.file}
-	root, ok := sample.readBeginning(r.text, values)
-	if !ok {
-		return true
-	}
-	if check(root); len(sample.errors.listed) == 0 {
-		return true
-	}
+// refuseFor reports the errors of a beginning of the file.
+func (r *Reader) refuseFor(sample *Reader) {
 	for _, p := range sample.errors.listed {
 		r.errors.add(p)
 	}
 	rest := Value{reader: r, Line: 1 + bytes.Count(sample.text, []byte("\n"))}
 	r.errors.add(rest.Problem("the file is large and has errors, so it was checked only up to here"))
-	r.failures++
-	return false
 }
 
 // Peek returns the beginning of a file's first document, and reports nothing.

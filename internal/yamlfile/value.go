@@ -100,6 +100,14 @@ func (v Value) Len() int {
 	return len(v.Node.Content)
 }
 
+// Count writes Len for a message.
+func (v Value) Count() string {
+	if v.reader.unfinished[v.Node] {
+		return strconv.Itoa(v.Len()) + " or more"
+	}
+	return strconv.Itoa(v.Len())
+}
+
 // Items yields a list's items, or the value itself if it is no list.
 func (v Value) Items() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
