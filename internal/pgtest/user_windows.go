@@ -1,0 +1,6 @@
+package pgtest
+
+import "os/exec"
+
+// runAsNobody is never called: Windows has no root.
+func runAsNobody(*exec.Cmd) {}
