@@ -4,6 +4,7 @@ INSTALL  := scripts/install-tools.sh
 MODULES  := . e2e bench
 LINT     := 2.12.2
 SERVERS  := redis-server=6.2.6 redis-server=8.8.0 valkey-server=9.1.0
+POSTGRES := postgres=18.6
 FUZZTIME := 2m
 SOAKTIME := 10m
 # The race detector needs a C compiler.
@@ -11,9 +12,9 @@ RACE     := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 .PHONY: test e2e test-servers lint fuzz soak bench
 
-# Everything that needs only Go, redis-server and twemproxy.
+# Everything that needs only Go and the stores' servers.
 test:
-	@$(INSTALL) redis-server nutcracker
+	@$(INSTALL) redis-server nutcracker postgres pgbouncer
 	go test $(RACE) -timeout 20m ./...
 
 # The binary among real proxies and a browser, each way to install it, and a short soak.
@@ -21,10 +22,11 @@ e2e:
 	@$(INSTALL) redis-server nutcracker nginx chromium curl jq traefik caddy goreleaser docker-compose $(if $(wildcard /etc/debian_version),systemd-analyze)
 	cd e2e && go test $(RACE) -count=1 -p 1 -timeout 30m ./...
 
-# The Redis store on the other servers that the manual names.
+# The stores on the other servers that the manual names.
 test-servers:
-	@$(INSTALL) $(SERVERS) nutcracker
+	@$(INSTALL) $(SERVERS) $(POSTGRES) pgbouncer nutcracker
 	for server in $(subst =,-,$(SERVERS)); do HEADGATE_TEST_REDIS=$$server go test -count=1 ./redisstore || exit; done
+	HEADGATE_TEST_POSTGRES=$(subst =,-,$(POSTGRES)) go test -count=1 ./pgstore
 
 lint:
 	@$(INSTALL) golangci-lint=$(LINT)
@@ -40,5 +42,5 @@ soak:
 
 # Every row of docs/performance.md. BENCH takes the flags of bench/cmd/ratios.
 bench:
-	@$(INSTALL) redis-server nginx wrk
+	@$(INSTALL) redis-server nginx wrk postgres
 	cd bench && go run ./cmd/ratios $(BENCH)

@@ -31,9 +31,9 @@ func open(t testing.TB, url string, options Options) *Store {
 	return s
 }
 
-// emptyStores gives stores that share a server and nothing else.
+// emptyStores gives stores that share tables and no counter, which spares making tables for each.
 func emptyStores(url string) storetest.NewStore {
-	return func(t testing.TB) headgate.Store { return open(t, url, Options{Schema: newSchema()}) }
+	return func(t testing.TB) headgate.Store { return open(t, url, Options{Secret: newSchema()}) }
 }
 
 // newNode is a limiter on the database's clock that nothing but its store can make admit.

@@ -37,8 +37,8 @@ type transaction struct {
 }
 
 func (db *database) begin(ctx context.Context, terms terms) *transaction {
-	if terms.started.IsZero() {
-		terms.started = time.Now()
+	if now := time.Now(); terms.started.IsZero() || terms.started.After(now) {
+		terms.started = now
 	}
 	return &transaction{db: db, ctx: ctx, terms: terms}
 }

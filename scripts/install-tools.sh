@@ -11,7 +11,8 @@ tools="$(cd "$(dirname "$0")/.." && pwd)/.tools"
 export PATH="$tools/bin:$PATH:/usr/sbin"
 mkdir -p "$tools/bin"
 
-has() { command -v "$1" >/dev/null; }
+# Debian keeps postgres off PATH.
+has() { command -v "$1" >/dev/null || compgen -G "/usr/lib/postgresql/*/bin/$1" >/dev/null; }
 
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else has sudo && sudo "$@"; fi
@@ -19,6 +20,10 @@ as_root() {
 
 from_system() {
   local program=$1 other=${1%-server} # outside Debian, the package is "redis"
+  if [ "$program" = postgres ]; then
+    program=postgresql other=postgresql
+    has dnf && other=postgresql-server
+  fi
   if has apt-get; then
     case $program in
       caddy | docker-compose | goreleaser | traefik) return 1 ;; # Debian's are too old, or absent
@@ -37,10 +42,12 @@ from_system() {
 }
 
 from_conda_forge() {
-  local wanted=$1 name=$2 conda
+  local wanted=$1 name=$2 prefix=$tools/$2 conda
   conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
-  "$conda" create -y -q -p "$tools/$name" --override-channels -c conda-forge "$wanted" >/dev/null &&
-    ln -sf "$tools/$name/bin/${wanted%=*}" "$tools/bin/$name"
+  # These refuse to run as root, so root's tests run them as a user who may not be able to enter this folder.
+  case $(id -u):$name in 0:postgres* | 0:pgbouncer*) prefix=/var/cache/headgate-tools/$name ;; esac
+  "$conda" create -y -q -p "$prefix" --override-channels -c conda-forge "${wanted/#postgres/postgresql}" >/dev/null &&
+    ln -sf "$prefix/bin/${wanted%=*}" "$tools/bin/$name"
 }
 
 from_go() {

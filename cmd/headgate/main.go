@@ -29,6 +29,8 @@ type commands struct {
 	Advise   adviseCmd   `cmd:"" help:"Recommend an algorithm, and numbers from access logs."`
 	Version  versionCmd  `cmd:"" help:"Print the version."`
 
+	PostgresSchema postgresSchemaCmd `cmd:"" help:"Print the SQL that makes the tables of serve --postgres, for a role that may not."`
+
 	Top      topCmd      `cmd:"" group:"Operating a fleet, through serve --admin:" help:"List the most refused keys of the last 15 minutes."`
 	Explain  explainCmd  `cmd:"" group:"Operating a fleet, through serve --admin:" help:"Show what the rules make of a key or a request. It charges nothing."`
 	Reset    resetCmd    `cmd:"" group:"Operating a fleet, through serve --admin:" help:"Forget what a key has used under a rule, and lift its block."`

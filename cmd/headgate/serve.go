@@ -75,7 +75,7 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) error {
 		return err
 	}
 	if store != nil {
-		defer store.Close()
+		defer store.close()
 	}
 	defer limiter.Close()
 
@@ -97,8 +97,8 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) error {
 		}
 	}
 	s.LogPolicyWarnings(ctx)
-	if store != nil {
-		c.Store.follow(s, store)
+	if store != nil && store.follow != nil {
+		store.follow(s)
 	}
 	go s.WatchPolicy(s.ctx, s.hangups())
 	log.Info("starting", "version", thisBuild().Version, "policy", policy.Current().Version, "rules", len(policy.Current().Rules))
