@@ -24,8 +24,6 @@ const (
 // records is the [store.Records] of a database.
 type records struct{ *driver }
 
-func (r records) Closed() <-chan struct{} { return r.ctx.Done() }
-
 // listHead is a list's row: how many times it has changed, and its last revisions, newest first.
 type listHead struct {
 	serial    int64
@@ -83,7 +81,8 @@ func (r records) Read(ctx context.Context, list store.List, revision string) (pa
 		return page, err
 	}
 	// A record that is posted meanwhile is read now, and again under the next revision.
-	since := int64(0)
+	since, known := head.serialOf(revision)
+	page.Incremental = known
 	err = tx.commit(r.sql.readRecords.with(list.Name, since).each(func(r row) { page.Records = append(page.Records, scanRecord(r)) }))
 	return page, err
 }

@@ -17,7 +17,7 @@ func (s *Server) StartPgBouncer() string {
 		"[pgbouncer]", "listen_addr = 127.0.0.1", "listen_port = "+port(addr), "unix_socket_dir =",
 		"auth_type = trust", "auth_file = users", "max_client_conn = 500",
 		// Each transaction is likely to get another session than the last.
-		"pool_mode = transaction", "default_pool_size = 5", "min_pool_size = 5", "server_round_robin = 1")
+		"pool_mode = transaction", "default_pool_size = 5", "min_pool_size = 5", "server_round_robin = 1", "server_login_retry = 1")
 	s.t.Cleanup(start(s.t, dir, testenv.Program(s.t, "pgbouncer"), "pgbouncer.ini").kill)
 	testenv.Await(s.t, "PgBouncer to start", func() bool {
 		conn, err := net.Dial("tcp", addr)
