@@ -13,10 +13,17 @@ type charge struct {
 	def        *definition
 	answeredBy answeredBy
 	at         int64
+	outcome    func() store.Outcome // as in itemMeta
 }
 
 func (g *group) charge(i int) charge {
-	return charge{item: g.Items[i], def: g.meta[i].def, answeredBy: g.meta[i].answeredBy, at: g.Results[i].At}
+	return charge{item: g.Items[i], def: g.meta[i].def, answeredBy: g.meta[i].answeredBy, at: g.Results[i].At, outcome: g.meta[i].outcome}
+}
+
+// addCorrection adds an item that corrects a charge.
+func (g *group) addCorrection(item store.Item, of *charge) {
+	g.add(item, of.def)
+	g.meta[len(g.meta)-1].outcome = of.outcome
 }
 
 func newLeaseID() (id algorithm.LeaseID) {

@@ -24,7 +24,7 @@ type Config struct {
 
 	// Clock replaces the store's own clock, for tests and for replaying logs.
 	// It is called from the goroutines that call the Limiter, and from those
-	// that renew the slots of a Concurrency limit.
+	// that renew the slots of a Concurrency limit or write back after an outage.
 	Clock func() time.Time
 
 	// Timeout bounds each call to Store; the default is 100 ms. A shorter one
@@ -73,9 +73,11 @@ type FailureMode uint8
 
 // The failure modes.
 const (
-	// FailLocal enforces this node's share of the limit, in memory.
+	// FailLocal enforces, in memory, this node's share of what it last saw left.
 	FailLocal FailureMode = iota + 1
 	// FailOpen admits every request that is not above the limit's capacity.
+	// It acts as FailLocal while the node is overloaded, and for keys that a
+	// full store has no room for.
 	FailOpen
 	// FailClosed refuses with [StoreDown].
 	FailClosed

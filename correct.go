@@ -12,7 +12,8 @@ import (
 // Debt drains like any other use.
 //
 // Like the other corrections, it returns an error that matches [ErrStoreDown]
-// if the store failed, and then applies to this node's share under [FailLocal].
+// if the store failed. Unless the limit is [FailClosed], it then applies to this
+// node's share, and the store is charged when it is back; so do not repeat it.
 func (l *Limiter) Charge(ctx context.Context, limit Limit, key string, units int64) error {
 	return l.correct(ctx, limit.For(key).WithCost(units), store.Force, store.NoMaxDelay)
 }
@@ -30,7 +31,8 @@ func (l *Limiter) Reset(ctx context.Context, limit Limit, key string) error {
 }
 
 // Block refuses the key under this limit for d, at most 100 years. It never
-// shortens a block; [Limiter.Reset] lifts one.
+// shortens a block; [Limiter.Reset] lifts one. If the store fails, the block
+// is sent to it when it is back.
 func (l *Limiter) Block(ctx context.Context, limit Limit, key string, d time.Duration) error {
 	if d < 0 || d > maxDrain {
 		return invalid("duration", "must be from 0 to 100 years, not %v", d)
@@ -51,11 +53,30 @@ func (l *Limiter) correct(ctx context.Context, check Check, op store.Op, when in
 		return ctx.Err()
 	}
 	l.waitQueues.wakeForFreed(&g.Group)
-	if l.shared == nil {
+	if l.shared == nil || store.OptionsOf(l).LocalOnly {
 		return nil
 	}
-	if op == store.Reset && g.meta[0].answeredBy != byLocalStore {
-		l.applyLocal(g) // what an outage left behind
+	err := g.meta[0].err
+	switch {
+	case op == store.Reset:
+		l.forgetOutages(g)
+	case err == nil:
+	case op == store.Block:
+		l.writeBack.Block(item, l.local.Now())
+	case op == store.Refund && g.Outcome == nil:
+		l.writeBack.Offset(item) // the rest is lost, as the caller may try again
 	}
-	return g.meta[0].err
+	return err
+}
+
+// forgetOutages applies a Reset to what outages have left on this node.
+func (l *Limiter) forgetOutages(reset *group) {
+	if item := &reset.Items[0]; reset.DigestKeys {
+		l.writeBack.Forget(item.Limit, item.Key)
+	} else if l.writeBack.Stats().Pending > 0 {
+		l.writeBack.Forget(item.Limit, l.shared.Digest(item.Key))
+	}
+	if reset.meta[0].answeredBy != byLocalStore {
+		l.applyLocal(reset)
+	}
 }

@@ -22,14 +22,20 @@ type itemMeta struct {
 	def        *definition
 	answeredBy answeredBy
 	err        error
+	// sent marks an item that the shared store may have applied without answering.
+	sent bool
+	// outcome says whether the shared store has a charge that this node's share was
+	// given too. It is nil if the store does not, and it may wait.
+	outcome func() store.Outcome
 }
 
 // group is the working state of one call: an item for each distinct counter.
 type group struct {
 	store.Request
-	meta   []itemMeta // one for each item
-	itemOf []int      // for each check
-	leased bool       // slots may be taken
+	meta     []itemMeta // one for each item
+	itemOf   []int      // for each check
+	settling bool       // its refunds free slots that this node held
+	leased   bool       // slots may be taken
 }
 
 var groups = sync.Pool{New: func() any { return new(group) }}
@@ -97,6 +103,7 @@ func (g *group) subset(indexes []int) *group {
 	sub.Items, sub.Results, sub.Outcome = items, results, nil
 	for _, i := range indexes {
 		sub.add(g.Items[i], g.meta[i].def)
+		sub.meta[len(sub.meta)-1].sent = g.meta[i].sent
 	}
 	return sub
 }

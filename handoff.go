@@ -64,6 +64,8 @@ type tokenCharge struct {
 	At         int64          `json:"t"`
 	Lease      []byte         `json:"l,omitempty"`
 	AnsweredBy answeredBy     `json:"h"`
+	// Sent says that the store may have been charged as well as the node's share.
+	Sent bool `json:"x,omitempty"`
 }
 
 // Handoff passes the reservation to whoever has the token: any node on the same
@@ -89,8 +91,8 @@ func (r *Reservation) Handoff(ctx context.Context, ttl time.Duration) (token str
 		return "", ErrSettled
 	}
 	content := tokenPayload{Nonce: rand.Text()}
-	for i := range r.charges {
-		content.Charges = append(content.Charges, encodeCharge(&r.charges[i]))
+	for _, c := range r.located() {
+		content.Charges = append(content.Charges, encodeCharge(&c))
 	}
 	token, err = r.issue(ctx, content, ttl)
 	if errors.Is(err, ErrStoreDown) && !slices.ContainsFunc(r.charges, r.limiter.failsClosed) {
@@ -101,7 +103,7 @@ func (r *Reservation) Handoff(ctx context.Context, ttl time.Duration) (token str
 }
 
 func (l *Limiter) failsClosed(c charge) bool {
-	return c.answeredBy == bySharedStore && c.item.Op == store.Enforce && cmp.Or(c.def.onFailure, l.config.OnFailure) == FailClosed
+	return c.answeredBy == bySharedStore && c.item.Op == store.Enforce && l.failureMode(c.def) == FailClosed
 }
 
 // issue records a token lease for the content, and returns its token. The caller holds mu.
@@ -183,7 +185,7 @@ func encodeCharge(c *charge) tokenCharge {
 	t := c.def.terms
 	encoded := tokenCharge{
 		Kind: t.kind, Name: t.name, Units: t.rate.units, Period: t.rate.period, Size: t.size, Unit: t.rate.unit,
-		Key: []byte(c.item.Key), Cost: c.item.Cost, Mode: modeOf(c.item.Op), At: c.at, AnsweredBy: c.answeredBy,
+		Key: []byte(c.item.Key), Cost: c.item.Cost, Mode: modeOf(c.item.Op), At: c.at, AnsweredBy: c.answeredBy, Sent: c.outcome != nil,
 	}
 	if t.rate.zone != nil {
 		encoded.Zone = t.rate.zone.String()
@@ -210,6 +212,9 @@ func (e tokenCharge) decode() (c charge, ok bool) {
 	}
 	c = charge{item: check.item(), def: check.limit.def, answeredBy: e.AnsweredBy, at: e.At}
 	c.item.Cost = e.Cost
+	if e.Sent {
+		c.outcome = func() store.Outcome { return store.Unknown }
+	}
 	copy(c.item.Lease.ID[:], e.Lease)
 	return c, true
 }

@@ -247,8 +247,7 @@ func (d *definition) shareOf(nodes int64) *store.Limit {
 	}
 	share := d.share.Load()
 	if share == nil || share.nodes != nodes {
-		share = &nodeShare{nodes, d.whole}
-		share.limit.Limit = d.whole.Share(nodes)
+		share = &nodeShare{nodes, d.whole.ShareOf(nodes)}
 		d.share.Store(share)
 	}
 	return &share.limit

@@ -7,6 +7,7 @@ import (
 
 	"github.com/headgate/headgate/internal/memory"
 	"github.com/headgate/headgate/internal/store"
+	"github.com/headgate/headgate/internal/writeback"
 )
 
 // Limiter decides requests against limits. It is safe for concurrent use, and
@@ -16,11 +17,12 @@ import (
 // whose context ends first is refused as [Canceled], and may have been charged.
 type Limiter struct {
 	access
-	config Config
-	err    error // of config
-	local  *memory.Store
-	shared store.Shared // nil if counters are local
-	kept   store.Kept   // holds the local counters in place of local, unless nil
+	config    Config
+	err       error // of config
+	local     *memory.Store
+	shared    store.Shared // nil if counters are local, as writeBack is
+	writeBack *writeback.Queue
+	kept      store.Kept // holds the local counters in place of local, unless nil
 	// alone is set when a single check needs nothing but the local store.
 	alone bool
 	// base is the Limiter that New made. It is another in a copy from store.WithOptions.
@@ -39,12 +41,19 @@ type access = store.Access
 func New(config Config) *Limiter {
 	l := &Limiter{config: config.withDefaults(), err: config.Validate(), waitQueues: new(waitQueues)}
 	l.closed, l.close = context.WithCancel(context.Background())
-	l.local = memory.New(l.config.MaxMemory, config.Clock)
 	if config.Store != nil {
 		l.shared, l.kept = store.Split(config.Store.Shared(store.Seal{}))
 	}
 	if l.kept != nil {
 		l.kept.Attach(l.config.MaxMemory, config.Clock)
+	}
+	if l.shared != nil && config.Clock == nil {
+		l.local = memory.NewFollowing(l.config.MaxMemory, l.shared.Now)
+	} else {
+		l.local = memory.New(l.config.MaxMemory, config.Clock)
+	}
+	if l.shared != nil {
+		l.writeBack = writeback.New(writeback.Config{Local: l.local, MaxBytes: l.config.MaxMemory / 2, Digest: l.shared.Digest, Send: l.sendWriteBack})
 	}
 	if config.Clock != nil {
 		l.clockID = store.NewClockID()
@@ -66,12 +75,17 @@ func (l *Limiter) invalid() error {
 
 // Close stops the Limiter's background work: sweeping idle keys and renewing
 // slots. Callers of [Limiter.Wait] that are waiting, or would have to, get an error
-// that matches [context.Canceled]. It leaves [Config.Store] open, and always returns nil.
+// that matches [context.Canceled]. If an outage left charges that the store
+// has yet to hear of, it spends up to two seconds sending them.
+// It leaves [Config.Store] open, and always returns nil.
 func (l *Limiter) Close() error {
 	if l.local == nil {
 		return nil
 	}
 	l.close()
+	if l.writeBack != nil {
+		l.writeBack.Close()
+	}
 	l.local.Close()
 	return nil
 }
@@ -193,7 +207,12 @@ type Stats struct {
 	Bytes     int64 // what they count towards MaxMemory
 	Evictions int64 // those forgotten early, at MaxMemory, since the start
 	Nodes     int   // by which limits are divided without a Store, or in an outage
-	Degraded  bool  // the Store, or one of its shards, is failing
+	Degraded  bool  // the Store, or one of its shards, is failing some calls or all
+
+	// What the failure mode admits is written back to the Store when it returns.
+	WriteBackPending    int64 // charges and blocks that wait for it, merged by counter and window
+	WriteBackUnanswered int64 // calls left out since the start, as they were sent and never answered
+	WriteBackDropped    int64 // those left out since the start, at half of MaxMemory
 }
 
 // Stats reads the Limiter's figures, without a call to its Store.
@@ -203,6 +222,10 @@ func (l *Limiter) Stats() Stats {
 		stats.Keys, stats.Bytes, stats.Evictions = l.kept.Stats()
 	} else if l.local != nil {
 		stats.Keys, stats.Bytes, stats.Evictions = l.local.Stats()
+	}
+	if l.writeBack != nil {
+		counts := l.writeBack.Stats()
+		stats.WriteBackPending, stats.WriteBackUnanswered, stats.WriteBackDropped = counts.Pending, counts.Unanswered, counts.Dropped
 	}
 	return stats
 }

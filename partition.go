@@ -49,10 +49,12 @@ func inParallel(n int, task func(i int)) {
 }
 
 func (l *Limiter) applyPartitions(ctx context.Context, g *group, partitions [][]int) bool {
-	// A leaky bucket goes last, since taking its charge back voids its pacing.
+	// A leaky bucket goes last, since taking its charge back voids its pacing. If
+	// there is no time for two trips to the store, it goes with the rest.
+	twoTrips := time.Until(g.GiveUp) > l.shared.RoundTrip()*5/2
 	var first, last [][]int
 	for _, partition := range partitions {
-		if slices.ContainsFunc(partition, func(i int) bool { return g.Items[i].Limit.Kind.Queues() }) {
+		if twoTrips && slices.ContainsFunc(partition, func(i int) bool { return g.Items[i].Limit.Kind.Queues() }) {
 			last = append(last, partition)
 		} else {
 			first = append(first, partition)
@@ -112,8 +114,8 @@ func (l *Limiter) takeBack(ctx context.Context, g *group) {
 	}
 }
 
-// refundAll gives each charge's result. A refund that fails is dropped, which
-// can only refuse too much.
+// refundAll gives each charge's result. A refund that fails is written back
+// later, or dropped, which can only refuse too much.
 func (l *Limiter) refundAll(ctx context.Context, charges []charge) []store.Result {
 	results := make([]store.Result, len(charges))
 	partitions := l.partitionsOf(charges)
@@ -121,7 +123,7 @@ func (l *Limiter) refundAll(ctx context.Context, charges []charge) []store.Resul
 		g := newGroup()
 		defer g.free()
 		for _, i := range partitions[p] {
-			g.add(charges[i].refund(charges[i].item.Cost), charges[i].def)
+			g.addCorrection(charges[i].refund(charges[i].item.Cost), &charges[i])
 		}
 		if l.applyAt(ctx, charges[partitions[p][0]].answeredBy, g) == nil {
 			for at, i := range partitions[p] {

@@ -26,6 +26,7 @@ type Reservation struct {
 
 	mu      sync.Mutex
 	renewal *time.Timer
+	moved   []int // the charges whose slots have gone from this node's share to the store
 	// tokenLease is set once the store, not this value, knows whether it is settled.
 	tokenLease   *algorithm.LeaseID
 	tokenIsLocal bool
@@ -72,7 +73,7 @@ func (l *Limiter) freeStraySlots(ctx context.Context, g *group, admitted bool) {
 		if !admitted && g.Results[i].Changed {
 			held = append(held, c)
 		}
-		if wasSent := !g.Deadline.IsZero(); wasSent && c.answeredBy != bySharedStore {
+		if g.meta[i].sent {
 			c.answeredBy = bySharedStore
 			doubtful = append(doubtful, c)
 		}
@@ -100,14 +101,24 @@ func (r *Reservation) Checks() []Check {
 		return nil
 	}
 	var checks []Check
-	for _, c := range r.charged() {
+	for _, c := range charged(slices.Clone(r.charges)) {
 		checks = append(checks, Limit{c.def}.For(c.item.Key).WithCost(c.item.Cost).WithMode(modeOf(c.item.Op)))
 	}
 	return checks
 }
 
-func (r *Reservation) charged() []charge {
-	return slices.DeleteFunc(slices.Clone(r.charges), func(c charge) bool { return c.answeredBy == byFailureMode })
+// charged removes the checks that were not charged.
+func charged(charges []charge) []charge {
+	return slices.DeleteFunc(charges, func(c charge) bool { return c.answeredBy == byFailureMode })
+}
+
+// located is a copy of the charges, each with the store that holds it now. The caller holds mu.
+func (r *Reservation) located() []charge {
+	charges := slices.Clone(r.charges)
+	for _, i := range r.moved {
+		charges[i].answeredBy = bySharedStore
+	}
+	return charges
 }
 
 // Settle ends the reservation: it frees its slots, and replaces the estimate of
@@ -116,8 +127,9 @@ func (r *Reservation) charged() []charge {
 // to the window that was charged.
 //
 // Settle acts once, and afterwards returns [ErrSettled]. It works even if ctx
-// has ended, so it can be deferred. If the store fails, the estimates stand and
-// the slots expire; only a reservation that was handed off can be tried again.
+// has ended, so it can be deferred. If the store fails, the error says so and the
+// corrections are sent when it is back. Only a reservation that was handed off is
+// left open instead, to be tried again.
 func (r *Reservation) Settle(ctx context.Context, actual ...Check) error {
 	if r == nil {
 		return nil
@@ -167,20 +179,21 @@ func (r *Reservation) update(ctx context.Context, tokenOp store.Op, life int64, 
 	if r.tokenIsLocal && !r.updateLocalToken(tokenOp, life) {
 		return ErrSettled
 	}
-	charges := r.charged()
+	charges := charged(r.located())
 	partitions := r.limiter.partitionsOf(charges)
 	errs := make([]error, len(partitions))
 	inParallel(len(partitions), func(p int) {
 		first := &charges[partitions[p][0]]
 		g := newGroup()
 		defer g.free()
+		g.settling = tokenOp == store.Refund
 		if r.tokenLease != nil && !r.tokenIsLocal {
 			g.add(tokenLeaseItem(first.item.Key, tokenOp, algorithm.Lease{ID: *r.tokenLease, Life: life}), tokenLeases.def)
 			g.Guarded = tokenOp != store.Force
 		}
 		for _, i := range partitions[p] {
 			if item, needed := change(&charges[i]); needed {
-				g.add(item, charges[i].def)
+				g.addCorrection(item, &charges[i])
 			}
 		}
 		if len(g.Items) > 0 {
@@ -197,36 +210,4 @@ func (r *Reservation) update(ctx context.Context, tokenOp store.Op, life int64, 
 		return ErrSettled
 	}
 	return cmp.Or(failures...)
-}
-
-// scheduleRenewal keeps the slots alive. The caller holds mu.
-func (r *Reservation) scheduleRenewal() {
-	var shortest int64
-	for i := range r.charges {
-		if c := &r.charges[i]; c.answeredBy != byFailureMode && c.holdsSlots() && (shortest == 0 || c.item.Lease.Life < shortest) {
-			shortest = c.item.Lease.Life
-		}
-	}
-	if shortest > 0 {
-		r.renewal = time.AfterFunc(micros(shortest)/3, r.renewSlots)
-	}
-}
-
-func (r *Reservation) stopRenewal() {
-	if r.renewal != nil {
-		r.renewal.Stop()
-	}
-}
-
-func (r *Reservation) renewSlots() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.settled || r.tokenLease != nil || r.limiter.closed.Err() != nil {
-		return
-	}
-	// A failure leaves two more attempts before the lease ends.
-	_ = r.update(context.Background(), store.Renew, 0, func(c *charge) (store.Item, bool) {
-		return c.as(store.Retake, c.item.Cost), c.holdsSlots()
-	})
-	r.scheduleRenewal()
 }

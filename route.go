@@ -1,17 +1,13 @@
 package headgate
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/headgate/headgate/internal/store"
 )
-
-// storeDownRetry is the wait reported with StoreDown, in microseconds.
-const storeDownRetry = 1_000_000
 
 var errAboveShare = errors.New("headgate: the cost fits the limit, but not this node's share of it")
 
@@ -43,16 +39,24 @@ func (l *Limiter) prepare(g *group) {
 	if l.config.Clock != nil {
 		g.Now, g.Clock = l.local.Now(), l.clockID
 	}
+	// FailClosed has no use for what was last seen.
+	if !g.DigestKeys && slices.ContainsFunc(g.meta, func(m itemMeta) bool { return l.failureMode(m.def) != FailClosed }) {
+		g.Memory = l.local
+	}
 }
 
 // applyShared is apply for a prepared group whose keys are in one partition.
 func (l *Limiter) applyShared(ctx context.Context, g *group) bool {
 	err := l.shared.Apply(ctx, &g.Request)
+	for i := 0; err != nil && i < len(g.meta); i++ {
+		g.meta[i].sent = g.Outcome != nil
+	}
 	switch {
 	case err == nil:
 		for i := range g.meta {
 			g.meta[i].answeredBy = bySharedStore
 		}
+		l.failWithoutRoom(ctx, g)
 	case errors.Is(err, store.ErrCanceled):
 		return false
 	default:
@@ -61,39 +65,33 @@ func (l *Limiter) applyShared(ctx context.Context, g *group) bool {
 	return true
 }
 
-// fail answers each item by its failure mode.
-func (l *Limiter) fail(g *group, cause error) {
-	now := l.local.Now()
-	var local []int
-	for i := range g.Items {
-		item, result := &g.Items[i], &g.Results[i]
-		mode := cmp.Or(g.meta[i].def.onFailure, l.config.OnFailure)
-		*result = store.Result{At: now}
-		switch {
-		case mode == FailLocal, mode == FailOpen && errors.Is(cause, store.ErrOverloaded):
-			// A client that floods the queue must not open the limit.
-			local = append(local, i)
-		case item.Cost > item.Limit.Capacity:
-			result.Verdict = store.NeverFits
-		case mode == FailOpen:
-			result.Remaining = item.Limit.Capacity
-		default:
-			result.Verdict, result.RetryAfter = store.Unavailable, storeDownRetry
+// withoutRoom lists the items whose counters a full store could not create.
+func (g *group) withoutRoom() (indexes []int) {
+	for i := range g.Results {
+		if g.Results[i].NoRoom {
+			indexes = append(indexes, i)
 		}
 	}
-	if len(local) > 0 {
-		sub := g.subset(local)
-		sub.Refused = g.Refused || g.Refuses()
-		l.applyLocal(sub)
-		g.absorb(sub, local)
-	}
-	err := storeDown(cause)
-	for i := range g.meta {
-		g.meta[i].err = err
-	}
+	return indexes
 }
 
-func storeDown(cause error) error { return fmt.Errorf("%w: %w", ErrStoreDown, cause) }
+// failWithoutRoom gives the failure mode the items that a full store left out.
+func (l *Limiter) failWithoutRoom(ctx context.Context, g *group) {
+	indexes := g.withoutRoom()
+	if indexes == nil {
+		return
+	}
+	for _, i := range indexes {
+		g.Results[i] = store.Result{}
+	}
+	sub := g.subset(indexes)
+	sub.Refused = g.Refused || g.Refuses()
+	l.fail(sub, store.ErrFull)
+	g.absorb(sub, indexes)
+	if !g.Partial && g.Refuses() {
+		l.takeBack(ctx, g)
+	}
+}
 
 // applyLocal answers from this node's share of each limit.
 func (l *Limiter) applyLocal(g *group) {
@@ -101,10 +99,13 @@ func (l *Limiter) applyLocal(g *group) {
 	for i := range g.Items {
 		g.Items[i].Limit = g.meta[i].def.shareOf(nodes)
 	}
-	if l.kept != nil {
+	switch {
+	case l.kept != nil:
 		l.applyKept(g)
-	} else {
+	case l.shared == nil:
 		l.local.Apply(&g.Group)
+	default:
+		l.local.ApplyToShare(&g.Group, nodes)
 	}
 	for i := range g.Items {
 		item, result, meta := &g.Items[i], &g.Results[i], &g.meta[i]
@@ -123,18 +124,29 @@ func (l *Limiter) applyKept(g *group) {
 	_ = l.kept.Apply(context.Background(), &g.Request) // it never fails
 }
 
-// applyAt runs a group of one partition on the store that holds its counters, with
-// no failure mode. It does not heed the caller's context: what it corrects has
-// happened already.
+// applyAt runs a group of corrections, in one partition, on the store that holds
+// their counters. It does not heed the caller's context: what it corrects has
+// happened already. What the shared store misses is written back later, unless the
+// group is Guarded, and so can be tried again by the caller.
 func (l *Limiter) applyAt(ctx context.Context, where answeredBy, g *group) error {
 	if where == byLocalStore {
-		l.applyLocal(g)
+		if l.applyLocal(g); l.shared != nil && (!g.Guarded || g.Results[0].Changed) {
+			l.oweCorrections(g)
+		}
 		return nil
 	}
-	ctx = context.WithoutCancel(ctx)
 	l.prepare(g)
-	if err := l.shared.Apply(ctx, &g.Request); err != nil {
-		return storeDown(err)
+	err := l.shared.Apply(context.WithoutCancel(ctx), &g.Request)
+	if err == nil {
+		if indexes := g.withoutRoom(); indexes != nil {
+			sub := g.subset(indexes)
+			defer sub.free()
+			l.oweCorrections(sub)
+		}
+		return nil
 	}
-	return nil
+	if !g.Guarded {
+		l.missedCorrections(g)
+	}
+	return storeDown(err)
 }

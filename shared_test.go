@@ -36,6 +36,10 @@ type remoteShared struct {
 func (r *remote) Shared(store.Seal) store.Shared { return remoteShared{r: r} }
 func (s remoteShared) SpansKeys() bool           { return true }
 
+func (s remoteShared) Now() int64               { return time.Now().UnixMicro() }
+func (s remoteShared) Digest(key string) string { return key }
+func (s remoteShared) Degraded() bool           { return false }
+
 func (s remoteShared) Apply(_ context.Context, request *store.Request) error {
 	switch {
 	case s.r.down.Load():
@@ -43,6 +47,7 @@ func (s remoteShared) Apply(_ context.Context, request *store.Request) error {
 	case s.r.lagNext.Swap(false):
 		late := store.Group{Items: slices.Clone(request.Items), Results: slices.Clone(request.Results)}
 		time.AfterFunc(request.Timeout/2, func() { s.r.counters.Apply(&late) })
+		request.Outcome = func() store.Outcome { return store.Unknown }
 		return store.ErrCanceled
 	}
 	s.r.counters.Apply(&request.Group)

@@ -135,7 +135,7 @@ func TestALostReplyIsNotChargedTwice(t *testing.T) {
 		limiter := onClient(t, client, headgate.Config{Timeout: time.Minute, OnFailure: headgate.FailClosed})
 		limit := storetest.Limit("sliding_log", "a", 10, forever)
 		expect(t, name, verdicts(t, limiter, limit, "canary-123", 1), "+")
-		tap.loseReply.Store(true)
+		tap.loseReplyTo.Store(new(counterMark))
 		expect(t, name+", with the reply lost", verdicts(t, limiter, limit, "canary-123", 1), "R")
 		expect(t, name+", remaining", limiter.Peek(t.Context(), limit, "canary-123", 1).Remaining, 8)
 	}

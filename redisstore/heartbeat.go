@@ -47,6 +47,9 @@ func (d *driver) beat(ctx context.Context, l *link, node string, life time.Durat
 		return 0, d.explain(l, err)
 	}
 	l.answered.Store(true)
+	if l.cluster != nil {
+		l.slots.known.Store(true) // the client has read them, to route the heartbeat
+	}
 	d.surveyIfDue(ctx, l, node)
 	if !l.checkedEviction.Swap(true) {
 		d.warnOfEviction(ctx, l)

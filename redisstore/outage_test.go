@@ -59,6 +59,11 @@ func awaitDegraded(t *testing.T, limiter *headgate.Limiter) {
 	testenv.Await(t, "the breaker to open", func() bool { return limiter.Stats().Degraded })
 }
 
+func awaitWriteBack(t *testing.T, limiter *headgate.Limiter) {
+	t.Helper()
+	testenv.Await(t, "the write-back", func() bool { return limiter.Stats().WriteBackPending == 0 })
+}
+
 func expectRecovery(t *testing.T, limiter *headgate.Limiter, key string) {
 	t.Helper()
 	back := time.Now()
@@ -94,22 +99,22 @@ func TestOutagesOfOneServer(t *testing.T) {
 	store := open(t, server.URL(), redisstore.Options{Logger: log.logger()})
 	limiter := newLimiter(t, headgate.Config{Store: store, Timeout: timeout, Nodes: 2})
 	stop := underLoad(t, limiter)
-	maxMemory := func(bytes int) func() { return func() { server.Do("config", "set", "maxmemory", bytes) } }
 	for i, outage := range []struct {
 		name       string
 		start, end func()
-	}{{"stopped", server.Pause, server.Resume}, {"killed", server.Kill, server.Restart}, {"full", maxMemory(1), maxMemory(0)}} {
+	}{{"stopped", server.Pause, server.Resume}, {"killed", server.Kill, server.Restart}} {
 		outage.start()
 		awaitDegraded(t, limiter)
 		expectFailureModes(t, limiter, outage.name, "k")
 		outage.end()
 		expectRecovery(t, limiter, "k")
 		server.Do("script", "flush")
-		expect(t, outage.name+", afterwards", verdicts(t, limiter, storetest.Limit("sliding_log", outage.name, 4, forever), "k", 5), "++++-")
+		awaitWriteBack(t, limiter)
+		expect(t, outage.name+", the outage's charges", verdicts(t, limiter, storetest.Limit("sliding_log", outage.name, 8, forever), "k", 2), "+-")
 		expect(t, "log lines", [2]int{log.count("store degraded"), log.count("store recovered")}, [2]int{i + 1, i + 1})
 	}
 	server.Kill()
-	expect(t, "local use is kept from outage to outage", verdicts(t, limiter, storetest.Limit("sliding_log", "stopped", 4, forever), "k", 1), "R")
+	expect(t, "a limit that was used up stays so in the next outage", verdicts(t, limiter, storetest.Limit("sliding_log", "stopped", 4, forever), "k", 1), "R")
 
 	stop()
 	limiter.Close()
@@ -274,5 +279,7 @@ func TestAClusterLosesAShard(t *testing.T) {
 	}
 	expectRecovery(t, limiter, lost)
 	expect(t, "the shard's new primary", verdicts(t, limiter, limit, lost, 5), "++++-")
+	awaitWriteBack(t, limiter)
+	expect(t, "the outage's charges", verdicts(t, limiter, storetest.Limit("sliding_log", "a", 8, forever), lost, 2), "+-")
 	testenv.Await(t, "every breaker to close", func() bool { return !limiter.Stats().Degraded })
 }

@@ -11,6 +11,9 @@ import (
 
 const numberBytes, ttlBytes = 8, 4
 
+// noRoom stands in for the end of a block, in a counter that a full server could not make.
+const noRoom = -1
+
 var errReply = errors.New("redisstore: the script's reply is malformed; something else may be writing under this prefix")
 
 // reply reads the answer of a script that decides.
@@ -39,7 +42,9 @@ func readReply(text string, calls []*remote.Call) error {
 	for _, c := range calls {
 		c.At = now
 		for i := range c.Items {
-			r.counter(&c.Items[i].Found, c.Items[i].Limit.Kind.ListsCharges())
+			item := &c.Items[i]
+			r.counter(&item.Found, item.Limit.Kind.ListsCharges())
+			item.NoRoom = item.Found.BlockedUntil == noRoom
 		}
 	}
 	if r.short || r.rest != "" {

@@ -29,6 +29,7 @@ type slots struct {
 type server struct {
 	driver *driver
 	name   string
+	fullAt atomic.Pointer[time.Time]
 }
 
 func (d *driver) serverNamed(name string) *server {

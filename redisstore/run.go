@@ -18,6 +18,16 @@ const (
 	migrationWait = 2 * time.Millisecond // doubles at each round
 )
 
+// fullFor is how long scripts go on asking whether a server is full, after one found it so.
+const fullFor = time.Minute
+
+func (s *server) noteFull() { s.fullAt.Store(new(time.Now())) }
+
+func (s *server) wasFull() bool {
+	at := s.fullAt.Load()
+	return at != nil && time.Since(*at) < fullFor
+}
+
 // runner takes a batch to Redis as scripts. Its memory is used again.
 type runner struct {
 	encoder
@@ -43,7 +53,7 @@ func (s *server) Run(ctx context.Context, b *remote.Batch) (err error) {
 	pending := make([]*script, len(w.scripts))
 	for i := range w.scripts {
 		pending[i] = &w.scripts[i]
-		w.prepare(d.names, b, pending[i], b.Opened.UnixMicro())
+		w.prepare(s.driver.names, b, pending[i], b.Opened.UnixMicro(), s.wasFull())
 	}
 	w.send(ctx, s, b, pending)
 
@@ -73,8 +83,8 @@ func fail(calls []*remote.Call, err error, notApplied bool) {
 	}
 }
 
-func (w *runner) prepare(names names, b *remote.Batch, s *script, near int64) {
-	if w.encode(names, b, s, near); w.layout == unknownLayout || w.layout == shardedByName {
+func (w *runner) prepare(names names, b *remote.Batch, s *script, near int64, wasFull bool) {
+	if w.encode(names, b, s, near, wasFull); w.layout == unknownLayout || w.layout == shardedByName {
 		s.routeByTag(names)
 	}
 }
@@ -122,7 +132,10 @@ func (w *runner) send(ctx context.Context, s *server, b *remote.Batch, pending [
 			switch err := one.cmd.Err(); {
 			case err == nil && len(one.cmd.Val()) == numberBytes:
 				// The server's time is outside the calendar windows that it was sent.
-				w.prepare(s.driver.names, b, one, (&reply{rest: one.cmd.Val()}).number())
+				w.prepare(s.driver.names, b, one, (&reply{rest: one.cmd.Val()}).number(), s.wasFull())
+			case redis.IsOOMError(err):
+				s.noteFull()
+				w.prepare(s.driver.names, b, one, b.Opened.UnixMicro(), true)
 			case err == nil:
 				return true
 			case redis.HasErrorPrefix(err, "NOSCRIPT"):

@@ -127,7 +127,8 @@ type encoder struct {
 }
 
 // encode sets a script's arguments. Calendar windows are listed around the time near.
-func (e *encoder) encode(names names, b *remote.Batch, s *script, near int64) {
+// With wasFull, the script first finds out whether the server is full.
+func (e *encoder) encode(names names, b *remote.Batch, s *script, near int64, wasFull bool) {
 	if e.counters == nil {
 		e.counters = map[store.CounterID]byte{}
 	}
@@ -162,8 +163,11 @@ func (e *encoder) encode(names names, b *remote.Batch, s *script, near int64) {
 		e.lastPlan = slices.Clone(e.plan)
 	}
 	s.plan = &plan{bytes: e.lastPlan}
-	if s.program, s.args = decidePlain, append(s.args, s.plan); !e.isPlain(s) {
+	if s.program, s.args = decidePlain, append(s.args, s.plan); wasFull || !e.isPlain(s) {
 		s.program, s.args = decideAny, append(s.args, string(e.steps))
+	}
+	if wasFull {
+		s.args = append(s.args, "full")
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -112,7 +111,7 @@ func TestCountersStartAfreshInAMigratingSlot(t *testing.T) {
 	}
 }
 
-func TestAFullServerRenewsAndFreesSlots(t *testing.T) {
+func TestAFullServerRenewsFreesAndGivesSlots(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	s := newScripted(t, server.URL(), "a", algorithm.Concurrency)
@@ -120,9 +119,7 @@ func TestAFullServerRenewsAndFreesSlots(t *testing.T) {
 	server.Do("config", "set", "maxmemory", "1")
 	s.want(2, store.Renew)
 	s.want(1, store.Refund)
-	if _, err := s.try(store.Enforce); err == nil || !strings.Contains(err.Error(), "OOM") {
-		t.Errorf("a new lease: %v", err)
-	}
+	s.want(2, store.Enforce)
 }
 
 func TestLeasesThatAllExpiredAreReapedInSteps(t *testing.T) {

@@ -48,21 +48,6 @@ type Limit struct {
 	Calendar *Calendar // replaces Period in a fixed window
 }
 
-// Share is what one of several nodes may admit alone. A bucket's rate divides
-// exactly; a capacity rounds down, to at least 1 unless it is 0.
-func (l Limit) Share(nodes int64) Limit {
-	if l.Capacity == 0 {
-		return l
-	}
-	l.Capacity = max(l.Capacity/nodes, 1)
-	if l.Kind.IsBucket() {
-		l.Period *= nodes
-	} else {
-		l.Rate = l.Capacity
-	}
-	return l
-}
-
 // DrainTime is the least time in which units leave at the limit's rate.
 func (l *Limit) DrainTime(units int64) int64 {
 	return multiply(units, l.Period).waitAt(l.Rate)

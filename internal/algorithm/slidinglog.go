@@ -20,6 +20,9 @@ type Log struct {
 // maxRewritten is the most entries whose totals a refund rewrites.
 const maxRewritten = 64
 
+// maxMovedBack is the most entries that a late charge is put in front of.
+const maxMovedBack = 256
+
 type logEntry struct {
 	expires int64
 	before  uint64 // the total before this entry
@@ -79,8 +82,18 @@ func (g *Log) Add(now int64, entry Entry) {
 		}
 		g.entries, g.first = append(g.entries[:0], live...), 0
 	}
-	if n := len(g.entries); n == 0 || g.entries[n-1].expires != entry.Expires {
-		g.entries = append(g.entries, logEntry{entry.Expires, g.total})
+	// A late charge goes back among the last entries, or joins the earliest of them.
+	i, earliest := len(g.entries), max(g.first, len(g.entries)-maxMovedBack)
+	if g.refunds != nil {
+		earliest = max(earliest, len(*g.refunds))
+	}
+	before := g.total
+	for ; i > earliest && g.entries[i-1].expires > entry.Expires; i-- {
+		before = g.entries[i-1].before
+		g.entries[i-1].before += uint64(entry.Units)
+	}
+	if i == g.first || g.entries[i-1].expires < entry.Expires {
+		g.entries = slices.Insert(g.entries, i, logEntry{entry.Expires, before})
 	}
 	g.total += uint64(entry.Units)
 }

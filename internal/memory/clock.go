@@ -14,8 +14,9 @@ const (
 // of time.Now. It follows steps of the wall clock within a second, so that
 // calendar windows do not drift.
 type clock struct {
-	custom   func() time.Time
-	lastRead atomic.Int64 // of custom
+	custom     func() time.Time
+	concurrent bool         // any goroutine may call custom
+	lastRead   atomic.Int64 // of custom, if not
 
 	started    time.Time
 	wallStart  atomic.Int64 // in nanoseconds
@@ -30,7 +31,9 @@ func (c *clock) start(custom func() time.Time) {
 func (c *clock) now() int64 {
 	if c.custom != nil {
 		now := c.custom().UnixMicro()
-		c.lastRead.Store(now)
+		if !c.concurrent {
+			c.lastRead.Store(now)
+		}
 		return now
 	}
 	elapsed := int64(time.Since(c.started))
@@ -53,7 +56,7 @@ func (c *clock) anchor() {
 // background is the time for work that no caller asked for. It does not call a
 // custom clock, which is often a plain variable that one goroutine owns.
 func (c *clock) background() int64 {
-	if c.custom != nil {
+	if c.custom != nil && !c.concurrent {
 		return c.lastRead.Load()
 	}
 	return c.now()

@@ -45,6 +45,8 @@ func (s *shard) save(item *store.Item, c *store.Counter) {
 	if item.Op == store.Reset {
 		s.forget(counterEntry(item.ID))
 		s.forget(blockEntry(item.ID))
+		s.forget(counterEntry(seenID(item.ID)))
+		s.forget(blockEntry(seenID(item.ID)))
 		return
 	}
 	e, added := s.obtain(counterEntry(item.ID))
@@ -54,11 +56,14 @@ func (s *shard) save(item *store.Item, c *store.Counter) {
 	}
 	e.set(&item.Limit.Limit, state)
 	if item.Op == store.Block {
-		block, added := s.obtain(blockEntry(item.ID))
-		block.at = c.BlockedUntil
-		if added {
-			s.blocks++
-		}
+		s.block(item.ID, c.BlockedUntil)
+	}
+}
+
+func (s *shard) block(id store.CounterID, until int64) {
+	block, added := s.obtain(blockEntry(id))
+	if block.at = until; added {
+		s.blocks++
 	}
 }
 

@@ -4,6 +4,7 @@ package memory
 
 import (
 	"math/bits"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -42,6 +43,13 @@ func New(maxBytes int64, now func() time.Time) *Store {
 	shards := int64(1) << (bits.Len64(uint64(wanted)) - 1)
 	s := &Store{shards: make([]shard, shards), tables: make([]prefetchHint, shards), budget: max(maxBytes-shards*shardSlack, maxBytes/2)}
 	s.clock.start(now)
+	return s
+}
+
+// NewFollowing is New on a shared store's clock, which any goroutine may read.
+func NewFollowing(maxBytes int64, now func() int64) *Store {
+	s := New(maxBytes, func() time.Time { return time.UnixMicro(now()) })
+	s.clock.concurrent = true
 	return s
 }
 
@@ -87,7 +95,12 @@ func (s *Store) Decide(item *store.Item, now int64, result *store.Result) {
 }
 
 // Apply runs a group atomically.
-func (s *Store) Apply(group *store.Group) {
+func (s *Store) Apply(group *store.Group) { s.ApplyToShare(group, 0) }
+
+// ApplyToShare is Apply for one of several nodes that share a store, where each
+// item's limit is the node's share. Its counters start from what [Store.Remember]
+// last heard. With no nodes, they do not.
+func (s *Store) ApplyToShare(group *store.Group, nodes int64) {
 	locked := make([]int, 0, usualGroup)
 	for i := range group.Items {
 		id := group.Items[i].ID
@@ -104,7 +117,11 @@ func (s *Store) Apply(group *store.Group) {
 		counters = append(counters, store.Counter{})
 		s.shards[s.shardIndex(item.ID)].load(item, &counters[i], now)
 	}
-	group.Apply(counters)
+	if nodes > 0 {
+		s.applyWithSeen(group, counters, nodes)
+	} else {
+		group.Apply(counters)
+	}
 	for i := range group.Items {
 		if item := &group.Items[i]; counters[i].Changed {
 			s.shards[s.shardIndex(item.ID)].save(item, &counters[i])
@@ -148,6 +165,13 @@ func (s *Store) afterGrowth(index int, now int64) {
 		index++
 	}
 	s.armSweeper()
+}
+
+// Reserve counts bytes that are held elsewhere towards the cap, or gives them back.
+func (s *Store) Reserve(bytes int64) {
+	if s.bytes.Add(bytes); bytes > 0 {
+		s.afterGrowth(rand.IntN(len(s.shards)), s.clock.background())
+	}
 }
 
 // Stats counts the entries held, their bytes, and the entries evicted so far.

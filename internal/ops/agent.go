@@ -25,6 +25,7 @@ import (
 
 const (
 	pollEvery   = 500 * time.Millisecond
+	joinTimeout = 2 * time.Second
 	reportEvery = 2 * time.Second
 )
 
@@ -67,7 +68,11 @@ func join(shared store.Shared) *Agent {
 	a := newAgent(shared.Digest)
 	a.shared, a.records = shared, shared.Records()
 	ctx, stop := context.WithCancel(context.Background())
-	_ = a.Sync(ctx) // if it fails, the polling catches up
+	if a.Sync(ctx) == nil { // if it fails, the polling catches up
+		joining, cancel := context.WithTimeout(ctx, joinTimeout)
+		shared.AwaitJoined(joining) // so that no node takes too large a share if an outage begins now
+		cancel()
+	}
 	go every(ctx, pollEvery, func() { _ = a.Sync(ctx) })
 	go a.keepReporting(ctx)
 	go every(ctx, pollEvery, a.sample)

@@ -79,7 +79,7 @@ func (q *queue) closeBreaker(message string) {
 }
 
 // probeLimit is charged by a probe, because a server that cannot write still answers a ping.
-var probeLimit = store.NewLimit(store.InternalName("probe"), algorithm.Limit{Kind: algorithm.FixedWindow, Rate: 1, Period: 1_000_000, Capacity: 1})
+var probeLimit = store.NewInternalLimit(store.InternalName("probe"), algorithm.Limit{Kind: algorithm.FixedWindow, Rate: 1, Period: 1_000_000, Capacity: 1})
 
 func (q *queue) probe() {
 	defer q.breaker.probes.Add(-1)

@@ -81,6 +81,9 @@ type Item struct {
 	// Found is the counter as the call found it, not yet advanced to At. If its
 	// algorithm lists charges, Found.Charges is a [*Summary].
 	Found store.Counter
+	// NoRoom says that the store is full and could not make the counter, so it ran
+	// the item as a DryRun.
+	NoRoom bool
 
 	version uint32 // of its counter, before the batch was sent
 }

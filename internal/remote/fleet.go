@@ -12,7 +12,7 @@ const (
 	// A node beats every minBeatPause, and more slowly in a fleet so large that its
 	// beats would pass one each millisecond.
 	minBeatPause, maxBeatPause = 250 * time.Millisecond, time.Second
-	beatTimeout                = time.Second
+	beatTimeout                = 2 * time.Second
 	// beatLifetime is how long a silent node still counts.
 	beatLifetime = 5 * time.Second
 	// sizeMemory steadies the fleet's size while nodes return to a store that was down or emptied.

@@ -38,6 +38,7 @@ func (s *Store) someCallsFailed(server Server, cause error) {
 func (s *Store) monitor() {
 	ticker := time.NewTicker(monitorEvery)
 	defer ticker.Stop()
+	s.discoverServers()
 	for reportedAt := (time.Time{}); ; {
 		s.checkServers()
 		if last := s.health.lastFailure.Load(); last != nil && time.Since(*last) >= quietFor && s.health.openBreakers.Load() == 0 && s.health.lastFailure.CompareAndSwap(last, nil) {
@@ -63,13 +64,14 @@ func (s *Store) discoverServers() {
 }
 
 func (s *Store) checkServers() {
-	s.discoverServers()
+	moved := false
 	for server, known := range s.queues.Range {
 		q := known.(*queue)
 		q.expire()
 		switch {
 		case s.driver.Route(*q.sample.Load()) != server:
 			// If the server still holds other keys, the next call gives it a new queue.
+			moved = true
 			s.queues.Delete(server)
 			q.retired.Store(true)
 			q.closeBreaker("store recovered: another server took over")
@@ -78,5 +80,8 @@ func (s *Store) checkServers() {
 		case q.needsWarmUp():
 			go q.warmUp()
 		}
+	}
+	if moved {
+		s.discoverServers()
 	}
 }

@@ -35,7 +35,9 @@ func (q *queue) send(b *batch) (sent bool, err error) {
 			continue
 		}
 		when.now, answered = c.At, true
-		s.workOut(b, c, when)
+		if full := s.workOut(b, c, when); full && !c.Items[0].Limit.Internal {
+			s.someCallsFailed(q.server, store.ErrFull)
+		}
 	}
 	if answered {
 		q.noteRoundTrip(when.received.Sub(when.sent))
@@ -45,13 +47,16 @@ func (q *queue) send(b *batch) (sent bool, err error) {
 }
 
 // workOut runs a call on the counters that it found. So every store's figures
-// come from the same code as the memory store's.
-func (s *Store) workOut(b *batch, c *Call, when moment) {
+// come from the same code as the memory store's. It reports whether an item had NoRoom.
+func (s *Store) workOut(b *batch, c *Call, when moment) (full bool) {
 	b.group, b.counters = b.group[:0], b.counters[:0]
 	for i := range c.Items {
 		item := &c.Items[i]
 		b.group, b.counters = append(b.group, item.Item), append(b.counters, item.Found)
 		item.Limit.Advance(&b.counters[i].Counter, c.At)
+		if item.NoRoom {
+			b.group[i].Op, full = store.DryRun, true
+		}
 	}
 	group := store.Group{Items: b.group, Refused: c.Refused, Guarded: c.Guarded}
 	wrote := false
@@ -59,16 +64,18 @@ func (s *Store) workOut(b *batch, c *Call, when moment) {
 		group.Results = b.results[c.firstResult+repeat:][:c.size]
 		group.Apply(b.counters)
 		for i := range b.counters {
+			group.Results[i].NoRoom = c.Items[i].NoRoom
 			if b.counters[i].Changed {
 				s.refusals.forget(c.Items[i].ID)
 				b.counters[i].Changed, wrote = false, true
 			}
 		}
 	}
-	if !wrote && !c.partial {
+	if !wrote && !full && !c.partial {
 		s.refusals.remember(c.Items, &group, b.counters, when)
 	}
 	if c.memory != nil {
 		c.memory.Remember(b.group, b.counters)
 	}
+	return full
 }

@@ -20,7 +20,8 @@ const (
 
 	maxLanes, spareConnections = 24, 4
 	// laneWait is the longest that a call should wait for a lane.
-	laneWait = 4 * time.Millisecond
+	laneWait     = 4 * time.Millisecond
+	trialTimeout = 2 * time.Second
 	// rewarmEvery finds the connections that were closed for being idle.
 	rewarmEvery = 20 * time.Second
 )
@@ -57,7 +58,7 @@ func (q *queue) needsWarmUp() bool {
 }
 
 // emptyLimit has room for nothing, so that trial calls write nothing.
-var emptyLimit = store.NewLimit(store.InternalName("probe"), algorithm.Limit{Kind: algorithm.FixedWindow, Period: 1_000_000})
+var emptyLimit = store.NewInternalLimit(store.InternalName("probe"), algorithm.Limit{Kind: algorithm.FixedWindow, Period: 1_000_000})
 
 // warmUp measures the round trip, and opens the connections that it calls for.
 func (q *queue) warmUp() {
@@ -67,7 +68,7 @@ func (q *queue) warmUp() {
 	}
 	defer w.running.Store(false)
 	trial := func(op store.Op) bool {
-		return q.answers(store.Item{Limit: &emptyLimit, Op: op, Cost: 1, Time: store.NoMaxDelay}, probeTimeout)
+		return q.answers(store.Item{Limit: &emptyLimit, Op: op, Cost: 1, Time: store.NoMaxDelay}, trialTimeout)
 	}
 	// A driver may prepare a program for each kind of call. The last call times a prepared one.
 	if !trial(store.DryRun) || !trial(store.Enforce) || !trial(store.Enforce) {

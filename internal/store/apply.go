@@ -22,14 +22,16 @@ func (g *Group) Apply(counters []Counter) {
 	}
 	for i := range g.Items {
 		item, counter, result := &g.Items[i], &counters[i], &g.Results[i]
+		repeated := false
 		switch {
 		case g.Guarded && i > 0 && !g.Results[0].Changed:
 		case item.Op.Decides():
 			item.charge(counter, result, admitted)
 		default:
-			item.correct(counter)
+			repeated = item.correct(counter)
 		}
 		item.report(counter, result)
+		result.Changed = result.Changed && !repeated
 	}
 }
 
@@ -85,8 +87,17 @@ func (item *Item) charge(c *Counter, result *Result, admitted bool) {
 	}
 }
 
-func (item *Item) correct(c *Counter) {
+// correct reports whether the item is a Claim that was made before.
+func (item *Item) correct(c *Counter) (repeated bool) {
 	switch item.Op {
+	case Claim:
+		if c.At < item.Time {
+			item.Limit.Refund(&c.Counter, item.Cost, 0, item.Lease.ID)
+			repeated = c.Changed
+			item.Limit.Charge(&c.Counter, item.Cost, item.Lease)
+		}
+	case ChargeLate:
+		item.Limit.ChargeAt(&c.Counter, item.Cost, item.Time)
 	case Refund, Renew, Retake:
 		item.Limit.Refund(&c.Counter, item.Cost, item.Time, item.Lease.ID)
 		if item.Op == Retake || (item.Op == Renew && c.Changed) {
@@ -97,6 +108,7 @@ func (item *Item) correct(c *Counter) {
 	case Block:
 		c.BlockedUntil, c.Changed = max(c.BlockedUntil, c.At+item.Time), true
 	}
+	return repeated
 }
 
 // report fills in what a result says of the counter after the call.

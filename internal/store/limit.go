@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"hash/maphash"
 	"strconv"
 
@@ -14,9 +15,10 @@ type Limit struct {
 	// algorithm and the period, but no rate or capacity. It is part of the
 	// format stored in Redis.
 	Identity string
-	// Internal marks a limit that only keeps leases for Headgate, and refuses nobody.
+	// Internal marks a limit that Headgate keeps for itself, and that refuses nobody.
 	Internal bool
 	salt     CounterID
+	whole    *Limit // if this is a node's share
 }
 
 // CounterID stands for a limit's identity and a key within one process. It is
@@ -50,6 +52,16 @@ func NewInternalLimit(name string, numbers algorithm.Limit) Limit {
 	limit.Internal = true
 	return limit
 }
+
+// ShareOf returns what one of several nodes may admit alone, on the same counters.
+func (l *Limit) ShareOf(nodes int64) Limit {
+	share := *l
+	share.Limit, share.whole = l.Share(nodes), l
+	return share
+}
+
+// Whole is the limit that l is a share of, or l itself.
+func (l *Limit) Whole() *Limit { return cmp.Or(l.whole, l) }
 
 // Counter identifies the key's counter under this limit.
 func (l *Limit) Counter(key string) CounterID {

@@ -26,6 +26,10 @@ const (
 	Reset
 	Block  // for Time microseconds
 	Retake // Renew, taking the slots again if the store has lost the Lease
+	// Claim takes the Lease, if the store's time is before Time. Its result is
+	// Changed only if the Lease was not held, so a group that it guards acts once.
+	Claim
+	ChargeLate // Cost units that were used at Time
 )
 
 // Decides reports whether the operation asks if a cost fits.
@@ -61,6 +65,7 @@ const (
 type Result struct {
 	Verdict    Verdict
 	Changed    bool // the counter was charged or corrected
+	NoRoom     bool // the store is full and has no such counter, so the item was not applied
 	Remaining  int64
 	RetryAfter int64
 	ResetAfter int64
@@ -129,6 +134,8 @@ const (
 var (
 	ErrCanceled   = errors.New("the caller's context ended")
 	ErrOverloaded = errors.New("too many calls are waiting for the store")
+	// ErrFull is the cause of a [Result] with NoRoom.
+	ErrFull = errors.New("the store is full, and takes no new keys")
 )
 
 // Shared is a store that several nodes use.

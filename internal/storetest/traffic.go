@@ -104,12 +104,16 @@ func (r *traffic) item() store.Item {
 		one.Op = store.Reset
 	case choice < 81:
 		one.Op, one.Time = store.Block, r.upTo(r.pace)
+	case choice < 86 && one.Limit.Kind != algorithm.Concurrency:
+		one.Op, one.Time = store.ChargeLate, r.now+r.pace/8-r.Int64N(r.pace<<r.IntN(3)/2+1)
 	case len(r.charged) > 0:
 		one = r.charged[max(len(r.charged)-1-r.IntN(3*r.steps/2), 0)]
 		if one.Op = store.Refund; one.Limit.Kind != algorithm.Concurrency {
 			one.Cost = r.upTo(min(one.Cost+1, 1e15))
 		} else if r.IntN(2) == 0 {
 			one.Op = []store.Op{store.Renew, store.Retake}[r.IntN(2)]
+		} else if r.IntN(2) == 0 {
+			one.Op, one.Time = store.Claim, r.now+r.Int64N(8) // of a lease that may have ended
 		}
 	}
 	if one.Limit.Kind == algorithm.Concurrency && one.Op.Decides() {
@@ -125,6 +129,6 @@ func (r *traffic) group() (g store.Group) {
 			g.Items = append(g.Items, one)
 		}
 	}
-	g.Refused, g.Guarded = r.IntN(30) == 0, g.Items[0].Op == store.Refund && r.IntN(2) == 0
+	g.Refused, g.Guarded = r.IntN(30) == 0, (g.Items[0].Op == store.Refund || g.Items[0].Op == store.Claim) && r.IntN(2) == 0
 	return g
 }

@@ -12,10 +12,11 @@
 --paste prelude.lua
 
 local CHECK, CHECK_BYTES = '<BBdddddc32', 74
-local ENFORCE, DRY_RUN, FORCE, REFUND, RENEW, RESET, BLOCK, RETAKE = 0, 2, 3, 4, 5, 6, 7, 8
+local ENFORCE, DRY_RUN, FORCE, REFUND, RENEW, RESET, BLOCK, RETAKE, CLAIM, CHARGE_LATE = 0, 2, 3, 4, 5, 6, 7, 8, 9, 10
 local REFUSED, GUARDED = 1, 2
 local MAX_UNITS = 4e15
 local SAME_TTL, FORGOTTEN = 0, -1
+local NO_ROOM = -1 -- in a reply, in place of a block's end
 
 local steps, byte = ARGV[2], string.byte
 local states
@@ -30,6 +31,11 @@ states = states or {unpack(KEYS)} -- charge lists read their own
 local ttls = {} -- of the counters to write
 local books     -- what a charge list holds beside its state, for each such counter
 local reply, replied = {encode('<d', now), unpack(states)}, 1 -- at its size, as growing is slow
+
+local lacksRoom
+if ARGV[3] then
+  --paste full.lua
+end
 
 -- The check in hand. Its algorithm is pasted in where it is first needed; one
 -- that lists its charges sets chargeList in place of advance.
@@ -90,6 +96,14 @@ while step < lastStep do
     states[index], books[index] = state, book
   end
 
+  local op = op
+  if lacksRoom then
+    ttl = 0 -- so that every write sets an expiry
+    if lacksRoom(step, groupStart, groupEnd, kind, op) then
+      op, state = DRY_RUN, encode(STATE, at, 0, 0, 0, NO_ROOM, 0)
+    end
+  end
+
   local fits = used + cost <= capacity and blocked <= at
   if fits and kind == LEAKY_BUCKET and life > time then
     local _, _, delay = change(at, units, rest, life, 0, rate, period)
@@ -100,20 +114,25 @@ while step < lastStep do
     admitted = admitted and (fits or op ~= ENFORCE)
   else
     local charge, found = 0, false
-    local op = skipping and DRY_RUN or op
+    op = skipping and DRY_RUN or op
     if op == FORCE or (op < DRY_RUN and fits and admitted) then
       charge = count * cost
       if count > 1 and used + charge > capacity then
         charge = capacity - used - (capacity - used) % cost
       end
-    elseif op == REFUND or op == RENEW or op == RETAKE then
+    elseif op == REFUND or op == RENEW or op == RETAKE or (op == CLAIM and at < time) then
       if cost > 0 and used > 0 then
         local left, leftRest, leftLife = change(at, units, rest, life, -cost, rate, period, time, book, extra)
         if left then
           units, rest, life, found = left, leftRest, leftLife, true
         end
       end
-      charge = (op == RETAKE or (op == RENEW and found)) and cost or 0
+      charge = (op == RETAKE or op == CLAIM or (op == RENEW and found)) and cost or 0
+    elseif op == CHARGE_LATE and cost > 0 and units < MAX_UNITS then
+      local more, moreRest, moreLife = change(at, units, rest, life, math.min(cost, MAX_UNITS - units), rate, period, math.min(time, at), book, extra)
+      if more then
+        units, rest, life, found = more, moreRest, moreLife, true
+      end
     elseif op == BLOCK then
       blocked, found = math.max(blocked, at + time), true
     elseif op == RESET then
@@ -126,13 +145,18 @@ while step < lastStep do
       charge = MAX_UNITS - units
     end
     if charge > 0 then
-      units, rest, life = change(at, units, rest, life, charge, rate, period, 0, book, extra)
+      units, rest, life = change(at, units, rest, life, charge, rate, period, at, book, extra)
     end
     if charge > 0 or found or (book and book.unfinished) then
       --paste repack.lua
       states[index], ttls[index] = packed, needsExpiry and ttl or ttls[index] or SAME_TTL
     end
-    skipping = skipping or (step == groupStart and flags >= GUARDED and not found)
+    if step == groupStart and flags >= GUARDED then
+      skipping = not found
+      if op == CLAIM then -- it acts if its lease was not held
+        skipping = found or charge == 0
+      end
+    end
 
     replied = replied + 1
     reply[replied] = state
@@ -158,6 +182,9 @@ for index = 1, #KEYS do
   elseif ttl then
     if ttl ~= SAME_TTL and ttl ~= lastTTL then
       lastTTL, text = ttl, string.format('%d', ttl)
+    end
+    if lacksRoom then -- a full server lets a script write if its first write adds nothing
+      call('EXPIRE', KEYS[index], text)
     end
     if book then
       book.write(book, states[index])

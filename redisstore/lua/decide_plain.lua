@@ -23,7 +23,7 @@ for index = 1, #keys do
   states[index] = state
 
   if used + cost <= capacity and blocked <= at then
-    units, rest, life = change(at, units, rest, life, cost, rate, period, 0)
+    units, rest, life = change(at, units, rest, life, cost, rate, period, at)
     --paste repack.lua
     if not needsExpiry then
       call('SETRANGE', keys[index], '0', packed)

@@ -15,7 +15,7 @@ advance = function(at, units, rest, life, _, _, period, extra)
 end
 
 change = function(at, units, rest, life, by, _, _, chargedAt)
-  if by > 0 or (chargedAt >= rest and chargedAt < at + life) then
+  if chargedAt >= rest and chargedAt < at + life then
     return units + by > 0 and units + by or 0, rest, life
   end
 end

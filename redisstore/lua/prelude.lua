@@ -25,6 +25,6 @@ local thisSecond = now - now % 1e6
 --   advance(at, units, rest, life, since, rate, period, extra)
 --     catches up from the last write, and returns units, rest, life and the units in use;
 --   change(at, units, rest, life, by, rate, period, chargedAt, book, extra)
---     charges or refunds, and returns units, rest and life, or nothing if it found no such charge.
+--     charges or refunds as of chargedAt, and returns units, rest and life, or nothing if that time is past.
 local advance, change
 local fresh

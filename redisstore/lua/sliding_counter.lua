@@ -13,10 +13,10 @@ end
 change = function(at, units, rest, _, by, _, period, chargedAt)
   local left = period - at % period
   local age = at + left - chargedAt
-  if by > 0 or (age > 0 and age <= period) then
+  if age > 0 and age <= period then
     units = units + by > 0 and units + by or 0
   elseif age > period and age <= 2 * period then
-    rest = rest + by > 0 and rest + by or 0
+    rest = rest + by > 0 and math.min(rest + by, 4e15) or 0
   else
     return
   end

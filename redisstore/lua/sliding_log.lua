@@ -16,6 +16,7 @@ local PAGE = 4 -- entries; 64 bytes is the most that Redis keeps in a compact ha
 local WRAP = 2^52 -- totals wrap, as only their differences matter
 local MAX_DROPPED = 64 -- pages for each write, beyond as many as it seals
 local MAX_REWRITTEN = 32 -- entries after a refund
+local MAX_MOVED_BACK = 256 -- entries after a late charge
 local floor, min, format = math.floor, math.min, string.format
 
 -- A log table holds the pages that were read under their numbers. Redis has
@@ -109,21 +110,36 @@ local function push(log, expires, before)
   end
 end
 
-local function rewrite(log, i, removed, emptied)
+-- Cuts the log at entry i, adds an entry if one is given, and puts back those from
+-- kept on with their totals moved by a number of units.
+local function rewrite(log, i, kept, by, expires, before)
   local expiries, totals = {}, {}
-  for later = i + 1, log.next - 1 do
-    expiries[later - i], totals[later - i] = entry(log, later)
+  for later = kept, log.next - 1 do
+    expiries[#expiries + 1], totals[#totals + 1] = entry(log, later)
   end
-  local number, expires, before = floor(i / PAGE), entry(log, i)
+  local number = floor(i / PAGE)
   log[number] = string.sub(page(log, number), 1, i % PAGE * ENTRY_BYTES)
   log.next, log.unsaved = i, min(log.unsaved, number)
-  if not emptied then
+  if expires then
     push(log, expires, before)
   end
   for k = 1, #expiries do
-    push(log, expiries[k], (totals[k] - removed) % WRAP)
+    push(log, expiries[k], (totals[k] + by) % WRAP)
   end
-  log.total = (log.total - removed) % WRAP
+  log.total = (log.total + by) % WRAP
+end
+
+-- Puts a late charge among the last entries, or adds it to the earliest of them.
+-- Returns the log's units, oldest expiry and life.
+local function insert(log, at, units, life, added, expires)
+  local i = search(log, math.max(log.first, log.refunded, log.next - MAX_MOVED_BACK), outlasts, expires, true)
+  if i > log.first and entry(log, i - 1) >= expires then
+    expires = entry(log, i - 1)
+    rewrite(log, i, i, added)
+  else
+    rewrite(log, i, i, added, expires, i < log.next and select(2, entry(log, i)) or log.total)
+  end
+  return units + added, (entry(log, log.first)), math.max(life, expires - at)
 end
 
 local function addToTree(log, i, removed)
@@ -141,7 +157,7 @@ local function refund(log, at, units, expires)
   if held == 0 then
     return
   elseif i >= log.refunded and log.next - i <= MAX_REWRITTEN then
-    rewrite(log, i, min(units, held), units >= held)
+    rewrite(log, i, i + 1, -min(units, held), units < held and expires, (select(2, entry(log, i))))
   else
     addToTree(log, i, min(units, held))
   end
@@ -234,6 +250,12 @@ chargeList = {
 change = function(at, units, rest, life, by, _, period, chargedAt, log)
   if by < 0 then
     return refund(log, at, -by, chargedAt + period)
+  end
+  if chargedAt < at then
+    if chargedAt + period > at then
+      return insert(log, at, units, life, by, chargedAt + period)
+    end
+    return
   end
   if life ~= period then -- else this instant has its entry
     push(log, at + period, log.total)
