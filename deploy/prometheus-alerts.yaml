@@ -14,6 +14,24 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is failing to use Redis, so its failure modes decide."
 
+      # This also catches a store that fails now and then, and a node that is overloaded.
+      - alert: HeadgateDegradedCalls
+        expr: |
+          rate(headgate_degraded_requests_total[5m])
+            > 0.01 * sum without (outcome) (rate(headgate_requests_total[5m]))
+          or rate(headgate_envoy_degraded_calls_total[5m])
+            > 0.01 * sum without (result) (rate(headgate_envoy_calls_total[5m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Failure modes decide more than 1% of the calls on {{ $labels.instance }}."
+
+      - alert: HeadgateWriteBackDropped
+        expr: increase(headgate_write_back_skipped_total{reason="dropped"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} had no memory left for an outage's charges, so the store will not get them all."
+
       - alert: HeadgateReloadFailed
         expr: headgate_policy_last_reload_successful == 0 or headgate_envoy_last_reload_successful == 0
         for: 2m

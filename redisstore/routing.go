@@ -33,7 +33,7 @@ type server struct {
 }
 
 func (d *driver) serverNamed(name string) *server {
-	known, _ := d.servers.LoadOrStore(name, &server{d, name})
+	known, _ := d.servers.LoadOrStore(name, &server{driver: d, name: name})
 	return known.(*server)
 }
 

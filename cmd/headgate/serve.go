@@ -77,7 +77,7 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) error {
 	if store != nil {
 		defer store.close()
 	}
-	defer limiter.Close()
+	defer closeLimiter(limiter, log)
 
 	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()

@@ -108,3 +108,11 @@ func (a *storeAccess) follow(s *serving, setURL func(string) error) {
 	s.follow(a.url, setURL)
 	s.follow(a.secret, func(string) error { return errSecretChanged })
 }
+
+// closeLimiter says what a node that stops during an outage takes with it.
+func closeLimiter(limiter *headgate.Limiter, log *slog.Logger) {
+	limiter.Close()
+	if pending := limiter.Stats().WriteBackPending; pending > 0 {
+		log.Warn("stopping before the store has heard of an outage's charges and blocks, so they are lost", "count", pending)
+	}
+}

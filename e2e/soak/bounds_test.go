@@ -69,6 +69,17 @@ func fullest(admissions []span, most ceiling, rate float64, outages []outage) (s
 	return steady, failedOver
 }
 
+// fullestShare looks at the first second of each outage. No write-back can land in
+// it, and so give the node a new share of what is left.
+func (l *load) fullestShare(admissions []span, most ceiling, n *node) (share crowd) {
+	for _, o := range l.outages {
+		within := slices.DeleteFunc(slices.Clone(admissions), func(s span) bool { return s.from.Before(o.from) || s.to.After(o.from.Add(time.Second)) })
+		a, _ := fullest(within, most, perSecond/float64(min(n.fewestNodes.Load(), fleetSize)), nil)
+		share = fuller(share, a)
+	}
+	return share
+}
+
 // checkRates holds every counter, in Redis and in each node, to its bound over every span.
 func (l *load) checkRates(lasted time.Duration) {
 	t := l.t
@@ -88,8 +99,7 @@ func (l *load) checkRates(lasted time.Duration) {
 			default:
 				degraded += len(admissions)
 				if rule.onFailure == "local" {
-					a, _ := fullest(admissions, rule.most, perSecond/fleetSize, nil)
-					share = fuller(share, a)
+					share = fuller(share, l.fullestShare(admissions, rule.most, c.local))
 				}
 			}
 		}

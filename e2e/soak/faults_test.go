@@ -21,9 +21,9 @@ type fault struct {
 var faults = []fault{
 	{"reload", (*fleet).reload},
 	{"stall", (*fleet).stallPrimary},
-	{"node-kill", func(f *fleet) { f.node(1).kill(); f.startNode(1) }},
+	{"node-kill", func(f *fleet) { f.node(1).kill(); f.replaceNode(1) }},
 	{"primary-kill", (*fleet).killPrimary},
-	{"node-stop", func(f *fleet) { f.node(2).stop(f.t); f.startNode(2) }},
+	{"node-stop", func(f *fleet) { f.node(2).stop(f.t); f.replaceNode(2) }},
 	{"primary-freeze", (*fleet).freezePrimary},
 }
 
@@ -43,6 +43,8 @@ func (f *fleet) suffer(one fault) {
 	whole := time.Now()
 	f.awaitSharing()
 	f.slowestRecovery[one.name] = max(f.slowestRecovery[one.name], time.Since(whole).Round(time.Millisecond))
+	ended := time.Now()
+	f.awaitCalm()
 
 	planned := len(f.outages) > outages
 	if f.primaries != primaries && (!planned || !f.outages[outages].failover) {
@@ -51,7 +53,7 @@ func (f *fleet) suffer(one fault) {
 		f.outages = append(f.outages, outage{span{began.Add(-2 * calm), time.Now()}, true, time.Since(began)})
 	}
 	if planned {
-		f.outages[outages].to = time.Now()
+		f.outages[outages].to = ended
 	}
 }
 

@@ -94,6 +94,9 @@ type node struct {
 	listen, api, envoy string
 	process            *exec.Cmd
 	ending             atomic.Bool // its connections may break
+	fewestNodes        atomic.Int64
+	// informedAt is when it had seen the closed keys in Redis.
+	informedAt, killedAt atomic.Pointer[time.Time]
 }
 
 func (f *fleet) startNode(i int) {
@@ -101,7 +104,7 @@ func (f *fleet) startNode(i int) {
 	n := &node{listen: testenv.FreeAddr(t), api: testenv.FreeAddr(t), envoy: testenv.FreeAddr(t)}
 	n.process = exec.Command(filepath.Join(f.dir, "headgate"), "serve", "--policy=policy.yaml", "--envoy-config=envoy",
 		"--listen", n.listen, "--api", n.api, "--envoy-http", n.envoy, "--upstream", f.upstream.URL,
-		"--redis", f.redis.URL(), "--nodes", strconv.Itoa(fleetSize), "--client-timeout", clientTimeout.String())
+		"--redis", f.redis.URL(), "--client-timeout", clientTimeout.String())
 	var log strings.Builder
 	n.process.Dir, n.process.Stderr = f.dir, &log
 	n.process.Env = []string{"GOMAXPROCS=2"} // which sizes the pools of connections
@@ -118,10 +121,12 @@ func (f *fleet) startNode(i int) {
 		}
 	})
 	testenv.Await(t, "a node to start", func() bool { return len(n.metrics()) > 0 })
+	n.noteFleetSize()
 	f.nodes[i].Store(n)
 }
 
 func (n *node) kill() {
+	n.killedAt.CompareAndSwap(nil, new(time.Now()))
 	n.ending.Store(true)
 	_ = n.process.Process.Kill() // fails only if it has ended
 	_ = n.process.Wait()
@@ -191,6 +196,14 @@ func (f *fleet) awaitSharing() {
 				return false
 			}
 		}
-		return n.metrics()["headgate_store_degraded"] == 0
+		return true
+	})
+}
+
+// awaitCalm waits until every node has seen the closed keys, counts the others, and reports no failure.
+func (f *fleet) awaitCalm() {
+	f.t.Helper()
+	f.awaitNodes("to be calm", func(n *node) bool {
+		return n.seesClosedKeys() && n.noteFleetSize() >= fleetSize && n.metrics()["headgate_store_degraded"] == 0
 	})
 }

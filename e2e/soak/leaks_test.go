@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/headgate/headgate/internal/remote"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 	// The growth that is not yet a leak.
 	spareHeap       = 4 * mib
 	spareGoroutines = 5
-	spareFiles      = 6 * 10 // a full pool for each Redis server
+	spareFiles      = 6 * remote.MaxConnections // a full pool for each Redis server
 )
 
 // checkAnswers fails for any request that got stuck, or an answer that it should not have.
@@ -100,6 +102,7 @@ func (l *load) checkSlotsAreFree() {
 		}
 	}
 	awaitFree(false, maxSlots)
+	l.awaitNodes("to forget the nodes that are gone", func(n *node) bool { return n.noteFleetSize() == fleetSize })
 	for _, s := range l.redis.Nodes() {
 		s.Pause()
 		defer s.Resume()

@@ -99,6 +99,7 @@ func (l *load) start() {
 	l.pace("proxy with a slot", 25, func(n *node) (string, error) { return l.work(n, "work") })
 	l.pace("proxy with a slot", 25, func(n *node) (string, error) { return l.work(n, "strict") })
 	l.pace("reservation", 10, l.reserve)
+	l.startOutageClients()
 	l.startRudeClients()
 	l.pace("metrics", 1, l.sample)
 }

@@ -72,6 +72,10 @@ func policy(generation int) string {
 		rule("name: %s, match: {path: /%[1]s/*}, algorithm: concurrency, max: %d, lease: %v, on_failure: %s", name, maxSlots, lease, onFailure)
 	}
 	rule("name: quota, match: {path: /quota}, algorithm: sliding_log, rate: %d/24h, on_failure: deny", quota)
+	for _, name := range closedRules {
+		rule("name: %s, match: {path: /%[1]s}, key: attr.key, algorithm: sliding_log, rate: %d/24h", name, quota)
+	}
+	rule("name: metered, match: {path: /metered}, key: attr.key, algorithm: fixed_window, rate: %d/366d", meteredCapacity)
 	rule("name: visitors, match: {path: /visit}, key: header.x-visitor, rate: 2/s")
 	rule("name: generation_%d, match: {path: /visit}, key: header.x-visitor, rate: 1/s, mode: shadow", generation)
 	return text.String()

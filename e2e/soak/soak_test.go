@@ -33,6 +33,7 @@ func TestSoak(t *testing.T) {
 	f := startFleet(t)
 	l := newLoad(t, f)
 	l.spendQuota()
+	l.closeKeys()
 	f.awaitRedis()
 	before := l.rest()
 
@@ -50,6 +51,8 @@ func TestSoak(t *testing.T) {
 	t.Logf("longest time from Redis being whole to every node using it: %v", f.slowestRecovery)
 	l.checkAnswers()
 	l.checkRates(lasted)
+	l.checkClosedKeys()
+	l.checkWriteBack()
 	l.checkHolders()
 	l.checkSettlements()
 	l.checkResources(before)

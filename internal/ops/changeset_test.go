@@ -279,10 +279,11 @@ type sharedRecords struct {
 	posts int
 }
 
-func (s *sharedRecords) Records() store.Records   { return s }
-func (s *sharedRecords) Digest(key string) string { return localDigest(key) }
-func (s *sharedRecords) Nodes() int               { return s.nodes }
-func (s *sharedRecords) Degraded() bool           { return false }
+func (s *sharedRecords) Records() store.Records      { return s }
+func (s *sharedRecords) Digest(key string) string    { return localDigest(key) }
+func (s *sharedRecords) Nodes() int                  { return s.nodes }
+func (s *sharedRecords) Degraded() bool              { return false }
+func (s *sharedRecords) AwaitJoined(context.Context) {}
 
 func (s *sharedRecords) OnClose(work func(context.Context)) { s.onClose = append(s.onClose, work) }
 

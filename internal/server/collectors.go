@@ -74,8 +74,10 @@ var (
 	keysDesc      = prometheus.NewDesc("headgate_keys", "Counters and blocks held in this process.", nil, nil)
 	bytesDesc     = prometheus.NewDesc("headgate_memory_bytes", "Memory that those take, out of --max-memory.", nil, nil)
 	evictionsDesc = prometheus.NewDesc("headgate_evictions_total", "Counters forgotten early, at --max-memory.", nil, nil)
+	pendingDesc   = prometheus.NewDesc("headgate_write_back_pending", "Charges and blocks from an outage that the store has yet to hear of.", nil, nil)
+	skippedDesc   = prometheus.NewDesc("headgate_write_back_skipped_total", "Calls from an outage that the store will not hear of again: sent and unanswered, or dropped for want of memory.", []string{"reason"}, nil)
 	nodesDesc     = prometheus.NewDesc("headgate_nodes", "Nodes between which limits are split without a store, or in an outage.", nil, nil)
-	degradedDesc  = prometheus.NewDesc("headgate_store_degraded", "1 while the store, or one of its shards, is failing.", nil, nil)
+	degradedDesc  = prometheus.NewDesc("headgate_store_degraded", "1 while the store is failing some calls, or all.", nil, nil)
 	policyDesc    = prometheus.NewDesc("headgate_policy_info", "The version of the policy in force, as a label.", []string{"version"}, nil)
 	sheddingDesc  = prometheus.NewDesc("headgate_shedding_ratio", "Share of requests that the worker shedder turns away.", []string{"priority"}, nil)
 )
@@ -102,6 +104,9 @@ func (s engineState) Collect(out chan<- prometheus.Metric) {
 		gauge(sheddingDesc, s.engine.Shedding(priority), priority.String())
 	}
 	out <- prometheus.MustNewConstMetric(evictionsDesc, prometheus.CounterValue, float64(stats.Evictions))
+	gauge(pendingDesc, float64(stats.WriteBackPending))
+	out <- prometheus.MustNewConstMetric(skippedDesc, prometheus.CounterValue, float64(stats.WriteBackUnanswered), "unanswered")
+	out <- prometheus.MustNewConstMetric(skippedDesc, prometheus.CounterValue, float64(stats.WriteBackDropped), "dropped")
 }
 
 var changesDesc = prometheus.NewDesc("headgate_live_changes", "Operators' changes in force on this node. The kind all is the switch over every rule.", []string{"kind"}, nil)
