@@ -55,6 +55,7 @@ func (f *survey) explainKey(t Target, e *Explanation) (netip.Prefix, error) {
 	network, isNetwork := networkOf(t)
 	if isNetwork {
 		counters = f.withListed(counters, network, t.Rule)
+		f.sortByRefusals(counters)
 		f.noteUnlisted(network, t.Rule, e)
 	} else if len(counters) > 0 {
 		network = networkIn(counters[0].Masked)
@@ -98,7 +99,7 @@ func (f *survey) noteUnlisted(network netip.Prefix, onlyRule string, e *Explanat
 
 func (f *survey) inspectAll(counters []counter, e *Explanation) error {
 	if len(counters) > maxFindings {
-		slices.SortStableFunc(counters, func(a, b counter) int { return cmp.Compare(f.refusalCount(b.Subject), f.refusalCount(a.Subject)) })
+		f.sortByRefusals(counters)
 		e.Notes = append(e.Notes, fmt.Sprintf("This has %d counters, and %d are shown. Name a rule to see another.", len(counters), maxFindings))
 	}
 	for _, c := range counters[:min(len(counters), maxFindings)] {
@@ -109,6 +110,10 @@ func (f *survey) inspectAll(counters []counter, e *Explanation) error {
 		e.Rules = append(e.Rules, finding)
 	}
 	return nil
+}
+
+func (f *survey) sortByRefusals(counters []counter) {
+	slices.SortStableFunc(counters, func(a, b counter) int { return cmp.Compare(f.refusalCount(b.Subject), f.refusalCount(a.Subject)) })
 }
 
 func (f *survey) refusalCount(s ops.Subject) int64 {
