@@ -21,14 +21,16 @@ func newDir(t testing.TB) string {
 	dir, err := os.MkdirTemp("", "headgate-postgres")
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	if isRoot() {
-		must(t, os.Chown(dir, nobody, nobody))
-	}
+	giveToServer(t, dir)
 	return dir
 }
 
 func writeFile(t testing.TB, path string, lines ...string) {
 	must(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
+	giveToServer(t, path)
+}
+
+func giveToServer(t testing.TB, path string) {
 	if isRoot() {
 		must(t, os.Chown(path, nobody, nobody))
 	}

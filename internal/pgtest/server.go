@@ -34,7 +34,7 @@ type Server struct {
 func Start(t testing.TB, settings ...string) *Server {
 	t.Helper()
 	s := newServer(t)
-	s.run("initdb", "--pgdata", s.data(), "--username=postgres", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C")
+	s.initData()
 	writeFile(t, filepath.Join(s.data(), "pg_hba.conf"),
 		"host all,replication postgres 127.0.0.1/32 trust",
 		"host all all 127.0.0.1/32 scram-sha-256")

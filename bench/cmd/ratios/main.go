@@ -29,6 +29,7 @@ var suites = []suite{
 	{"heap", "Heap", "1x", true},
 	{"redis", "Redis|Cluster|Flood", "1500ms", false},
 	{"sizes", "RedisMemory", "1x", true},
+	{"postgres", "Postgres", "1500ms", false},
 	{"envoy", "Envoy", "1x", true},
 	{"proxy", "Proxy", "1x", false},
 	{"policy", "PolicyMatch|PolicyOverrides|PolicyMiddleware", "300ms", false},
@@ -40,7 +41,7 @@ type samples map[string][]float64
 
 func main() {
 	rounds := flag.Int("rounds", 9, "how often to run each benchmark")
-	only := flag.String("only", "", "run only the suites that match: memory, heap, redis, sizes, envoy, proxy, policy, replay")
+	only := flag.String("only", "", "run only the suites that match: memory, heap, redis, sizes, postgres, envoy, proxy, policy, replay")
 	flag.Parse()
 	if err := run(*rounds, *only); err != nil {
 		log.Fatal(err)

@@ -24,6 +24,10 @@ func onRedis(title, load, algorithm, unit string, atLeast float64) row {
 	return row{title, load + "/" + algorithm + " " + unit, load + "/redis_rate " + unit, atLeast, 0}
 }
 
+func onPostgres(title, load string, atLeast float64) row {
+	return row{title, "Postgres/" + load + "/token_bucket ns/op", "Postgres/" + load + "/upsert ns/op", atLeast, 0}
+}
+
 func rows() (all []row) {
 	for _, callers := range []string{"serial", "parallel"} {
 		all = append(all, inProcess("1", "token_bucket", callers, 1))
@@ -53,6 +57,9 @@ func rows() (all []row) {
 		onRedis("Cluster, 64 callers (ns)", "Cluster/callers=64/keys=10000", "token_bucket", "ns/op", 2),
 		onRedis("Redis, 256 callers, one key (ns)", "Redis/callers=256/keys=1", "token_bucket", "ns/op", 20),
 		row{title: "Scripts for 1,000 calls on a refused key", ours: "Flood scripts/1000", atMost: 1},
+		onPostgres("PostgreSQL, 1 caller (ns)", "callers=1/keys=10000", 0.7),
+		onPostgres("PostgreSQL, 64 callers (ns)", "callers=64/keys=10000", 3),
+		onPostgres("PostgreSQL, 256 callers, one key (ns)", "callers=256/keys=1", 20),
 		row{title: "Envoy's service and Redis, CPU over an idle gRPC server's", ours: "Envoy times-idle", atMost: 1.7},
 		row{"Proxy, against a stock one with kept connections (ns)", "Proxy/headgate ns/op", "Proxy/stock.* ns/op", 1, 0},
 		row{"Matching 1,000 rules, against 10 (ns)", "PolicyMatch/rules=1000 ns/op", "PolicyMatch/rules=10 ns/op", 0, 3},
