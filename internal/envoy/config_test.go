@@ -178,5 +178,5 @@ func TestManyWildcardsKeepTheirOrder(t *testing.T) {
 		config += fmt.Sprintf("- {key: k, value: '*.%d.*', rate_limit: {unit: day, requests_per_unit: %d}}\n", i, i+1)
 	}
 	long := strings.Repeat("x", 1000)
-	start(t, nil, configDir(t, config), envoy.Options{}).expect("k=.70.9.80. k="+long+".99.50."+long+" k=.100. -> OK 9 50 -")
+	start(t, nil, configDir(t, config), envoy.Options{}).expect("k=.70.9.80. k=" + long + ".99.50." + long + " k=.100. -> OK 9 50 -")
 }

@@ -17,7 +17,7 @@ import (
 // holdsPlainly is what a condition means, with no index and nothing remembered.
 func holdsPlainly(c *condition, r *Request, q quantifier) bool {
 	first, others := readingsOf(r.Path)
-	values, accepts := append(others, first), func(path string) bool {
+	values, accepts := append([]string{first}, others...), func(path string) bool {
 		return slices.ContainsFunc(c.paths, func(p *pathPattern) bool { return p.matches(path) })
 	}
 	switch c.attribute.kind {

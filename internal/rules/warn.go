@@ -73,9 +73,13 @@ func (s *Set) warnOfClientIPHeader(v yamlfile.Value) {
 	}
 }
 
-// warnOfHeaderName looks for the name that CGI, nginx or Django gives a header.
+// warnOfHeaderName looks for a pattern, or the name that CGI, nginx or Django gives a header.
 func warnOfHeaderName(v yamlfile.Value, name string) {
-	if rest, ok := strings.CutPrefix(strings.TrimPrefix(strings.ToLower(name), "$"), "http_"); ok && !isMeant(v) {
+	switch rest, isVariable := strings.CutPrefix(strings.TrimPrefix(strings.ToLower(name), "$"), "http_"); {
+	case isMeant(v):
+	case strings.ContainsAny(name, "*|+"):
+		v.Warnf("%s is taken as one name, letter for letter; name each header in full", yamlfile.Quote(name))
+	case isVariable:
 		v.Warnf("%s is a variable's name, and no request has such a header; did you mean %s?",
 			yamlfile.Quote(name), yamlfile.Quote(strings.ReplaceAll(rest, "_", "-")))
 	}

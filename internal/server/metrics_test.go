@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"runtime"
 	"strings"
@@ -146,4 +147,21 @@ func TestAThousandReloadsLeaveNothingBehind(t *testing.T) {
 		}
 		n.wantMetrics(`headgate_policy_reloads_total{result="success"} 1001`)
 	})
+}
+
+func TestAReloadLogsThePolicysWarnings(t *testing.T) {
+	for _, proxies := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			n := newTestNode(t, "rules: []")
+			if proxies {
+				n.Limit(http.NotFoundHandler())
+			}
+			n.watch()
+			n.writePolicy("rules: [{name: a, rate: 1/s, key: attr.user, match: {path: /users/.*}}]")
+			time.Sleep(2 * time.Second)
+			if log := n.log.String(); strings.Count(log, "regular expression") != 1 || strings.Contains(log, "attr.user") != proxies {
+				t.Errorf("with a proxy: %v\n%s", proxies, log)
+			}
+		})
+	}
 }
