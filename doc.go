@@ -15,6 +15,7 @@
 // Time is counted in whole microseconds and units in integers, so every store
 // gives the same answer, digit for digit. A refusal charges nothing.
 //
+// Package filestore keeps counters across restarts.
 // Package redisstore shares limits between nodes. Packages httplimit and
 // grpclimit put them in front of handlers and behind clients.
 package headgate

@@ -32,6 +32,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} had no memory left for an outage's charges, so the store will not get them all."
 
+      - alert: HeadgateStateNotSaved
+        expr: headgate_state_unsaved_seconds > 60
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write to its state directory. A restart would lose the last {{ $value | humanizeDuration }}."
+
       - alert: HeadgateReloadFailed
         expr: headgate_policy_last_reload_successful == 0 or headgate_envoy_last_reload_successful == 0
         for: 2m

@@ -171,6 +171,3 @@ func decodeRecord(key, value []byte) (list string, record store.Record, err erro
 	}
 	return list, record, err
 }
-
-// Closed implements [store.Records]. Its users hear of the closing through OnClose.
-func (r *records) Closed() <-chan struct{} { return nil }

@@ -49,7 +49,9 @@ func (a *api) act(c call, signature Signature, precondition Precondition, term *
 
 	err := run(act)
 	// The answer waits for the audit, as the node may stop straight after it.
-	if a.Agent.FlushAudit(act.writing) != nil {
+	if failed := a.Agent.FlushAudit(act.writing) != nil; failed && a.Agent.Kept() {
+		act.outcome.Scope = Unsaved
+	} else if failed {
 		act.note("The audit line is in this node's log. The other nodes see it once Redis answers.")
 	}
 	if err != nil {
@@ -171,8 +173,8 @@ func (act *action) undo(like ops.Change) error {
 }
 
 func (act *action) wrote(c ops.Change, reach ops.Reach) {
-	if act.changed = append(act.changed, c); reach == ops.Pending {
-		act.outcome.Scope = Pending
+	if act.changed = append(act.changed, c); reach == ops.Pending || reach == ops.Unsaved {
+		act.outcome.Scope = Scope(reach)
 		act.stopWriting()
 	}
 }

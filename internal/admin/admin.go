@@ -149,6 +149,8 @@ func (a *api) scopeOf(errs ...error) Scope {
 	switch {
 	case !a.Agent.Shared():
 		return Local
+	case a.Agent.Kept():
+		return Scope(a.Agent.KeptReach())
 	case cmp.Or(errs...) != nil:
 		return Partial
 	}

@@ -22,6 +22,8 @@ const (
 func (act *action) reportReach() {
 	o := &act.outcome
 	switch {
+	case o.Scope == Saved:
+		o.Reach = "This is saved in the node's state directory, and outlasts a restart."
 	case o.Scope != Fleet:
 		o.Reach = scopeNotes[o.Scope]
 	case len(act.changed) == 0:

@@ -32,6 +32,8 @@ func (a *api) status(r *http.Request) (Status, error) {
 	}
 	if s.Scope == Local {
 		s.Store = "memory"
+	} else if a.Agent.Kept() {
+		s.Store = string(s.Scope)
 	} else if s.Scope == Partial || slices.ContainsFunc(nodes, func(n ops.Node) bool { return n.Degraded && !n.Silent }) {
 		s.Store = "degraded"
 	}

@@ -19,6 +19,7 @@ const auditShown = 20
 
 var scopeNotes = map[Scope]string{
 	Local:   "This node has no Redis, so this is local to it, and ends when it restarts.",
+	Unsaved: "This node cannot write to its state directory. Its counts and changes are in force, but a restart would lose the latest. Its log has the cause.",
 	Partial: "Redis is not answering, so this is what this one node knows.",
 	Pending: "Redis is not answering, so this is in force on this node only. The others get it when Redis is back, if this node is still running.",
 }
@@ -215,6 +216,8 @@ func WriteRules(w io.Writer, s *Status) {
 		switch silence := Span(s.Now.Sub(n.Reported).Truncate(time.Second)); {
 		case s.Scope == Local:
 			store = "memory"
+		case s.Scope == Saved, s.Scope == Unsaved:
+			store = "state directory, " + s.Store
 		case i >= len(s.Nodes) && s.Scope == Partial:
 			store = "unknown: last seen " + silence + " ago"
 		case i >= len(s.Nodes):

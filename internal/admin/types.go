@@ -20,6 +20,9 @@ const (
 	Partial Scope = "partial"
 	// Pending is a change that this node has, and the others will once the store answers.
 	Pending = Scope(ops.Pending)
+	// Saved is a node that has a state directory, and Unsaved one that cannot write to it.
+	Saved   = Scope(ops.Saved)
+	Unsaved = Scope(ops.Unsaved)
 )
 
 // Target names a key: outright, or by the ID under which it is listed.
@@ -172,7 +175,7 @@ type TopKey struct {
 type Status struct {
 	Scope Scope     `json:"scope"`
 	Now   time.Time `json:"now"`
-	// Store is memory, healthy or degraded.
+	// Store is memory, healthy or degraded; with a state directory, saved or unsaved.
 	Store string `json:"store"`
 	// Nodes starts with the one that answers.
 	Nodes []Node `json:"nodes"`

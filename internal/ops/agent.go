@@ -52,12 +52,14 @@ type Agent struct {
 // agents holds the one Agent of each open store, which counts as one node.
 var agents sync.Map // store.Records to func() *Agent
 
-// Of returns the Agent of the limiter's shared store, or nil if it has none. The
+// Of returns the Agent of the limiter's store, or nil if it has none. The
 // first call for a store reads the changes in force, which takes up to a second
 // if the store is stalled. The Agent works until the store is closed.
 func Of(limiter *headgate.Limiter) *Agent {
 	shared := store.SharedOf(limiter)
-	if shared == nil {
+	if kept := store.KeptOf(limiter); kept != nil {
+		shared = kept
+	} else if shared == nil {
 		return nil
 	}
 	open, _ := agents.LoadOrStore(shared.Records(), sync.OnceValue(func() *Agent { return join(shared) }))
@@ -74,11 +76,17 @@ func join(shared store.Shared) *Agent {
 		cancel()
 	}
 	go every(ctx, pollEvery, func() { _ = a.Sync(ctx) })
-	go a.keepReporting(ctx)
+	if !a.Kept() {
+		go a.keepReporting(ctx)
+	}
 	go every(ctx, pollEvery, a.sample)
 	shared.OnClose(func(ctx context.Context) {
 		stop()
-		a.leave(ctx)
+		if a.Kept() {
+			_ = a.FlushAudit(ctx) // the store reports what it cannot save
+		} else {
+			a.leave(ctx)
+		}
 		a.changes.stop()
 		agents.Delete(a.records)
 	})
@@ -112,8 +120,23 @@ func newAgent(digest func(string) string) *Agent {
 	return a
 }
 
-// Shared reports whether changes reach other nodes.
+// Shared reports whether changes go to a store, and so reach other nodes or this one's next run.
 func (a *Agent) Shared() bool { return a.records != nil }
+
+// Kept reports whether the store is this node's alone. Such a node stores its changes
+// and the audit, and sends no reports, as nobody would read them.
+func (a *Agent) Kept() bool {
+	_, kept := a.shared.(store.Kept)
+	return kept
+}
+
+// KeptReach says whether a Kept node's store is saving.
+func (a *Agent) KeptReach() Reach {
+	if a.shared.Degraded() {
+		return Unsaved
+	}
+	return Saved
+}
 
 // Now is the time by the store's clock, in whole milliseconds.
 func (a *Agent) Now() time.Time { return time.UnixMilli(a.clock.now()).UTC() }

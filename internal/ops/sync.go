@@ -39,6 +39,9 @@ const (
 	ThisNode Reach = "local"
 	// Pending is this node now, and the fleet once the store answers.
 	Pending Reach = "pending"
+	// Saved is a node that keeps its state across restarts, and Unsaved one whose disk is failing.
+	Saved   Reach = "saved"
+	Unsaved Reach = "unsaved"
 )
 
 // Make puts a change in force for a while, in place of any like it. The only
@@ -88,7 +91,7 @@ func (a *Agent) write(ctx context.Context, name string, replace func(old *entry)
 	e.Name = name
 	a.put(e)
 	if a.Shared() {
-		e.pending, set.unstored[name] = true, e
+		e.pending, set.unstored[name] = !a.Kept(), e
 	}
 	a.expire()
 	set.mu.Unlock()
@@ -96,10 +99,15 @@ func (a *Agent) write(ctx context.Context, name string, replace func(old *entry)
 	if !a.Shared() {
 		return ThisNode, nil
 	}
-	if a.push(ctx, []*entry{e}) != nil {
-		return Pending, nil //nolint:nilerr // Sync sends it once the store answers
+	if stored := a.push(ctx, []*entry{e}) == nil; !stored && a.Kept() {
+		return Unsaved, nil
+	} else if !stored {
+		return Pending, nil // Sync sends it once the store answers
 	}
 	_, _ = a.pull(ctx) // if it fails, the polling catches up
+	if a.Kept() {
+		return Saved, nil
+	}
 	return Fleet, nil
 }
 

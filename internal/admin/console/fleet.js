@@ -1,7 +1,8 @@
 // The views of the fleet: its health, its nodes, and which of them have each change.
 
 function healthView({status, changes, pending_undos: undos}) {
-  const store = {healthy: pill("good", "Redis healthy"), degraded: pill("bad", "Redis degraded"), memory: pill("good", "In memory")};
+  const store = {healthy: pill("good", "Redis healthy"), degraded: pill("bad", "Redis degraded"), memory: pill("good", "In memory"),
+    saved: pill("good", "Saved on disk"), unsaved: pill("bad", "Not being saved")};
   const versions = new Set(status.nodes.map((node) => node.policies.join()).filter(Boolean));
   const pending = [...changes, ...undos].filter((change) => change.pending).length;
   return [
@@ -31,6 +32,8 @@ function bannersView({status, changes, pending_undos: undos}, trouble) {
       h("span", `It was sent on ${moment(at)}, and may have been done. The audit shows it if so.`),
       h("button.end", {onclick: () => rememberUnknown(unknownOutcomes().filter((other) => other.at !== at))}, "Dismiss"))),
     !trouble && status.store === "degraded" && degradedBanner(status),
+    !trouble && status.store === "unsaved" && banner("bad", "This node cannot write to its state directory.",
+      h("span", "Limiting goes on and changes stay in force, but a restart would lose the latest counts and changes. The node’s log has the cause.")),
   ];
 }
 
@@ -77,6 +80,7 @@ function nodeState(status, node) {
     const note = status.scope === "partial" ? `last seen ${silence} ago` : `for ${silence}${node.older_release ? ", or stopped" : ""}`;
     return [status.scope === "partial" ? pill("warn", "unknown") : pill("bad", "silent"), h("div.soft.small", note)];
   }
+  if (status.store === "saved" || status.store === "unsaved") return pill(status.store === "saved" ? "good" : "bad", status.store);
   return node.degraded || status.scope === "partial" ? pill("bad", "degraded") : pill("good", status.store === "memory" ? "memory" : "healthy");
 }
 
