@@ -75,7 +75,7 @@ func BenchmarkProxy(b *testing.B) {
 			cmd := proxy.command(listen)
 			stop := runProxy(b, listen, cmd)
 			defer stop()
-			requests, perSecond := runWrk(b, "http://"+listen+"/api/orders")
+			requests, perSecond := runWrk(b, "-d3s", "-H", "X-Api-Key: k1", "http://"+listen+"/api/orders")
 			stop()
 			b.ReportMetric(1e9/perSecond, "ns/op")
 			b.ReportMetric(perSecond, "req/s")
@@ -124,8 +124,8 @@ var (
 	wrkFaults = regexp.MustCompile(`Non-2xx|Socket errors`)
 )
 
-func runWrk(b *testing.B, url string) (requests, perSecond float64) {
-	out, err := exec.Command(testenv.Program(b, "wrk"), "-t1", "-c64", "-d3s", "-H", "X-Api-Key: k1", url).CombinedOutput()
+func runWrk(b *testing.B, args ...string) (requests, perSecond float64) {
+	out, err := exec.Command(testenv.Program(b, "wrk"), append([]string{"-t1", "-c64"}, args...)...).CombinedOutput()
 	totals := wrkTotals.FindSubmatch(out)
 	if err != nil || totals == nil || wrkFaults.Match(out) {
 		b.Fatalf("wrk: %v\n%s", err, out)

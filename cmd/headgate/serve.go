@@ -64,7 +64,7 @@ func (c *serveCmd) Run(ctx context.Context, std streams) error {
 	return nil
 }
 
-func (c *serveCmd) serve(ctx context.Context, output *serveLog) error {
+func (c *serveCmd) serve(ctx context.Context, output *serveLog) (err error) {
 	log := output.Logger
 	policy, err := c.openPolicy()
 	if err != nil {
@@ -75,7 +75,11 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) error {
 		return err
 	}
 	if store != nil {
-		defer store.close()
+		defer func() {
+			if closeErr := store.close(); errors.Is(closeErr, errStateUnsaved) {
+				err = errors.Join(err, closeErr)
+			}
+		}()
 	}
 	defer closeLimiter(limiter, log)
 

@@ -28,7 +28,7 @@ func (f adminTokenFlags) read() (string, error) {
 	return readSecret("admin-token", strings.TrimSpace(f.AdminToken), f.AdminTokenFile)
 }
 
-// agent is nil for a node that no operator can reach: one with neither Redis nor --admin.
+// agent is nil for a node that no operator can reach: one with neither a store nor --admin.
 func (f *adminFlags) agent(ctx context.Context, limiter *headgate.Limiter) *ops.Agent {
 	if shared := ops.Of(limiter); shared != nil || f.Admin == "" {
 		return shared

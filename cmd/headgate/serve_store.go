@@ -12,6 +12,7 @@ import (
 )
 
 type storeFlags struct {
+	State    stateFlags    `embed:""`
 	Redis    redisFlags    `embed:""`
 	Postgres postgresFlags `embed:""`
 
@@ -38,7 +39,7 @@ func (f *storeFlags) choices() []storeChoice { return []storeChoice{&f.Redis, &f
 type openStore struct {
 	headgate.Store
 	close func() error
-	// follow, unless nil, keeps the store up with the files that its flags name.
+	// follow, unless nil, starts the store's part in the server: its metrics, or following the files that its flags name.
 	follow func(*serving)
 }
 
@@ -77,8 +78,9 @@ func (f *storeFlags) openChosen(log *slog.Logger) (*openStore, error) {
 	}
 	switch len(flags) {
 	case 0:
-		return nil, nil
+		return f.State.open(log)
 	case 1:
+		f.State.yieldTo(flags[0], log)
 		return chosen.open(log)
 	}
 	return nil, fmt.Errorf("%s each name a store, and a node keeps its counters in one: give only one, whether as a flag or as a HEADGATE_ variable", strings.Join(flags, " and "))

@@ -89,6 +89,10 @@ func tryUnit(t *testing.T, root string) {
 	}
 
 	settings, examples := map[string]string{}, map[string]string{}
+	name, value, _ := strings.Cut(setting("Environment"), "=")
+	if settings[name] = value; value != "/var/lib/"+setting("StateDirectory") {
+		t.Errorf("%s is not the directory that systemd makes", value)
+	}
 	for _, line := range regexp.MustCompile(`(?m)^(#?)(\w+)=(.*)`).FindAllStringSubmatch(read(t, root, setting("EnvironmentFile")), -1) {
 		if examples[line[2]] = line[3]; line[1] == "" {
 			settings[line[2]] = line[3]
@@ -98,6 +102,9 @@ func tryUnit(t *testing.T, root string) {
 	wantKnown(t, command[0], slices.Collect(maps.Keys(examples)))
 	d := deployment{root: root, command: command, env: settings}
 	d.try(t)
+	if read(t, root, value, "state.db") == "" {
+		t.Error("the service keeps no state")
+	}
 	run(t, "", d.environ(), "sh", "-c", setting("ExecReload"))
 
 	t.Run("systemd-analyze", func(t *testing.T) {

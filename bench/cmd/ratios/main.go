@@ -32,6 +32,7 @@ var suites = []suite{
 	{"postgres", "Postgres", "1500ms", false},
 	{"envoy", "Envoy", "1x", true},
 	{"proxy", "Proxy", "1x", false},
+	{"state", "State", "1x", false},
 	{"policy", "PolicyMatch|PolicyOverrides|PolicyMiddleware", "300ms", false},
 	{"replay", "Replay|ReplayMemory", "1x", true},
 }
@@ -41,7 +42,7 @@ type samples map[string][]float64
 
 func main() {
 	rounds := flag.Int("rounds", 9, "how often to run each benchmark")
-	only := flag.String("only", "", "run only the suites that match: memory, heap, redis, sizes, postgres, envoy, proxy, policy, replay")
+	only := flag.String("only", "", "run only the suites that match: memory, heap, redis, sizes, postgres, envoy, proxy, state, policy, replay")
 	flag.Parse()
 	if err := run(*rounds, *only); err != nil {
 		log.Fatal(err)

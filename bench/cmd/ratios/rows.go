@@ -62,6 +62,8 @@ func rows() (all []row) {
 		onPostgres("PostgreSQL, 256 callers, one key (ns)", "callers=256/keys=1", 20),
 		row{title: "Envoy's service and Redis, CPU over an idle gRPC server's", ours: "Envoy times-idle", atMost: 1.7},
 		row{"Proxy, against a stock one with kept connections (ns)", "Proxy/headgate ns/op", "Proxy/stock.* ns/op", 1, 0},
+		row{"The decision API with --state, 1,000,000 keys, against memory alone (ns)", "State/directory ns/op", "State/memory ns/op", 0.9, 0},
+		row{title: "Ready with 1,000,000 saved keys (ms)", ours: "State/directory ready-ms", atMost: 3000},
 		row{"Matching 1,000 rules, against 10 (ns)", "PolicyMatch/rules=1000 ns/op", "PolicyMatch/rules=10 ns/op", 0, 3},
 		row{"Matching 100,000 overrides by key, against 10 (ns)", "PolicyOverrides/overrides=100000 ns/op", "PolicyOverrides/overrides=10 ns/op", 0, 3},
 		row{title: "Replay's time over awk's", ours: "Replay times-awk", atMost: 5},
