@@ -22,6 +22,7 @@ type itemMeta struct {
 	def        *definition
 	answeredBy answeredBy
 	err        error
+	unasked    bool // a PerNode limit refused the group first
 	// sent marks an item that the shared store may have applied without answering.
 	sent bool
 	// outcome says whether the shared store has a charge that this node's share was

@@ -64,6 +64,7 @@ type tokenCharge struct {
 	At         int64          `json:"t"`
 	Lease      []byte         `json:"l,omitempty"`
 	AnsweredBy answeredBy     `json:"h"`
+	PerNode    bool           `json:"e,omitempty"`
 	// Sent says that the store may have been charged as well as the node's share.
 	Sent bool `json:"x,omitempty"`
 }
@@ -91,7 +92,7 @@ func (r *Reservation) Handoff(ctx context.Context, ttl time.Duration) (token str
 		return "", ErrSettled
 	}
 	content := tokenPayload{Nonce: rand.Text()}
-	for _, c := range r.located() {
+	for _, c := range r.charges {
 		content.Charges = append(content.Charges, encodeCharge(&c))
 	}
 	token, err = r.issue(ctx, content, ttl)
@@ -185,7 +186,7 @@ func encodeCharge(c *charge) tokenCharge {
 	t := c.def.terms
 	encoded := tokenCharge{
 		Kind: t.kind, Name: t.name, Units: t.rate.units, Period: t.rate.period, Size: t.size, Unit: t.rate.unit,
-		Key: []byte(c.item.Key), Cost: c.item.Cost, Mode: modeOf(c.item.Op), At: c.at, AnsweredBy: c.answeredBy, Sent: c.outcome != nil,
+		Key: []byte(c.item.Key), Cost: c.item.Cost, Mode: modeOf(c.item.Op), At: c.at, AnsweredBy: c.answeredBy, PerNode: t.perNode, Sent: c.outcome != nil,
 	}
 	if t.rate.zone != nil {
 		encoded.Zone = t.rate.zone.String()
@@ -206,7 +207,7 @@ func (e tokenCharge) decode() (c charge, ok bool) {
 		}
 		rate = PerCalendar(e.Units, e.Unit, cmp.Or(zone, time.FixedZone(e.Zone, e.Offset)))
 	}
-	check := terms{kind: e.Kind, name: e.Name, rate: rate, size: e.Size}.limit().For(string(e.Key)).WithMode(e.Mode)
+	check := terms{kind: e.Kind, name: e.Name, rate: rate, size: e.Size, perNode: e.PerNode}.limit().For(string(e.Key)).WithMode(e.Mode)
 	if check.validate(true) != nil || e.Cost < 0 || e.Cost > algorithm.MaxUnits || e.AnsweredBy > byLocalStore {
 		return charge{}, false
 	}

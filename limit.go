@@ -41,6 +41,7 @@ type terms struct {
 	rate      Rate  // for Concurrency, the slots and the lease
 	size      int64 // burst or queue
 	onFailure FailureMode
+	perNode   bool
 }
 
 type definition struct {
@@ -172,6 +173,9 @@ func (t terms) limit() Limit {
 		if t.kind == algorithm.Concurrency && name == tokenLeaseName {
 			name = store.InternalName(name) // so that a user's slots are not the tokens' leases
 		}
+		if t.perNode {
+			name += " node"
+		}
 		def.whole, def.isRate = store.NewLimit(name, t.numbers()), t.kind != algorithm.Concurrency
 	}
 	return Limit{def}
@@ -242,7 +246,7 @@ func checkName(name string) error {
 
 // shareOf is the part of the limit that one of several nodes enforces alone.
 func (d *definition) shareOf(nodes int64) *store.Limit {
-	if nodes <= 1 {
+	if nodes <= 1 || d.perNode {
 		return &d.whole
 	}
 	share := d.share.Load()

@@ -181,6 +181,9 @@ func (l *Limiter) decide(ctx context.Context, g *group, checks []Check, each []D
 	for i, at := range g.itemOf {
 		each[i].fill(checks[i].limit, &g.Results[at])
 		each[i].Err = g.meta[at].err
+		if g.meta[at].unasked {
+			each[i].At = time.Time{}
+		}
 	}
 	overall := summarize(checks, each)
 	if overall.Limit.def == nil {

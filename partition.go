@@ -99,18 +99,25 @@ func (l *Limiter) takeBack(ctx context.Context, g *group) {
 	if len(charges) == 0 {
 		return
 	}
+	for at, after := range l.refundUntil(ctx, charges, g.GiveUp) {
+		if i := indexes[at]; after.Changed {
+			g.Results[i].Remaining, g.Results[i].ResetAfter = after.Remaining, after.ResetAfter
+		}
+	}
+}
+
+// refundUntil is refundAll, but returns nil if the store has not answered by giveUp.
+func (l *Limiter) refundUntil(ctx context.Context, charges []charge, giveUp time.Time) []store.Result {
+	if !slices.ContainsFunc(charges, func(c charge) bool { return c.answeredBy != byLocalStore }) {
+		return l.refundAll(ctx, charges)
+	}
 	done := make(chan []store.Result, 1)
 	go func() { done <- l.base.refundAll(ctx, charges) }()
-	timeout := time.NewTimer(time.Until(g.GiveUp))
-	defer timeout.Stop()
 	select {
 	case results := <-done:
-		for at, i := range indexes {
-			if after := results[at]; after.Changed {
-				g.Results[i].Remaining, g.Results[i].ResetAfter = after.Remaining, after.ResetAfter
-			}
-		}
-	case <-timeout.C:
+		return results
+	case <-time.After(time.Until(giveUp)):
+		return nil
 	}
 }
 

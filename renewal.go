@@ -44,14 +44,14 @@ func (r *Reservation) renewSlots() {
 // The caller holds mu.
 func (r *Reservation) moveSlotsToStore() {
 	l := r.limiter
-	for i, c := range r.located() {
-		if l.shared == nil || c.answeredBy != byLocalStore || !c.holdsSlots() {
+	for i, c := range r.charges {
+		if l.shared == nil || l.shared.Degraded() || c.answeredBy != byLocalStore || c.def.perNode || !c.holdsSlots() {
 			continue
 		}
 		g := newGroup()
 		g.add(c.as(store.Retake, c.item.Cost), c.def)
 		if l.applyAt(context.Background(), bySharedStore, g) == nil && g.Results[0].Changed {
-			r.moved = append(r.moved, i)
+			r.charges[i].answeredBy = bySharedStore
 			l.refundAll(context.Background(), []charge{c})
 		}
 		g.free()

@@ -26,7 +26,6 @@ type Reservation struct {
 
 	mu      sync.Mutex
 	renewal *time.Timer
-	moved   []int // the charges whose slots have gone from this node's share to the store
 	// tokenLease is set once the store, not this value, knows whether it is settled.
 	tokenLease   *algorithm.LeaseID
 	tokenIsLocal bool
@@ -100,25 +99,18 @@ func (r *Reservation) Checks() []Check {
 	if r == nil {
 		return nil
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	var checks []Check
-	for _, c := range charged(slices.Clone(r.charges)) {
+	for _, c := range r.charged() {
 		checks = append(checks, Limit{c.def}.For(c.item.Key).WithCost(c.item.Cost).WithMode(modeOf(c.item.Op)))
 	}
 	return checks
 }
 
-// charged removes the checks that were not charged.
-func charged(charges []charge) []charge {
-	return slices.DeleteFunc(charges, func(c charge) bool { return c.answeredBy == byFailureMode })
-}
-
-// located is a copy of the charges, each with the store that holds it now. The caller holds mu.
-func (r *Reservation) located() []charge {
-	charges := slices.Clone(r.charges)
-	for _, i := range r.moved {
-		charges[i].answeredBy = bySharedStore
-	}
-	return charges
+// charged needs mu.
+func (r *Reservation) charged() []charge {
+	return slices.DeleteFunc(slices.Clone(r.charges), func(c charge) bool { return c.answeredBy == byFailureMode })
 }
 
 // Settle ends the reservation: it frees its slots, and replaces the estimate of
@@ -134,12 +126,12 @@ func (r *Reservation) Settle(ctx context.Context, actual ...Check) error {
 	if r == nil {
 		return nil
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	finals, err := r.finalCosts(actual)
 	if err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if r.settled {
 		return ErrSettled
 	}
@@ -179,7 +171,7 @@ func (r *Reservation) update(ctx context.Context, tokenOp store.Op, life int64, 
 	if r.tokenIsLocal && !r.updateLocalToken(tokenOp, life) {
 		return ErrSettled
 	}
-	charges := charged(r.located())
+	charges := r.charged()
 	partitions := r.limiter.partitionsOf(charges)
 	errs := make([]error, len(partitions))
 	inParallel(len(partitions), func(p int) {

@@ -20,7 +20,14 @@ func (l *Limiter) apply(ctx context.Context, g *group) bool {
 	case l.shared == nil, store.OptionsOf(l).LocalOnly:
 		l.applyLocal(g)
 		return true
+	case slices.ContainsFunc(g.meta, itemMeta.isPerNode):
+		return l.applyPerNodeFirst(ctx, g)
 	}
+	return l.applyToStore(ctx, g)
+}
+
+// applyToStore is apply for a group whose counters are all shared.
+func (l *Limiter) applyToStore(ctx context.Context, g *group) bool {
 	l.prepare(g)
 	if partitions := l.partitions(g.Items); len(partitions) > 1 {
 		return l.applyPartitions(ctx, g, partitions)

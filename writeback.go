@@ -59,7 +59,7 @@ func (l *Limiter) unlessApplied(sent func() store.Outcome, owe func()) func() st
 func (l *Limiter) oweCorrections(g *group) {
 	for i, item := range g.Items {
 		switch original := g.meta[i].outcome; {
-		case item.Limit.Internal:
+		case item.Limit.Internal, g.meta[i].isPerNode():
 		case item.Op == store.Force && item.Limit.Kind != algorithm.Concurrency:
 			if g.meta[i].answeredBy != byLocalStore {
 				sub := g.subset([]int{i})

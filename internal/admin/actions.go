@@ -18,7 +18,13 @@ func (a *api) reset(c call, request *ResetRequest) (Outcome, error) {
 		if err := act.checkNoneNewer(blocksOf(counters)); err != nil {
 			return err
 		}
+		if i := slices.IndexFunc(counters, act.isElsewhere); i >= 0 {
+			return bad("key", "the rule %s counts on each node alone, and this node has not refused the key: give the key itself, to the --admin of each node that has", counters[i].Rule)
+		}
 		for _, counter := range counters {
+			if act.isPerNode(counter) {
+				act.note("The rule %s counts on each node alone, so the other nodes keep their counts.", counter.Rule)
+			}
 			if err := counter.Reset(c, a.Engine.Limiter()); err != nil {
 				return err
 			}

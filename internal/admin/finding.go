@@ -35,7 +35,14 @@ func (f *survey) inspect(c counter) (Finding, error) {
 		return finding, nil
 	case effect.Unlimited, c.Exempt() && !effect.Renumbered && effect.BlockedFor == 0:
 		finding.pass("the key is unlimited")
+	case f.isElsewhere(c) && effect.BlockedFor == 0:
+		finding.Allowed, finding.Undecided = true, true
+		finding.Verdict = "counts on each node alone, and another node has this key's counter"
+		return finding, nil
 	default:
+		if f.isPerNode(c) {
+			finding.Why += "; each node counts alone, and these are this node's figures"
+		}
 		decision := c.Peek(f.ctx, f.Engine.Limiter(), effect.Limit)
 		finding.judge(ops.LimitOf(effect.Limit), engine.AnswerOf(&decision, effect.BlockedFor))
 	}
@@ -44,6 +51,12 @@ func (f *survey) inspect(c counter) (Finding, error) {
 	}
 	return finding, err
 }
+
+// isPerNode reports a counter of which each node of the fleet has its own.
+func (f *survey) isPerNode(c counter) bool { return c.Limit.PerNode && f.Agent.Shared() }
+
+// isElsewhere reports such a counter that this node cannot find, as it lacks the key.
+func (f *survey) isElsewhere(c counter) bool { return f.isPerNode(c) && !c.KnowsKey() }
 
 func whyCounted(rule ops.RuleInfo, c counter) string {
 	why := "it counts by " + strings.Join(rule.Key, " and ")

@@ -62,9 +62,23 @@ func (v *Verdict) chargeAllOrNone(ctx context.Context, fleet []headgate.Check) e
 	if !dry {
 		v.startLockouts(ctx, func(r *Result) bool { return r.Rule.CountStatus == nil || overall.Allowed }, each[own+len(fleet):attempts])
 	}
+	if !overall.Allowed {
+		v.skipUnasked()
+	}
 	v.conclude()
 	v.concludeFleet(fleet, ofFleet)
 	return nil
+}
+
+// skipUnasked leaves out the rules that the store was not asked about, because a
+// rule with scope: node had refused.
+func (v *Verdict) skipUnasked() {
+	for i := len(v.Rules) - 1; i >= 0; i-- {
+		if v.Rules[i].unasked {
+			v.Skipped = append(v.Skipped, v.Rules[i].Match)
+			v.Rules = slices.Delete(v.Rules, i, i+1)
+		}
+	}
 }
 
 func ask(ctx context.Context, limiter *headgate.Limiter, checks []headgate.Check, reserve bool) (*headgate.Reservation, headgate.Decision, []headgate.Decision) {
@@ -121,7 +135,7 @@ func (v *Verdict) record(decisions []headgate.Decision) {
 }
 
 func (v *Verdict) take(r *Result, d *headgate.Decision) {
-	r.Answer = AnswerOf(d, r.blockedFor)
+	r.Answer, r.unasked = AnswerOf(d, r.blockedFor), d.At.IsZero() && !r.BlockedByOperator()
 	v.note(d)
 }
 

@@ -53,6 +53,7 @@ type Result struct {
 
 	stated     headgate.Limit // before any operator's change
 	blockedFor time.Duration  // by an operator
+	unasked    bool
 }
 
 // Verdict is the decision on one request. It belongs to one goroutine.

@@ -33,11 +33,12 @@ type Spec struct {
 	Burst, Queue int64
 	// OnFailure is 0 for the Limiter's mode.
 	OnFailure headgate.FailureMode
+	PerNode   bool
 }
 
 // SpecOf describes a valid limit.
 func SpecOf(limit headgate.Limit) Spec {
-	s := Spec{Name: limit.Name(), Algorithm: limit.Algorithm(), Rate: limit.Rate(), OnFailure: limit.FailureMode()}
+	s := Spec{Name: limit.Name(), Algorithm: limit.Algorithm(), Rate: limit.Rate(), OnFailure: limit.FailureMode(), PerNode: limit.IsPerNode()}
 	return s.WithCapacity(limit.Capacity())
 }
 
@@ -76,11 +77,18 @@ func (s Spec) Build() (headgate.Limit, error) {
 	if s.OnFailure != 0 {
 		limit = limit.WithFailureMode(s.OnFailure)
 	}
+	if s.PerNode {
+		limit = limit.PerNode()
+	}
 	return limit, limit.Validate()
 }
 
 // String gives the numbers as a policy writes them, such as "10/s, burst 100".
 func (s Spec) String() string {
+	if s.PerNode {
+		s.PerNode = false
+		return s.String() + " on each node"
+	}
 	switch s.Algorithm {
 	case Concurrency:
 		return fmt.Sprintf("%d in flight", s.Rate.Units())

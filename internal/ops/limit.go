@@ -16,6 +16,7 @@ type StoredLimit struct {
 	Numbers
 	Calendar string `json:"calendar,omitempty"`
 	Zone     string `json:"zone,omitempty"`
+	PerNode  bool   `json:"per_node,omitempty"`
 }
 
 // Numbers are the part of a limit that an override replaces.
@@ -35,7 +36,7 @@ func LimitOf(limit headgate.Limit) StoredLimit {
 		return StoredLimit{}
 	}
 	rate := limit.Rate()
-	l := StoredLimit{Name: limit.Name(), Algorithm: limit.Algorithm(), Numbers: Numbers{rate.Units(), rate.Period().Microseconds(), limit.Capacity()}}
+	l := StoredLimit{Name: limit.Name(), Algorithm: limit.Algorithm(), Numbers: Numbers{rate.Units(), rate.Period().Microseconds(), limit.Capacity()}, PerNode: limit.IsPerNode()}
 	if unit, zone := rate.Calendar(); unit != 0 {
 		l.Calendar, l.Zone = calendarNames[unit], zone.String()
 	}
@@ -44,7 +45,7 @@ func LimitOf(limit headgate.Limit) StoredLimit {
 
 // Build makes the limit again, without its failure mode.
 func (l StoredLimit) Build() (headgate.Limit, error) {
-	spec := limits.Spec{Name: l.Name, Algorithm: l.Algorithm, Rate: headgate.Per(l.Units, time.Duration(l.Period)*time.Microsecond)}
+	spec := limits.Spec{Name: l.Name, Algorithm: l.Algorithm, Rate: headgate.Per(l.Units, time.Duration(l.Period)*time.Microsecond), PerNode: l.PerNode}
 	for unit, name := range calendarNames {
 		if name == l.Calendar {
 			zone, err := time.LoadLocation(l.Zone)

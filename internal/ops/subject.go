@@ -69,6 +69,9 @@ func (s Subject) ID() string {
 // Is reports whether both are one key under one rule.
 func (s Subject) Is(other Subject) bool { return s.Rule == other.Rule && s.digest() == other.digest() }
 
+// KnowsKey reports whether this node has the key itself, and not only its digest.
+func (s Subject) KnowsKey() bool { return s.keys != nil }
+
 // Exempt is [Counter.Exempt]. It is not stored.
 func (s Subject) Exempt() bool { return s.exempt }
 

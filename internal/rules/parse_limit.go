@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,7 +22,10 @@ type draft struct {
 	broken bool
 }
 
-var failureModes = []string{"local", "allow", "deny"}
+var (
+	failureModes = []string{"local", "allow", "deny"}
+	scopes       = []string{"fleet", "node"}
+)
 
 // onlyFor lists the fields that one algorithm alone reads.
 var onlyFor = map[string]string{
@@ -32,6 +36,9 @@ var onlyFor = map[string]string{
 func parseLimit(o yamlfile.Object, name string) draft {
 	// A stand-in lets the numbers be checked even where the name is wrong.
 	s := draft{Spec: limits.Spec{Name: cmp.Or(name, "unnamed"), Algorithm: limits.TokenBucket, OnFailure: readFailureMode(o.Get("on_failure"))}}
+	if s.PerNode = o.Get("scope").Choice(scopes) == slices.Index(scopes, "node"); s.PerNode && s.OnFailure != 0 {
+		o.Get("on_failure").Failf("has no effect with scope: node, which never asks the store")
+	}
 	before := o.Failures()
 	if v := o.Get("algorithm"); v.Present() {
 		s.Algorithm = ""

@@ -13,7 +13,7 @@ import (
 
 var (
 	ruleFields = []string{
-		"name", "match", "except", "key", "on_missing_key", "cost", "cost_from_response", "mode", "on_failure",
+		"name", "match", "except", "key", "on_missing_key", "cost", "cost_from_response", "mode", "scope", "on_failure",
 		"algorithm", "rate", "timezone", "burst", "queue", "max_delay", "max", "lease",
 		"count_status", "block_for", "overrides",
 	}
