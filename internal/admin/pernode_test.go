@@ -35,7 +35,7 @@ rules:
 	}
 	worker.admits(withKey(secret), 2, 3)
 
-	operator.act(worker, "POST /v1/override", `{"rule": "flood", "key": "`+secret+`", "rate": "3/hour", "reason": "test"}`)
+	operator.act(worker, "override", `{"rule": "flood", "key": "`+secret+`", "rate": "3/hour", "reason": "test"}`)
 	worker.admits(withKey(secret), 1, 3)
 	operator.admits(withKey(secret), 3, 5)
 }
