@@ -59,14 +59,19 @@ type Decision struct {
 	At time.Time
 	// Err is the store's failure, the context's error or the invalid input.
 	Err error
+
+	figures
 }
+
+// figures lets Headgate's own packages use store.NextUnitOf, and adds nothing to the exported API.
+type figures = store.Figures
 
 // Degraded reports whether the failure mode answered in place of the store.
 func (d Decision) Degraded() bool { return d.Err != nil && errors.Is(d.Err, ErrStoreDown) }
 
 func (d *Decision) fill(limit Limit, r *store.Result) {
 	d.Allowed, d.Reason, d.Limit = r.Verdict == store.Fits, verdictReasons[r.Verdict], limit
-	d.Remaining, d.At = r.Remaining, time.UnixMicro(r.At)
+	d.Remaining, d.At, d.figures = r.Remaining, time.UnixMicro(r.At), store.FiguresOf(r)
 	d.RetryAfter, d.ResetAfter, d.Delay = micros(r.RetryAfter), micros(r.ResetAfter), micros(r.Delay)
 }
 

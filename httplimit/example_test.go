@@ -28,7 +28,7 @@ func ExampleLimit() {
 	}
 	// Output:
 	// 200 "api";r=1;t=60
-	// 200 "api";r=0;t=120
+	// 200 "api";r=0;t=60
 	// 429 "api";r=0;t=60
 }
 

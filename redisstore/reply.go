@@ -59,7 +59,7 @@ func (r *reply) counter(c *store.Counter, listsCharges bool) {
 	r.take(ttlBytes)
 	if listsCharges {
 		c.Charges = &remote.Summary{
-			Units: c.Units, Expires: c.Expires, OldestExpires: c.Rest,
+			Units: c.Units, Expires: c.Expires, OldestExpires: max(c.Rest, r.number()),
 			RoomAt: c.At + r.number(), UnitsAfter: r.number(), ExpiresAfter: c.At + r.number(), Found: r.take(1) != "\x00",
 		}
 	}

@@ -17,6 +17,12 @@ type Charges interface {
 	Remove(now int64, entry Entry) bool
 }
 
+// orderedCharges is a sliding log's list that can name its oldest entry.
+type orderedCharges interface {
+	// UntilOldest is the time until that entry expires, where used units, more than 0, are in use.
+	UntilOldest(now, used int64) int64
+}
+
 func readCharges(c *Counter) {
 	c.Units, c.Expires = c.Charges.Read(c.At)
 	if c.Used = c.Units; c.Used == 0 {

@@ -78,6 +78,21 @@ func (l *Limit) UntilEmpty(c *Counter) int64 {
 	}
 }
 
+// UntilNextUnit is the least time until Remaining rises, or 0 if nothing is used.
+// The counter must not be in debt.
+func (l *Limit) UntilNextUnit(c *Counter) int64 {
+	switch {
+	case c.Used == 0:
+		return 0
+	case l.Kind.ListsCharges():
+		if list, ok := c.Charges.(orderedCharges); ok {
+			return list.UntilOldest(c.At, c.Used)
+		}
+		return c.Expires - c.At // a list in a driver, whose figures are worked out again from its summary
+	}
+	return l.waitForRoom(c, c.Used-1)
+}
+
 // Remaining is the largest cost that fits, or 0 in debt.
 func (l *Limit) Remaining(c *Counter) int64 { return max(l.Capacity-c.Used, 0) }
 

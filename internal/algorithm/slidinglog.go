@@ -69,6 +69,14 @@ func (g *Log) Wait(now, room int64) int64 {
 	return g.entries[last].expires - now
 }
 
+// UntilOldest is the time until the oldest of the used units expires.
+func (g *Log) UntilOldest(now, used int64) int64 {
+	if g.refunds != nil { // the oldest entries may have been refunded whole
+		return g.Wait(now, used-1)
+	}
+	return g.entries[g.firstLive(now)].expires - now
+}
+
 // Add implements [Charges].
 func (g *Log) Add(now int64, entry Entry) {
 	g.first = g.firstLive(now)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/store"
 	"github.com/headgate/headgate/shed"
 )
 
@@ -32,6 +33,8 @@ type Answer struct {
 	// Remaining is 0 while the key is blocked.
 	Remaining                     int64
 	RetryAfter, ResetAfter, Delay time.Duration
+	// NextUnit is how long it is until Remaining rises, for a rate limit that the request fits.
+	NextUnit time.Duration
 }
 
 // Hopeless reports a refusal that no wait will cure.
@@ -118,7 +121,7 @@ func (v *Verdict) Status() int {
 // AnswerOf is the limiter's answer, unless an operator has blocked the key for a further blockedFor.
 func AnswerOf(d *headgate.Decision, blockedFor time.Duration) Answer {
 	a := Answer{
-		Allowed: d.Allowed, Remaining: d.Remaining,
+		Allowed: d.Allowed, Remaining: d.Remaining, NextUnit: store.NextUnitOf(d),
 		RetryAfter: d.RetryAfter, ResetAfter: d.ResetAfter, Delay: d.Delay, Degraded: d.Degraded(),
 	}
 	if !d.Allowed {

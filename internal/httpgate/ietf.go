@@ -14,7 +14,8 @@ import (
 // maxInteger is the largest that a structured field may hold (RFC 9651).
 const maxInteger = 999_999_999_999_999
 
-// writeIETF follows draft-ietf-httpapi-ratelimit-headers, 08 to 11.
+// writeIETF follows draft-ietf-httpapi-ratelimit-headers, 08 to 11. There t is how
+// long a client must keep to r, so it is the wait for more quota and not for all of it.
 func writeIETF(h http.Header, v *engine.Verdict) {
 	var policyRoom, stateRoom [256]byte
 	policies, states := policyRoom[:0], stateRoom[:0]
@@ -36,7 +37,7 @@ func writeIETF(h http.Header, v *engine.Verdict) {
 		case !r.Allowed:
 			states = appendParameter(states, ";t=", retrySeconds(r.RetryAfter))
 		case !r.Rule.HoldsSlot():
-			states = appendParameter(states, ";t=", ceilSeconds(r.ResetAfter))
+			states = appendParameter(states, ";t=", ceilSeconds(r.NextUnit))
 		}
 	}
 	both := string(append(policies, states...))

@@ -24,8 +24,15 @@ func (s *Summary) Read(int64) (units, expires int64) { return s.Units, s.Expires
 // Wait implements [algorithm.Charges].
 func (s *Summary) Wait(now, _ int64) int64 { return s.RoomAt - now }
 
+// UntilOldest is the time until the oldest charge expires.
+func (s *Summary) UntilOldest(now, _ int64) int64 { return s.OldestExpires - now }
+
 // Add implements [algorithm.Charges].
-func (s *Summary) Add(int64, algorithm.Entry) {}
+func (s *Summary) Add(now int64, entry algorithm.Entry) {
+	if s.OldestExpires <= now {
+		s.OldestExpires = entry.Expires
+	}
+}
 
 // Remove implements [algorithm.Charges].
 func (s *Summary) Remove(int64, algorithm.Entry) bool {

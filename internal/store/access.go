@@ -67,3 +67,18 @@ func CheckLimiter[L any, P interface {
 	}
 	return nil
 }
+
+// Figures is what Headgate's own packages may read in a headgate.Decision beyond its
+// exported fields. The Decision embeds one.
+type Figures struct{ nextUnit int64 }
+
+// FiguresOf takes them from a result.
+func FiguresOf(r *Result) Figures { return Figures{r.NextUnit} }
+
+func (f Figures) storeFigures() Figures { return f }
+
+// NextUnitOf returns how long it is until the Remaining of a decision that fits
+// rises, or 0 if nothing is used. Limiter.Allow and AllowN may leave it out.
+func NextUnitOf(decision interface{ storeFigures() Figures }) time.Duration {
+	return time.Duration(decision.storeFigures().nextUnit) * time.Microsecond
+}

@@ -116,5 +116,8 @@ func (item *Item) report(c *Counter, result *Result) {
 	result.Changed = c.Changed
 	result.Remaining = item.Limit.Remaining(&c.Counter)
 	result.ResetAfter = item.Limit.UntilEmpty(&c.Counter)
+	if result.Verdict == Fits && item.Op.Decides() && item.Limit.Kind != algorithm.Concurrency {
+		result.NextUnit = item.Limit.UntilNextUnit(&c.Counter)
+	}
 	result.At = c.At
 }

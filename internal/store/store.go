@@ -69,6 +69,7 @@ type Result struct {
 	Remaining  int64
 	RetryAfter int64
 	ResetAfter int64
+	NextUnit   int64 // until Remaining rises; set only for a rate limit that the item fits
 	Delay      int64
 	At         int64
 }

@@ -163,8 +163,10 @@ while step < lastStep do
     if chargeList then -- add what the caller cannot work out without the list of charges
       local room = capacity - cost
       local wait = op <= FORCE and room >= 0 and units > room and chargeList.wait(book, at, units, rest, room) or 0
+      -- A log's oldest entries may have been refunded whole, and then rest is too early.
+      local oldest = op <= FORCE and units > 0 and book.refunded and book.refunded > book.first and at + chargeList.wait(book, at, units, rest, units - 1) or 0
       replied = replied + 1
-      reply[replied] = encode('<dddB', wait, units - charge, life, found and 1 or 0)
+      reply[replied] = encode('<ddddB', oldest, wait, units - charge, life, found and 1 or 0)
     end
   end
 
