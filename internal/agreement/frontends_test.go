@@ -96,9 +96,12 @@ func answerOf(w *httptest.ResponseRecorder) answer {
 }
 
 func throughMiddleware(wrap func(http.Handler) http.Handler) sender {
+	type workKey struct{}
+	handler := wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(r.Context().Value(workKey{}).(func() int)())
+	}))
 	return func(ctx context.Context, user string, work func() int) answer {
-		handler := wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(work()) }))
-		return answerOf(call(ctx, handler, http.MethodPost, "/", "", "X-User", user))
+		return answerOf(call(context.WithValue(ctx, workKey{}, work), handler, http.MethodPost, "/", "", "X-User", user))
 	}
 }
 

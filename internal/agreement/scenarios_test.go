@@ -76,19 +76,19 @@ func perUser(name string, perMinute int64, more string) limit {
 	return limit{name: name, algorithm: "sliding_log", perMinute: perMinute, more: more}
 }
 
-func twoAMinute(algorithm string) scenario {
+func twoAMinute(algorithm string, roomAt int) scenario {
 	return scenario{
 		name:   algorithm + " counts each user apart",
 		limits: []limit{{name: "api", algorithm: algorithm, perMinute: 2}},
 		requests: []request{
 			{at: 0, user: "a", want: served}, {at: 1, user: "a", want: served}, {at: 2, user: "a", want: limited},
-			{at: 3, user: "b", want: served}, {at: 125, user: "a", want: served},
+			{at: 3, user: "b", want: served}, {at: roomAt, user: "a", want: served},
 		},
 	}
 }
 
 var scenarios = []scenario{
-	twoAMinute("token_bucket"), twoAMinute("fixed_window"), twoAMinute("sliding_log"), twoAMinute("sliding_counter"),
+	twoAMinute("token_bucket", 31), twoAMinute("fixed_window", 61), twoAMinute("sliding_log", 62), twoAMinute("sliding_counter", 91),
 	{
 		name: "a refusal under one limit uses up no other", needs: severalLimits,
 		limits: []limit{perUser("user", 1, ""), {name: "site", algorithm: "fixed_window", perMinute: 2, shared: true}},
@@ -143,38 +143,38 @@ var scenarios = []scenario{
 	// Lockouts.
 	{
 		name: "a refusal starts a lockout", needs: lockouts,
-		limits: []limit{perUser("api", 1, "block_for: 2m")},
+		limits: []limit{perUser("api", 1, "block_for: 65s")},
 		requests: []request{
 			{at: 0, user: "a", want: served}, {at: 1, user: "a", want: limited}, {at: 2, user: "b", want: served},
-			{at: 70, user: "a", want: limited}, {at: 71, user: "b", want: served}, {at: 123, user: "a", want: served},
+			{at: 63, user: "a", want: limited}, {at: 64, user: "b", want: served}, {at: 68, user: "a", want: served},
 		},
 	},
 	{
 		name: "wrong passwords start a lockout", needs: lockouts,
-		limits: []limit{perUser("login", 2, "count_status: 401, block_for: 2m")},
+		limits: []limit{perUser("login", 2, "count_status: 401, block_for: 65s")},
 		requests: []request{
 			{at: 0, user: "a", status: 401, want: served}, {at: 1, user: "a", status: 401, want: served}, {at: 2, user: "b", status: 401, want: served},
-			{at: 70, user: "a", want: limited}, {at: 71, user: "b", want: served}, {at: 123, user: "a", want: served},
+			{at: 63, user: "a", want: limited}, {at: 64, user: "b", want: served}, {at: 68, user: "a", want: served},
 		},
 	},
 	{
 		name: "right passwords do not count", needs: lockouts | statuses,
-		limits: []limit{perUser("login", 2, "count_status: 401, block_for: 2m")},
+		limits: []limit{perUser("login", 2, "count_status: 401, block_for: 65s")},
 		requests: []request{
 			{at: 0, user: "a", want: served}, {at: 1, user: "a", want: served}, {at: 2, user: "a", status: 401, want: served},
-			{at: 3, user: "a", want: served}, {at: 4, user: "a", status: 401, want: served}, {at: 70, user: "a", want: limited},
+			{at: 3, user: "a", want: served}, {at: 4, user: "a", status: 401, want: served}, {at: 63, user: "a", want: limited},
 		},
 	},
 	{
 		name: "a short deadline starts no lockout", needs: lockouts | deadlines,
-		limits: []limit{{name: "pace", algorithm: "leaky_bucket", perMinute: 6, queue: 3, more: "block_for: 2m"}},
+		limits: []limit{{name: "pace", algorithm: "leaky_bucket", perMinute: 6, queue: 3, more: "block_for: 65s"}},
 		requests: []request{
 			{at: 0, user: "a", want: served}, {at: 1, user: "a", deadline: 2, want: limited}, {at: 2, user: "a", want: served, after: 8},
 		},
 	},
 	{
 		name: "a lockout spares those who were queued before it", needs: lockouts,
-		limits: []limit{{name: "pace", algorithm: "leaky_bucket", perMinute: 6, queue: 1, more: "block_for: 2m"}},
+		limits: []limit{{name: "pace", algorithm: "leaky_bucket", perMinute: 6, queue: 1, more: "block_for: 65s"}},
 		requests: []request{
 			{at: 0, user: "a", want: served}, {at: 1, user: "a", want: served, after: 9}, {at: 2, user: "a", want: limited},
 			{at: 40, user: "a", want: limited},

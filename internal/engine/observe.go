@@ -64,8 +64,8 @@ func (v *Verdict) recordTraffic(agent *ops.Agent) {
 			agent.Count(s.Shedder, ops.Shed)
 		}
 	}
-	for i := range v.unjudged {
-		agent.Count(v.operatorName(v.unjudged[i].Rule), ops.Shed)
+	for _, r := range v.Rules[:v.unjudged] {
+		agent.Count(v.operatorName(r.Rule), ops.Shed)
 	}
 	allShadow := v.protocol != nil && v.protocol.Shadow
 	for i := range v.Rules {

@@ -175,12 +175,14 @@ func holdsSlots(check headgate.Check) bool { return rules.HoldsSlot(check.Limit(
 // finalCost takes a nil rule for the fleet shedder's checks, and for a rule that a
 // reload has removed. stated reports a cost that the caller gave outright.
 func (end Ending) finalCost(rule *rules.Rule, estimate headgate.Check) (cost int64, stated bool) {
-	name := estimate.Limit().Name()
-	if rule != nil {
-		name = rule.Name
-	}
-	if cost, stated := end.Costs[name]; stated && !holdsSlots(estimate) {
-		return cost, true
+	if len(end.Costs) > 0 && !holdsSlots(estimate) {
+		name := estimate.Limit().Name()
+		if rule != nil {
+			name = rule.Name
+		}
+		if cost, stated := end.Costs[name]; stated {
+			return cost, true
+		}
 	}
 	if rule == nil {
 		return estimate.Cost(), false

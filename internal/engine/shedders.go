@@ -88,7 +88,7 @@ func (v *Verdict) checkShedders(ctx context.Context, attributes *rules.Attribute
 	v.Priority, v.shedding = attributes.Priority(), true
 	if s.worker != nil && v.intent == Track {
 		if v.takeTicket(s.worker.Admit(ctx, v.Priority)); !v.Allowed {
-			v.unjudged, v.Rules = v.Rules, nil
+			v.unjudged, v.Rules = uint16(len(v.Rules)), v.Rules[:0]
 		}
 	}
 	if s.fleet == nil {

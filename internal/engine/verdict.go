@@ -96,14 +96,16 @@ type Verdict struct {
 	waits         bool
 	shedding      bool // the policy's shedders apply
 	slotsDeferred bool // it joined its queue without slots
-	engine        *Engine
-	protocol      *Protocol  // nil under a policy
-	client        netip.Addr // if it is known
-	started       time.Time
-	reservation   *headgate.Reservation
-	ticket        *shed.Ticket
-	unjudged      []Result  // the rules of a request that was shed before they had a say
-	room          [2]Result // spares most requests an allocation
+	// unjudged counts the rules of a request that was shed before they had a say. They
+	// lie past the end of Rules, which keeps a Verdict within 640 bytes.
+	unjudged    uint16
+	engine      *Engine
+	protocol    *Protocol  // nil under a policy
+	client      netip.Addr // if it is known
+	started     time.Time
+	reservation *headgate.Reservation
+	ticket      *shed.Ticket
+	room        [2]Result // spares most requests an allocation
 }
 
 // Status is 200 if the request is admitted, 429 if it is over a limit, and 503

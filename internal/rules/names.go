@@ -76,11 +76,14 @@ func (r *Rule) OperatorName() string {
 // and for that of a rule which has since been removed or given another algorithm.
 func (s *Set) RuleOf(limit headgate.Limit) *Rule {
 	name := limit.Name()
-	rule := cmp.Or(s.byLimitName[name], s.byName[name])
-	if rule == nil || rule.Limit.Name() != name || rule.Limit.Algorithm() != limit.Algorithm() {
-		return nil
+	rule := s.byLimitName[name]
+	if rule == nil {
+		rule = s.byName[name]
 	}
-	return rule
+	if rule != nil && (rule.Limit == limit || rule.Limit.Name() == name && rule.Limit.Algorithm() == limit.Algorithm()) {
+		return rule
+	}
+	return nil
 }
 
 // HoldsSlot reports whether limit is a concurrency limit.
