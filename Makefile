@@ -19,7 +19,7 @@ test:
 
 # The binary among real proxies and a browser, each way to install it, and a short soak.
 e2e:
-	@$(INSTALL) redis-server nutcracker nginx chromium curl jq traefik caddy goreleaser docker-compose $(if $(wildcard /etc/debian_version),systemd-analyze)
+	@$(INSTALL) redis-server nutcracker postgres nginx chromium curl jq traefik caddy goreleaser docker-compose $(if $(wildcard /etc/debian_version),systemd-analyze)
 	cd e2e && go test $(RACE) -count=1 -p 1 -timeout 30m ./...
 
 # The stores on the other servers that the manual names.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/internal/limits"
+	"github.com/headgate/headgate/internal/pgtest"
 	"github.com/headgate/headgate/internal/redistest"
 )
 
@@ -68,6 +69,7 @@ func TestTwelveNodesAdmitOneLimitBetweenThem(t *testing.T) {
 		least, most int
 	}{
 		{"on one Redis", func(t *testing.T) []string { return onRedis(redistest.Start(t).URL()) }, 1000, 1000},
+		{"on one PostgreSQL", func(t *testing.T) []string { return onPostgres(pgtest.Start(t).URL()) }, 1000, 1000},
 		{"with no store", func(*testing.T) []string { return []string{"--nodes=12"} }, 996, 1000},
 	} {
 		t.Run(test.name, func(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/headgate/headgate/internal/pgtest"
 	"github.com/headgate/headgate/internal/redistest"
 	"github.com/headgate/headgate/internal/testenv"
 )
@@ -27,7 +28,7 @@ func TestTheManualsAPISessions(t *testing.T) {
 				want.WriteString(line)
 			}
 		}
-		for store, args := range map[string][]string{"memory": nil, "a directory": {"--state", t.TempDir()}, "Redis": onRedis(redistest.Start(t).URL())} {
+		for store, args := range map[string][]string{"memory": nil, "a directory": {"--state", t.TempDir()}, "Redis": onRedis(redistest.Start(t).URL()), "PostgreSQL": onPostgres(pgtest.Start(t).URL())} {
 			n := startFleet(t, 1, testenv.Blocks(t, page, "yaml")[0], args...)[0]
 			shell := exec.CommandContext(t.Context(), "sh", "-ec", strings.ReplaceAll(script.String(), "127.0.0.1:8081", n.addrs["api"]))
 			shell.Env = []string{"PATH=" + filepath.Dir(jq) + string(os.PathListSeparator) + os.Getenv("PATH")}
