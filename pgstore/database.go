@@ -84,9 +84,15 @@ func openDatabase(url string, sockets *remote.Sockets) (*database, error) {
 func parseURL(url string) (*pgxpool.Config, error) {
 	const example = "write it as postgres://user:password@host:5432/database, with any @ : / ? # or % in the password percent-encoded"
 	url = strings.TrimSpace(url)
-	scheme, _, isURL := strings.Cut(url, "://")
-	if isURL && !strings.Contains(scheme, "=") && scheme != "postgres" && scheme != "postgresql" || !isURL && !strings.Contains(url, "=") {
+	scheme, rest, _ := strings.Cut(url, "://")
+	isURL := scheme == "postgres" || scheme == "postgresql"
+	if !isURL && !strings.Contains(scheme, "=") {
 		return nil, errors.New("pgstore: that is not a PostgreSQL URL: " + example)
+	}
+	// Part of such a password would be taken for the host or the database, and be logged as that.
+	address, _, _ := strings.Cut(rest, "?")
+	if at := strings.LastIndex(address, "@"); isURL && at >= 0 && strings.ContainsAny(address[:at], "@/") {
+		return nil, errors.New("pgstore: the URL is malformed: " + example)
 	}
 	config, err := pgxpool.ParseConfig(url)
 	if invalid, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {

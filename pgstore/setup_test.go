@@ -128,13 +128,15 @@ func TestSettingUp(t *testing.T) {
 func TestMistakesAreNamedWithoutThePassword(t *testing.T) {
 	t.Parallel()
 	for url, want := range map[string]string{
-		"":                                    "not a PostgreSQL URL",
-		"mysql://u:hunter2@127.0.0.1/db":      "not a PostgreSQL URL",
-		"u:hunter2@127.0.0.1:5432":            "not a PostgreSQL URL",
-		"postgres://u:hunter2%zz@127.0.0.1":   "percent-encoded",
-		"postgres://u:hunter2/x@127.0.0.1/db": "URL",
-		"password='hunter2":                   "malformed",
-		"postgres://u:hunter2@127.0.0.1/db?sslmode=always":                               "sslmode",
+		"":                                                 "not a PostgreSQL URL",
+		"mysql://u:hunter2@127.0.0.1/db":                   "not a PostgreSQL URL",
+		"u:hunter2@127.0.0.1:5432":                         "not a PostgreSQL URL",
+		"postgres://u:hunter2%zz@127.0.0.1":                "percent-encoded",
+		"postgres://u:hunter2/x@127.0.0.1/db":              "URL",
+		"postgres://u:p@hunter2@127.0.0.1/db":              "percent-encoded",
+		"postgres://u:1/hunter2@127.0.0.1/db":              "percent-encoded",
+		"password='hunter2":                                "malformed",
+		"postgres://u:hunter2@127.0.0.1/db?sslmode=always": "sslmode",
 		"postgres://u:hunter2@127.0.0.1/db?sslmode=verify-full&sslrootcert=/missing.pem": "missing.pem",
 	} {
 		_, err := parseURL(url)

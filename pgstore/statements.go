@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"strconv"
 	"time"
 )
 
@@ -65,30 +66,33 @@ func newStatements(schema string) *statements {
 			DELETE FROM {schema}.records WHERE list = $1::text AND id = ANY (ARRAY(
 				SELECT id FROM {schema}.records WHERE list = $1::text AND keep_until > now() ORDER BY keep_until LIMIT $2::bigint))`),
 
-		// Each takes the most rows to handle, waits for no lock, and returns how many it handled.
+		// Each waits for no lock, and returns how many rows it handled.
 		sweeps: []statement{
 			in(`
 				WITH due AS (
 					SELECT id, keep_until <= now() AS expired FROM {schema}.counters
-					WHERE check_at <= now() ORDER BY check_at LIMIT $1::bigint FOR UPDATE SKIP LOCKED
+					WHERE check_at <= now() ORDER BY check_at` + sweepLimit + `
 				), deleted AS (
 					DELETE FROM {schema}.counters WHERE id = ANY (ARRAY(SELECT id FROM due WHERE expired))
 				), postponed AS (
 					UPDATE {schema}.counters SET check_at = keep_until WHERE id = ANY (ARRAY(SELECT id FROM due WHERE NOT expired))
 				) SELECT count(*) FROM due`),
-			in(deleteExpired("charges", "id", "ORDER BY keep_until")),
-			in(deleteExpired("records", "list, id", "")),
-			in(deleteExpired("nodes", "name", "")),
+			in(deleteExpired("charges", "ORDER BY keep_until")),
+			in(deleteExpired("records", "")),
+			in(deleteExpired("nodes", "")),
 		},
 	}
 }
 
-func deleteExpired(table, key, order string) string {
+// sweepLimit is no parameter, so that the planner knows how few rows are wanted.
+var sweepLimit = " LIMIT " + strconv.Itoa(sweepRows) + " FOR UPDATE SKIP LOCKED"
+
+func deleteExpired(table, order string) string {
 	return `
 		WITH deleted AS (
-			DELETE FROM {schema}.` + table + ` WHERE (` + key + `) IN (
-				SELECT ` + key + ` FROM {schema}.` + table + ` WHERE keep_until <= now() ` + order + ` LIMIT $1::bigint FOR UPDATE SKIP LOCKED
-			) RETURNING 1
+			DELETE FROM {schema}.` + table + ` WHERE ctid = ANY (ARRAY(
+				SELECT ctid FROM {schema}.` + table + ` WHERE keep_until <= now() ` + order + sweepLimit + `
+			)) RETURNING 1
 		) SELECT count(*) FROM deleted`
 }
 

@@ -81,7 +81,7 @@ func newStore(db *database, options Options, sockets *remote.Sockets) *Store {
 	log := new(logqueue.Queue)
 	logger := log.Logger(cmp.Or(options.Logger, slog.Default()).Handler())
 	d := newDriver(db, options.Schema, logger)
-	return &Store{driver: d, log: log, remote: remote.New(d, remote.Options{Secret: options.Secret, Logger: logger, Evidence: sockets})}
+	return &Store{driver: d, log: log, remote: remote.New(d, remote.Options{Name: d.Name(), Secret: options.Secret, Logger: logger, Evidence: sockets})}
 }
 
 // SetURL moves a Store that [Open] made to another URL, such as one with a new

@@ -39,7 +39,7 @@ func (d *driver) sweep() error {
 		started, unfinished := time.Now(), []statement(nil)
 		for _, step := range due {
 			ctx, cancel := context.WithTimeout(d.ctx, sweepTimeout)
-			err := d.once(ctx, step.with(int64(sweepRows)).each(func(r row) {
+			err := d.once(ctx, step.with().each(func(r row) {
 				if r.int(0) == sweepRows {
 					unfinished = append(unfinished, step)
 				}

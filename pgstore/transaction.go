@@ -82,9 +82,7 @@ func (t *transaction) opening() []query {
 // and has changed nothing.
 func (t *transaction) send(queries ...query) error {
 	err := t.trip(queries, false)
-	if err != nil && t.db.owned && !t.open && t.session != nil && isLostConnection(err) {
-		// The server has restarted, or closed what was idle. The rest of the pool is no better.
-		t.db.pool.Reset()
+	if t.resetStalePool(err) {
 		err = t.trip(queries, false)
 	}
 	t.open = err == nil
@@ -94,8 +92,19 @@ func (t *transaction) send(queries ...query) error {
 // commit runs queries and commits, in one round trip.
 func (t *transaction) commit(queries ...query) error {
 	err := t.trip(append(queries[:len(queries):len(queries)], commitSQL.with()), true)
+	t.resetStalePool(err)
 	t.open = false
 	return err
+}
+
+// resetStalePool acts if a connection was dead when it was taken: the server has
+// restarted, or closed what was idle, and the rest of the pool is no better.
+func (t *transaction) resetStalePool(err error) bool {
+	stale := t.db.owned && !t.open && t.session != nil && isLostConnection(err)
+	if stale {
+		t.db.pool.Reset()
+	}
+	return stale
 }
 
 // end rolls back what was not committed, and returns the connection.

@@ -102,7 +102,7 @@ func newStore(options Options, sockets *remote.Sockets) (*Store, *slog.Logger) {
 
 func (s *Store) start(first *link, options Options, logger *slog.Logger) {
 	s.driver = newDriver(first, options.Prefix, logger)
-	s.remote = remote.New(s.driver, remote.Options{Secret: options.Secret, Logger: logger, Evidence: s.sockets})
+	s.remote = remote.New(s.driver, remote.Options{Name: "Redis", Secret: options.Secret, Logger: logger, Evidence: s.sockets})
 	s.driver.awaitFirstSurvey()
 }
 

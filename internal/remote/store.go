@@ -28,6 +28,8 @@ const lastClock = 180 * 366 * 24 * 3600 * 1_000_000
 
 // Options set up a [Store].
 type Options struct {
+	// Name is what messages call the store.
+	Name string
 	// Secret keys the digests.
 	Secret string
 	// Logger hears when the store starts or stops failing. It is required, and must not block.
@@ -39,6 +41,7 @@ type Options struct {
 
 // A Store is a [store.Shared] on a [Driver]. It counts as one node of the fleet.
 type Store struct {
+	name     string
 	driver   Driver
 	digester *digester
 	logger   *slog.Logger
@@ -61,7 +64,7 @@ type Store struct {
 
 // New starts a Store's heartbeats and probes. It does not need the store to be up.
 func New(driver Driver, options Options) *Store {
-	s := &Store{driver: driver, digester: newDigester(options.Secret), logger: options.Logger, evidence: options.Evidence}
+	s := &Store{name: options.Name, driver: driver, digester: newDigester(options.Secret), logger: options.Logger, evidence: options.Evidence}
 	if s.evidence == nil {
 		s.evidence = noEvidence{}
 	}
@@ -168,6 +171,9 @@ func (s *Store) queueOf(key Digest) *queue {
 	}
 	return known.(*queue)
 }
+
+// Name implements [store.Shared].
+func (s *Store) Name() string { return s.name }
 
 // SpansKeys implements [store.Shared].
 func (s *Store) SpansKeys() bool { return s.driver.SpansKeys() }

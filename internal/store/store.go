@@ -141,6 +141,8 @@ var (
 
 // Shared is a store that several nodes use.
 type Shared interface {
+	// Name is what messages call the store, such as "Redis".
+	Name() string
 	// Apply runs the request atomically; its keys must be in one partition. It
 	// returns by GiveUp, and keeps no reference to the request.
 	Apply(ctx context.Context, request *Request) error

@@ -62,7 +62,7 @@ func (db *Database) NewNode(t testing.TB, logger *slog.Logger) *Node {
 		logger = slog.New(slog.DiscardHandler)
 	}
 	n := &Node{db: db}
-	n.Store = remote.New(driver{n}, remote.Options{Logger: logger})
+	n.Store = remote.New(driver{n}, remote.Options{Name: driver{n}.Name(), Logger: logger})
 	t.Cleanup(n.Close)
 	return n
 }
