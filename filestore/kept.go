@@ -123,6 +123,7 @@ func (k *kept) close() (err error) {
 	return err
 }
 
+func (k *kept) Name() string                             { return "the state directory" }
 func (k *kept) Stats() (entries, bytes, evictions int64) { return k.counters.Stats() }
 func (k *kept) Digest(key string) string                 { return k.secret.digest(key).String() }
 func (k *kept) Degraded() bool                           { return k.health.stats().Err != nil }
