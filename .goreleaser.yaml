@@ -31,7 +31,7 @@ nfpms:
     description: |-
       Rate limiter for HTTP and gRPC services
       A reverse proxy, a decision API and a rate limit service for Envoy, with
-      counters kept on disk or shared through Redis.
+      counters kept on disk or shared through Redis or PostgreSQL.
     recommends: [ca-certificates]
     contents:
       - {src: deploy/systemd/headgate.service, dst: /usr/lib/systemd/system/headgate.service, file_info: {mode: 0644}}

@@ -12,7 +12,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} is failing to use Redis, so its failure modes decide."
+          summary: "{{ $labels.instance }} is failing to use its store, so its failure modes decide."
 
       # This also catches a store that fails now and then, and a node that is overloaded.
       - alert: HeadgateDegradedCalls

@@ -199,7 +199,7 @@ func TestALoneNodeMakesATokenAndSaysThatChangesAreLocal(t *testing.T) {
 	t.Setenv("HEADGATE_ADMIN", n.addrs["admin"])
 	t.Setenv("HEADGATE_ADMIN_TOKEN", token[1])
 	for line, want := range map[string]string{
-		"block --key 192.0.2.1 --reason r":                   "This node has no Redis, so this is local to it",
+		"block --key 192.0.2.1 --reason r":                   "This node has no store, so this is local to it",
 		"block --ip 192.0.2.0/24 --reason r":                 "Blocked 192.0.2.0/24 everywhere",
 		"block --key 192.0.2.0/24 --reason r":                "is a network, which has no one counter; to refuse all of it, use block --ip",
 		"block --ip 192.0.2 --reason r":                      "headgate: --ip: must be an address or a network",

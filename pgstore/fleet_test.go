@@ -18,9 +18,10 @@ import (
 // TestTwelveNodes runs alone, as no call may fail.
 func TestTwelveNodes(t *testing.T) {
 	server := pgtest.Start(t, "default_transaction_isolation = 'serializable'", "deadlock_timeout = 50ms")
-	for name, url := range map[string]string{"direct": server.URL(), "PgBouncer": server.StartPgBouncer()} {
+	for _, name := range []string{"direct", "PgBouncer"} {
 		t.Run(name, func(t *testing.T) {
 			var (
+				url    = urlOf(t, server, name)
 				log    journal
 				stores []*Store
 				nodes  []*headgate.Limiter

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/pgtest"
 	"github.com/headgate/headgate/internal/storetest"
 )
 
@@ -29,6 +30,14 @@ func open(t testing.TB, url string, options Options) *Store {
 	must(t, err)
 	t.Cleanup(func() { s.Close() })
 	return s
+}
+
+// urlOf is the way to the server that a subtest names: "direct" or "PgBouncer".
+func urlOf(t *testing.T, server *pgtest.Server, way string) string {
+	if way == "PgBouncer" {
+		return server.StartPgBouncer(t)
+	}
+	return server.URL()
 }
 
 // emptyStores gives stores that share tables and no counter, which spares making tables for each.

@@ -105,7 +105,7 @@ func TestNoChargeIsLostWhenTheServerStopsCrashesOrHangs(t *testing.T) {
 func TestNoChargeIsLostWhenTheServerCrashesBehindPgBouncer(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t)
-	l := startLoad(t, server.StartPgBouncer())
+	l := startLoad(t, server.StartPgBouncer(t))
 	l.through(server.Kill, server.Restart)
 	l.check()
 }

@@ -11,17 +11,14 @@ import (
 func TestTheContract(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t)
-	for name, way := range map[string]struct {
-		url   func() string
-		seeds uint64
-	}{"direct": {server.URL, 90}, "PgBouncer": {server.StartPgBouncer, 24}} {
-		url := way.url()
-		t.Run(name, func(t *testing.T) {
+	for way, seeds := range map[string]uint64{"direct": 90, "PgBouncer": 24} {
+		t.Run(way, func(t *testing.T) {
 			t.Parallel()
+			url := urlOf(t, server, way)
 			empty, schema := emptyStores(url), newSchema()
 			t.Run("suite", func(t *testing.T) { storetest.Run(t, empty) })
 			t.Run("records", func(t *testing.T) { storetest.RunRecords(t, empty(t)) })
-			t.Run("differential", func(t *testing.T) { storetest.RunDifferential(t, empty(t), way.seeds) })
+			t.Run("differential", func(t *testing.T) { storetest.RunDifferential(t, empty(t), seeds) })
 			t.Run("linearizable", func(t *testing.T) {
 				storetest.RunLinearizable(t, func(t testing.TB) headgate.Store { return open(t, url, Options{Schema: schema}) })
 			})

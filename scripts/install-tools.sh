@@ -4,7 +4,8 @@
 #   install-tools.sh redis-server nginx   from the system's packages, or else conda-forge
 #   install-tools.sh valkey-server=9.1.0  that version from conda-forge, as valkey-server-9.1.0
 #
-# What comes from conda-forge goes under .tools/, where the tests look first.
+# What comes from conda-forge goes under .tools/, where the tests look first; root's
+# PostgreSQL is only linked there.
 set -euo pipefail
 
 tools="$(cd "$(dirname "$0")/.." && pwd)/.tools"
@@ -44,8 +45,8 @@ from_system() {
 from_conda_forge() {
   local wanted=$1 name=$2 prefix=$tools/$2 conda
   conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
-  # These refuse to run as root, so root's tests run them as a user who may not be able to enter this folder.
-  case $(id -u):$name in 0:postgres* | 0:pgbouncer*) prefix=/var/cache/headgate-tools/$name ;; esac
+  # PostgreSQL refuses to run as root, so root's tests run it as a user who may not be able to enter this folder.
+  case $(id -u):$name in 0:postgres*) prefix=/var/cache/headgate-tools/$name ;; esac
   "$conda" create -y -q -p "$prefix" --override-channels -c conda-forge "${wanted/#postgres/postgresql}" >/dev/null &&
     ln -sf "$prefix/bin/${wanted%=*}" "$tools/bin/$name"
 }

@@ -48,7 +48,7 @@ static_resources:
                       domain: edge
                       timeout: 0.020s
                       # When Headgate is down, requests pass unlimited. With true they
-                      # get 500. When only Redis is down, Headgate still answers.
+                      # get 500. When only the store is down, Headgate still answers.
                       failure_mode_deny: false
                       enable_x_ratelimit_headers: DRAFT_VERSION_03
                       rate_limit_service:

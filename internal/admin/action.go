@@ -43,7 +43,7 @@ func (a *api) act(c call, signature Signature, precondition Precondition, term *
 		return Outcome{}, err
 	}
 	act.survey = a.survey(c)
-	act.outcome = Outcome{Scope: a.scopeOf(), Done: []string{}, Notes: []string{}}
+	act.outcome = Outcome{Scope: a.scopeOf(), StoreName: a.storeName(), Done: []string{}, Notes: []string{}}
 	act.writing, act.stopWriting = context.WithCancel(c)
 	defer act.stopWriting()
 
@@ -52,7 +52,7 @@ func (a *api) act(c call, signature Signature, precondition Precondition, term *
 	if failed := a.Agent.FlushAudit(act.writing) != nil; failed && a.Agent.Kept() {
 		act.outcome.Scope = Unsaved
 	} else if failed {
-		act.note("The audit line is in this node's log. The other nodes see it once Redis answers.")
+		act.note("The audit line is in this node's log. The other nodes see it once %s answers.", a.storeName())
 	}
 	if err != nil {
 		return Outcome{}, err

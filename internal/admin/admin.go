@@ -137,12 +137,14 @@ func (a *api) respond(w http.ResponseWriter, response any, err error) {
 	case errors.Is(err, ops.ErrFull), errors.Is(err, ops.ErrReplaced):
 		httpgate.WriteProblem(w, http.StatusConflict, err.Error())
 	case errors.Is(err, headgate.ErrStoreDown):
-		httpgate.WriteProblem(w, http.StatusServiceUnavailable, "Redis did not answer, so the shared counter may be unchanged. It is safe to try again; an override works without Redis.")
+		httpgate.WriteProblem(w, http.StatusServiceUnavailable, a.storeName().in("{store} did not answer, so the shared counter may be unchanged. It is safe to try again; an override works without {store}."))
 	default:
 		a.faults.Error("an admin call failed", "error", err)
 		httpgate.WriteProblem(w, http.StatusInternalServerError, err.Error())
 	}
 }
+
+func (a *api) storeName() StoreName { return StoreName(a.Agent.StoreName()) }
 
 // scopeOf says whose data an answer holds, given the errors of reading the store.
 func (a *api) scopeOf(errs ...error) Scope {

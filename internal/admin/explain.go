@@ -19,7 +19,7 @@ const maxFindings = 100
 
 func (a *api) explain(c call, request *ExplainRequest) (Explanation, error) {
 	f := a.survey(c)
-	e := Explanation{Scope: f.scope, Rules: []Finding{}, Notes: []string{}}
+	e := Explanation{Scope: f.scope, StoreName: a.storeName(), Rules: []Finding{}, Notes: []string{}}
 	network, hasIP := rules.ParseNetwork(request.IP)
 	beyondIP := request.Description
 	beyondIP.IP = ""

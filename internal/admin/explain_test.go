@@ -13,7 +13,7 @@ func TestExplainARequest(t *testing.T) {
 		`{"path": "/API//x?a=1", "headers": {"x-api-key": "` + secret + `"}}`: {
 			"Refused by api.", "api refuses: over the limit, with room again in ", "why path matches /api/*", "left 0 of 4, and all of it in ",
 			"refusals 1 in the last 15 minutes", "quota admits: the rule is off", "mode off for another ", "trial would refuse, but is in shadow",
-			"login path does not match /login", "report path does not match /users/{id}/report", "This node has no Redis",
+			"login path does not match /login", "report path does not match /users/{id}/report", "This node has no store",
 		},
 		`{"path": "/api/x", "headers": {"x-api-key": "` + secret + `", "x-plan": "pro"}}`: {
 			"Admitted now, but refused in the last 15 minutes by api.", "the policy's override 1 applies", "left 2 of 6",

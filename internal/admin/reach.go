@@ -25,9 +25,9 @@ func (act *action) reportReach() {
 	case o.Scope == Saved:
 		o.Reach = "This is saved in the node's state directory, and outlasts a restart."
 	case o.Scope != Fleet:
-		o.Reach = scopeNotes[o.Scope]
+		o.Reach = o.StoreName.in(scopeNotes[o.Scope])
 	case len(act.changed) == 0:
-		o.Reach = "This holds on every node that reaches Redis."
+		o.Reach = o.StoreName.in("This holds on every node that reaches {store}.")
 		if away := slices.DeleteFunc(pointersTo(act.nodes[1:]), func(n *ops.Node) bool { return !n.Silent && !n.Degraded }); len(away) > 0 {
 			o.Reach += " These may be counting on their own: " + act.nameNodes(away) + "."
 		}
@@ -55,13 +55,13 @@ func (act *action) describeSpread(s ops.Spread) string {
 	total := len(act.nodes)
 	switch {
 	case total == 1:
-		return "This node has it, and no other is reporting to this Redis."
+		return act.storeName().in("This node has it, and no other is reporting to this {store}.")
 	case len(s.Have) == total:
 		return fmt.Sprintf("All %d nodes have it.", total)
 	}
 	sentence := fmt.Sprintf("Confirmed by %d of %d nodes.", len(s.Have), total)
 	if len(s.Unconfirmed) > 0 {
-		sentence += " Not by " + act.nameNodes(s.Unconfirmed) + ". A node gets it within 2 seconds of reaching Redis."
+		sentence += " Not by " + act.nameNodes(s.Unconfirmed) + act.storeName().in(". A node gets it within 2 seconds of reaching {store}.")
 	}
 	if len(s.Unable) > 0 {
 		sentence += " An older release cannot block by address, so until they are upgraded these ignore it: " + act.nameNodes(s.Unable) + "."

@@ -24,7 +24,8 @@ func (a *api) status(r *http.Request) (Status, error) {
 	reading.Wait()
 
 	s := Status{
-		Scope: a.scopeOf(nodesErr, trafficErr), Now: a.Agent.Now(), Store: "healthy", SilentNodes: []Node{}, Rules: []Rule{}, Traffic: ops.Series{},
+		Scope: a.scopeOf(nodesErr, trafficErr), StoreName: a.storeName(),
+		Now: a.Agent.Now(), Store: "healthy", SilentNodes: []Node{}, Rules: []Rule{}, Traffic: ops.Series{},
 		Step: ops.TrafficStep.Milliseconds(), LastStep: time.UnixMilli(traffic.Last * ops.TrafficStep.Milliseconds()).UTC(),
 	}
 	if total := traffic.Rules[ops.Everything]; total != nil {
@@ -91,7 +92,7 @@ func (a *api) top(r *http.Request) (Top, error) {
 		}
 	}
 	f, rule := a.survey(r.Context()), query.Get("rule")
-	top := Top{Scope: f.scope, Keys: []TopKey{}}
+	top := Top{Scope: f.scope, StoreName: a.storeName(), Keys: []TopKey{}}
 	for _, key := range f.top {
 		if (rule == "" || rule == key.Rule) && len(top.Keys) < limit {
 			top.Keys = append(top.Keys, TopKey{
@@ -115,7 +116,7 @@ func (a *api) changes(r *http.Request) (Changes, error) {
 	actions, err := a.Agent.Actions(r.Context())
 	reading.Wait()
 	return Changes{
-		Scope: a.scopeOf(syncErr, nodesErr, err), Audit: append([]ops.Action{}, actions...),
+		Scope: a.scopeOf(syncErr, nodesErr, err), StoreName: a.storeName(), Audit: append([]ops.Action{}, actions...),
 		Changes: a.render(nodes, a.Agent.Changes()...), PendingUndos: a.render(nodes, a.Agent.PendingUndos()...),
 	}, nil
 }

@@ -18,15 +18,15 @@ import (
 const auditShown = 20
 
 var scopeNotes = map[Scope]string{
-	Local:   "This node has no Redis, so this is local to it, and ends when it restarts.",
+	Local:   "This node has no store, so this is local to it, and ends when it restarts.",
 	Unsaved: "This node cannot write to its state directory. Its counts and changes are in force, but a restart would lose the latest. Its log has the cause.",
-	Partial: "Redis is not answering, so this is what this one node knows.",
-	Pending: "Redis is not answering, so this is in force on this node only. The others get it when Redis is back, if this node is still running.",
+	Partial: "{store} is not answering, so this is what this one node knows.",
+	Pending: "{store} is not answering, so this is in force on this node only. The others get it when {store} is back, if this node is still running.",
 }
 
-func writeNotes(w io.Writer, scope Scope, notes ...string) {
+func writeNotes(w io.Writer, scope Scope, name StoreName, notes ...string) {
 	if note := scopeNotes[scope]; note != "" {
-		notes = append(notes, note)
+		notes = append(notes, name.in(note))
 	}
 	if len(notes) > 0 {
 		fmt.Fprintf(w, "\n%s\n", strings.Join(notes, "\n"))
@@ -51,7 +51,7 @@ func millis(n int64) string { return Span(time.Duration(n) * time.Millisecond) }
 
 // WriteTop writes for a terminal, as the other functions of its kind do.
 func WriteTop(w io.Writer, top *Top) {
-	defer writeNotes(w, top.Scope)
+	defer writeNotes(w, top.Scope, top.StoreName)
 	if len(top.Keys) == 0 {
 		fmt.Fprintln(w, "No key was refused in the last 15 minutes.")
 		return
@@ -77,7 +77,7 @@ func WriteExplanation(w io.Writer, e *Explanation) {
 	for _, allowed := range []bool{false, true} {
 		for _, r := range e.Rules {
 			if r.Allowed == allowed && r.Matched {
-				writeFinding(w, r)
+				writeFinding(w, r, e.StoreName)
 			} else if r.Allowed == allowed {
 				unmatched = append(unmatched, "  "+row(r.Rule, r.Why))
 			}
@@ -87,10 +87,10 @@ func WriteExplanation(w io.Writer, e *Explanation) {
 		fmt.Fprintln(w, "\nRules that do not match:")
 		writeTable(w, unmatched)
 	}
-	writeNotes(w, e.Scope, e.Notes...)
+	writeNotes(w, e.Scope, e.StoreName, e.Notes...)
 }
 
-func writeFinding(w io.Writer, r Finding) {
+func writeFinding(w io.Writer, r Finding, name StoreName) {
 	fmt.Fprintf(w, "\n%s %s\n", r.Rule, r.Verdict)
 	line := func(label, format string, args ...any) {
 		fmt.Fprintf(w, "  %-9s %s\n", label, fmt.Sprintf(format, args...))
@@ -110,7 +110,7 @@ func writeFinding(w io.Writer, r Finding) {
 			left += ", and all of it in " + millis(u.ResetAfter)
 		}
 		if u.Degraded {
-			left += " (by the failure mode, not by Redis)"
+			left += name.in(" (by the failure mode, not by {store})")
 		}
 		line("left", "%s", left)
 	}
@@ -160,7 +160,7 @@ func describeNodes(c Change) string {
 // WriteOutcome says what was done, and how far it reaches.
 func WriteOutcome(w io.Writer, o *Outcome) {
 	// A node of the first release does not say who has the change.
-	reach := cmp.Or(o.Reach, scopeNotes[o.Scope], "A node that reaches Redis gets it within 2 seconds.")
+	reach := cmp.Or(o.Reach, o.StoreName.in(scopeNotes[o.Scope]), "A node that reaches Redis gets it within 2 seconds.")
 	fmt.Fprintln(w, strings.ReplaceAll(strings.Join(slices.Concat(o.Done, o.Notes, []string{reach}), "\n"), useIP, useIPFlag))
 }
 
@@ -194,7 +194,7 @@ func WriteChanges(w io.Writer, c *Changes) {
 	if more := len(c.Audit) - auditShown; more > 0 {
 		fmt.Fprintf(w, "--json has %d earlier lines.\n", more)
 	}
-	writeNotes(w, c.Scope)
+	writeNotes(w, c.Scope, c.StoreName)
 }
 
 // WriteRules lists the rules with their recent traffic, then the nodes.
@@ -232,12 +232,12 @@ func WriteRules(w io.Writer, s *Status) {
 	}
 	writeTable(w, rows)
 	if len(s.SilentNodes) > 0 && s.Scope != Partial {
-		notes = append(notes, "A silent node has crashed, hangs, or is cut off from Redis and may still be serving without the newest changes.")
+		notes = append(notes, s.StoreName.in("A silent node has crashed, hangs, or is cut off from {store} and may still be serving without the newest changes."))
 	}
 	if s.RulesOmitted {
 		notes = append(notes, "Another node has more rules than it can report. Ask that node for the rest.")
 	}
-	writeNotes(w, s.Scope, notes...)
+	writeNotes(w, s.Scope, s.StoreName, notes...)
 }
 
 func sum(series ops.Series, outcomes ...string) string {

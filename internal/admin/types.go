@@ -1,11 +1,22 @@
 package admin
 
 import (
+	"cmp"
+	"strings"
 	"time"
 
 	"github.com/headgate/headgate/internal/jsonapi"
 	"github.com/headgate/headgate/internal/ops"
 )
+
+// StoreName is what messages call a node's store. It is empty for a node that has
+// none, and in the answers of the first release, whose only store was Redis.
+type StoreName string
+
+// in puts the name in place of each {store}.
+func (n StoreName) in(text string) string {
+	return strings.ReplaceAll(text, "{store}", cmp.Or(string(n), "Redis"))
+}
 
 // Scope says which nodes an answer speaks for.
 type Scope string
@@ -105,7 +116,8 @@ type RuleRequest struct {
 
 // Outcome answers an action.
 type Outcome struct {
-	Scope Scope `json:"scope"`
+	Scope     Scope     `json:"scope"`
+	StoreName StoreName `json:"store_name,omitempty"`
 	// Done has a sentence for each thing that was done, and Notes for what may surprise.
 	Done  []string `json:"done"`
 	Notes []string `json:"notes"`
@@ -146,8 +158,9 @@ type Spread struct {
 
 // Changes answers /v1/changes.
 type Changes struct {
-	Scope   Scope    `json:"scope"`
-	Changes []Change `json:"changes"`
+	Scope     Scope     `json:"scope"`
+	StoreName StoreName `json:"store_name,omitempty"`
+	Changes   []Change  `json:"changes"`
 	// PendingUndos were undone on this node, and are still in force on the others.
 	PendingUndos []Change     `json:"pending_undos"`
 	Audit        []ops.Action `json:"audit"`
@@ -155,8 +168,9 @@ type Changes struct {
 
 // Top answers /v1/top.
 type Top struct {
-	Scope Scope    `json:"scope"`
-	Keys  []TopKey `json:"keys"`
+	Scope     Scope     `json:"scope"`
+	StoreName StoreName `json:"store_name,omitempty"`
+	Keys      []TopKey  `json:"keys"`
 }
 
 // TopKey is a key that was refused. Reason and Shadow are those of the last refusal.
@@ -173,8 +187,9 @@ type TopKey struct {
 
 // Status answers /v1/status.
 type Status struct {
-	Scope Scope     `json:"scope"`
-	Now   time.Time `json:"now"`
+	Scope     Scope     `json:"scope"`
+	StoreName StoreName `json:"store_name,omitempty"`
+	Now       time.Time `json:"now"`
 	// Store is memory, healthy or degraded; with a state directory, saved or unsaved.
 	Store string `json:"store"`
 	// Nodes starts with the one that answers.
@@ -221,7 +236,8 @@ type Rule struct {
 
 // Explanation answers /v1/explain.
 type Explanation struct {
-	Scope Scope `json:"scope"`
+	Scope     Scope     `json:"scope"`
+	StoreName StoreName `json:"store_name,omitempty"`
 	// Allowed reports whether every enforced rule of Rules would admit a request now.
 	Allowed bool   `json:"allowed"`
 	Summary string `json:"summary"`

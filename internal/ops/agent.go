@@ -138,6 +138,14 @@ func (a *Agent) KeptReach() Reach {
 	return Saved
 }
 
+// StoreName is what messages call the store, or empty if there is none.
+func (a *Agent) StoreName() string {
+	if a.shared == nil {
+		return ""
+	}
+	return a.shared.Name()
+}
+
 // Now is the time by the store's clock, in whole milliseconds.
 func (a *Agent) Now() time.Time { return time.UnixMilli(a.clock.now()).UTC() }
 

@@ -177,7 +177,7 @@ paths:
     get:
       operationId: readiness
       summary: Whether the node should get traffic
-      description: It does not depend on Redis, since the failure mode covers an outage.
+      description: It does not depend on the store, since the failure mode covers an outage.
       security: []
       responses:
         "200": {description: Ready., content: {text/plain: {}}}

@@ -35,7 +35,7 @@ function usageView({usage, plan, plans}) {
       h("p.small", plan === "unknown" ? "The key’s plan is unknown: it depends on the request." : "That is the plan of the key’s last refusal. It depends on the request."),
       h("ul.plans.small", plans.map(onPlan)),
     ],
-    usage?.degraded && h("p.error.small", "Redis did not answer: this is the failure mode’s count on one node."),
+    usage?.degraded && h("p.error.small", `${latest?.status.store_name ?? "The store"} did not answer: this is the failure mode’s count on one node.`),
   ];
 }
 

@@ -1,7 +1,7 @@
 // The views of the fleet: its health, its nodes, and which of them have each change.
 
 function healthView({status, changes, pending_undos: undos}) {
-  const store = {healthy: pill("good", "Redis healthy"), degraded: pill("bad", "Redis degraded"), memory: pill("good", "In memory"),
+  const store = {healthy: pill("good", `${status.store_name} healthy`), degraded: pill("bad", `${status.store_name} degraded`), memory: pill("good", "In memory"),
     saved: pill("good", "Saved on disk"), unsaved: pill("bad", "Not being saved")};
   const versions = new Set(status.nodes.map((node) => node.policies.join()).filter(Boolean));
   const pending = [...changes, ...undos].filter((change) => change.pending).length;
@@ -27,7 +27,7 @@ function bannersView({status, changes, pending_undos: undos}, trouble) {
     trouble && banner("bad", trouble, h("span", `This is how things stood on ${moment(status.now)}. Trying again…`)),
     all && banner("bad", `Every rule and shedder is ${state(all)}${where(all)}.`,
       h("span", `Until ${moment(all.ends)}, in ${span(all.ends_in_ms)}: `, h("bdi", all.reason)), h("button.end", {onclick: () => askUndo(all)}, "Turn back on…")),
-    undone && banner("bad", `Every rule and shedder may still be ${state(undone)} on the other nodes.`, h("span", "They hear of the undo when Redis is back.")),
+    undone && banner("bad", `Every rule and shedder may still be ${state(undone)} on the other nodes.`, h("span", `They hear of the undo when ${status.store_name} is back.`)),
     unknownOutcomes().map(({title, at}) => banner("warn", `Outcome unknown: ${title}.`,
       h("span", `It was sent on ${moment(at)}, and may have been done. The audit shows it if so.`),
       h("button.end", {onclick: () => rememberUnknown(unknownOutcomes().filter((other) => other.at !== at))}, "Dismiss"))),
@@ -40,8 +40,8 @@ function bannersView({status, changes, pending_undos: undos}, trouble) {
 function degradedBanner(status) {
   const degraded = status.nodes.filter((node) => node.degraded).length;
   const whose = status.scope === "partial" || status.nodes.length === 1 ? "this node" : `${degraded} of ${status.nodes.length} nodes`;
-  return banner("bad", `Redis is failing some or all calls from ${whose}.`, h("span", "The failure modes decide those requests, and changes stay in force. " +
-    (status.scope === "partial" ? "This page shows one node, and a new change may reach the others only when Redis is back." : "")));
+  return banner("bad", `${status.store_name} is failing some or all calls from ${whose}.`, h("span", "The failure modes decide those requests, and changes stay in force. " +
+    (status.scope === "partial" ? `This page shows one node, and a new change may reach the others only when ${status.store_name} is back.` : "")));
 }
 
 function spreadView(change) {

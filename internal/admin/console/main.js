@@ -1,6 +1,6 @@
 // Signing in, polling and wiring. The token and the name stay in this tab's session storage.
 
-// A refresh takes about a second while Redis stalls, so one that takes lateAfter is the node's fault.
+// A refresh takes about a second while the store stalls, so one that takes lateAfter is the node's fault.
 const refreshEvery = 2000, lateAfter = 2500, giveUpAfter = 10000;
 const noAnswer = "The node does not answer.";
 let latest, refreshTimer, refreshes = 0, topLimit = 50;
