@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/rules"
@@ -139,5 +140,20 @@ func TestExplainingAnAddressFindsItsKeylessAndCompoundCounters(t *testing.T) {
 		operator.act(worker, "reset", `{"key": "203.0.113.9", "rule": "api"}`).says(t, "Reset 203.0.113.9 (no key) under api.")
 		operator.act(worker, "reset", `{"key": "203.0.113.9", "all_rules": true}`).says(t, "Reset "+compound+" under login.")
 		operator.explains(`{"key": "203.0.113.9"}`, "Admitted now")
+	})
+}
+
+func TestARequestInAQueueIsRefusedOnceItsAddressIsBlocked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := start(t, nil, `rules: [{name: paced, algorithm: leaky_bucket, rate: 1/s, queue: 5}]`, envoyConfig)
+		request := from("203.0.113.9", "/")
+		n.admits(request, 1, 1)
+		verdict := make(chan *engine.Verdict, 1)
+		go func() { verdict <- n.decide(request, engine.Once|engine.Wait) }()
+		synctest.Wait()
+		n.act(n, "block", `{"ip": "203.0.113.0/24", "reason": "r"}`)
+		if v := <-verdict; v.Reason != engine.Blocked || v.Name != engine.AddressBlock {
+			t.Errorf("%s decided %+v", v.Name, v.Answer)
+		}
 	})
 }
