@@ -6,3 +6,10 @@ import "fmt"
 func Found(s *Store) string {
 	return fmt.Sprintf("%x %x %q", s.kept.secret, s.kept.batches, s.kept.records.all())
 }
+
+// Stall holds up the saver after one more save, as a slow disk would.
+func Stall(s *Store) (resume func()) {
+	reply := make(chan error)
+	s.kept.saver.flushes <- reply
+	return func() { <-reply }
+}

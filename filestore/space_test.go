@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/filestore"
 	"github.com/headgate/headgate/internal/storetest"
 	"github.com/headgate/headgate/internal/testenv"
 )
@@ -111,4 +112,20 @@ func TestAFileOfOutdatedRowsIsReplaced(t *testing.T) {
 	for i := range keys {
 		equal(t, "remaining", n.remaining(quota, fmt.Sprint(i)), 100-rounds)
 	}
+}
+
+func TestChangesThatOutgrowTheJournalAreSavedFromMemory(t *testing.T) {
+	t.Parallel()
+	clock := new(storetest.Clock)
+	n := start(t, t.TempDir(), headgate.Config{Clock: clock.Now, MaxMemory: 16 << 20})
+	log := storetest.Limit("sliding_log", "log", 1e6, time.Hour)
+	resume := filestore.Stall(n.store)
+	for range 140_000 {
+		clock.Advance(time.Microsecond)
+		n.use(log, "k", 1)
+	}
+	resume()
+	n.awaitLog("faster than the disk takes them")
+	n.awaitLog("being saved again")
+	equal(t, "remaining after a crash", start(t, n.crashCopy(), headgate.Config{Clock: clock.Now}).remaining(log, "k"), 1e6-140_000)
 }

@@ -38,15 +38,16 @@ func (s *Store) restore(row *Row, now int64) {
 	index, id := s.shardIndex(row.ID.CounterID()), row.entryID()
 	shard := &s.shards[index]
 	shard.Lock()
-	if row.Gone || row.State.Expires <= now-sweepGrace {
+	switch {
+	case row.Gone || row.State.Expires <= now-sweepGrace:
 		shard.forget(id)
-	} else {
+	case row.Kind == blockKind:
+		shard.block(row.ID.CounterID(), row.State.At)
+	default:
 		e, added := shard.obtain(id)
 		state := row.State
 		if row.Kind.ListsCharges() {
 			state.Rest = shard.saveCharges(e, added, row.chargeList())
-		} else if row.Kind == blockKind && added {
-			shard.blocks++
 		}
 		e.set(&algorithm.Limit{Kind: row.Kind, Capacity: row.Capacity}, state)
 	}
