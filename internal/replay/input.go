@@ -138,6 +138,8 @@ func absent(attributes []string, s *accesslog.Summary) string {
 		switch family, _, _ := strings.Cut(attribute, "."); family {
 		case "path", "query":
 			return s.Present["path"] || s.Present[attribute]
+		case "bearer":
+			return s.Present["header.authorization"] || s.Present[attribute]
 		case "cookie":
 			return s.Present["header.cookie"] || s.Present[attribute]
 		}

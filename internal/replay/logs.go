@@ -106,6 +106,9 @@ func newDescriber(fields accesslog.Fields, policies ...*rules.Set) *describer {
 func (d *describer) want(index map[string]int, isKey, isCost bool, attributes ...string) {
 	for _, attribute := range attributes {
 		family, name, named := strings.Cut(attribute, ".")
+		if family == "bearer" {
+			d.want(index, false, false, "header.authorization")
+		}
 		if !named || family == "path" {
 			continue
 		}

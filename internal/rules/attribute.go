@@ -19,6 +19,7 @@ const (
 	attrQuery
 	attrCookie
 	attrCaller
+	attrBearer
 )
 
 // attribute is something that a rule reads from a request. A policy has one of

@@ -129,6 +129,8 @@ func (v *Attributes) read(a *attribute) (value attributeValue, costly bool) {
 			return attributeValue{first: a.normaliseHeader(lines[0])}, true
 		}
 		return a.valueOf(lines), len(lines) > 0
+	case attrBearer:
+		return v.readBearer(a), true
 	case attrQuery:
 		return v.readPair(a, &v.query, querySyntax, []string{v.request.Query})
 	default:

@@ -113,7 +113,7 @@ func (v *Attributes) knows(a *attribute) bool {
 		described = r.Method != ""
 	case attrHost:
 		described = r.Host != ""
-	case attrHeader, attrCookie:
+	case attrHeader, attrCookie, attrBearer:
 		described = r.Header != nil
 	case attrCaller:
 		described = r.Attrs != nil

@@ -10,7 +10,10 @@ import (
 )
 
 var (
-	plainAttributes = map[string]attributeKind{"ip": attrIP, "method": attrMethod, "host": attrHost, "path": attrPath}
+	plainAttributes = map[string]attributeKind{
+		"ip": attrIP, "method": attrMethod, "host": attrHost, "path": attrPath,
+		"bearer": attrBearer,
+	}
 	namedAttributes = map[string]attributeKind{
 		"path": attrPathName, "header": attrHeader, "query": attrQuery, "cookie": attrCookie, "attr": attrCaller,
 	}
@@ -48,14 +51,14 @@ func parseAttributeName(v yamlfile.Value, text string) (attributeName, bool) {
 
 func attributeHint(text, name string) string {
 	family, _, _ := strings.Cut(text, ".")
-	candidates, suffix := []string{"ip", "method", "host", "path"}, ""
+	candidates, suffix := []string{"ip", "method", "host", "path", "bearer"}, ""
 	if name != "" && len(name) < yamlfile.LongestQuoted {
 		candidates, suffix = []string{"path", "header", "query", "cookie", "attr"}, "."+name
 	}
 	if near := spelling.Nearest(family, candidates); near != "" {
 		return "; did you mean " + yamlfile.Quote(near+suffix) + "?"
 	}
-	return "; expected one of ip, method, host, path, path.NAME, header.NAME, query.NAME, cookie.NAME, attr.NAME"
+	return "; expected one of ip, method, host, path, path.NAME, header.NAME, query.NAME, cookie.NAME, attr.NAME, bearer"
 }
 
 // attribute returns the policy's one attribute of that name. v is where it is named.
