@@ -82,6 +82,7 @@ func (g *gate) describe(ctx context.Context, set *rules.Set, method string) *rul
 	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
 		r.IP = set.ClientIP(p.Addr.String(), r.Header)
 	}
+	set.WarnOfMissingBody(ctx, nil, "the gRPC interceptors read no message")
 	if g.attrs != nil {
 		r.Attrs = g.attrs(ctx)
 	} else {

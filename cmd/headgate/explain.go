@@ -13,10 +13,11 @@ type explainCmd struct {
 	Target targetFlags `embed:"" group:"A key:"`
 
 	IP     string            `name:"ip" group:"Or a request:" placeholder:"ADDR" help:"The client's address."`
-	Method string            `group:"Or a request:" help:"Default: GET, if --path is given."`
+	Method string            `group:"Or a request:" help:"Default: POST with --body, or else GET with --path."`
 	Host   string            `group:"Or a request:" help:"The host that it is for."`
 	Path   string            `group:"Or a request:" help:"The path with its query, or a whole URL."`
 	Header []string          `short:"H" sep:"none" group:"Or a request:" placeholder:"'NAME: VALUE'" help:"A header; repeat it for more."`
+	Body   *string           `group:"Or a request:" help:"The body, as JSON or a URL-encoded form."`
 	Attr   map[string]string `mapsep:"none" group:"Or a request:" placeholder:"NAME=VALUE" help:"What the policy reads as attr.NAME; repeat it for more."`
 	Cost   *int64            `group:"Or a request:" placeholder:"N" help:"The cost under rules that state none."`
 
@@ -39,7 +40,8 @@ func (c *explainCmd) Run(ctx context.Context, std streams) error {
 		admin.ExplainRequest
 		Attrs map[string]string `json:"attrs,omitempty"`
 		Cost  *int64            `json:"cost,omitempty"`
-	}{Attrs: c.Attr, Cost: c.Cost}
+		Body  *string           `json:"body,omitempty"`
+	}{Attrs: c.Attr, Cost: c.Cost, Body: c.Body}
 	request.Target = c.Target.target()
 	request.Description = jsonapi.Description{IP: c.IP, Method: c.Method, Host: c.Host, Path: c.Path, Headers: headers}
 	return ask(ctx, &c.Node, std, "explain", request, admin.WriteExplanation)

@@ -19,11 +19,11 @@ func ParseFields(pairs []string) (Fields, error) {
 		name, columns, found := strings.Cut(pair, "=")
 		name = strings.ToLower(strings.TrimSpace(name))
 		kind, member, _ := strings.Cut(name, ".")
-		known := slices.Contains([]string{"time", "key", "cost", "ip", "method", "host", "path", "status"}, name) ||
-			member != "" && slices.Contains([]string{"header", "query", "cookie", "attr"}, kind)
+		known := slices.Contains([]string{"time", "key", "cost", "ip", "method", "host", "path", "status", "bearer", "body", "body_bytes"}, name) ||
+			member != "" && slices.Contains([]string{"header", "query", "cookie", "attr", "json", "form"}, kind)
 		if !found || !known {
 			return nil, fmt.Errorf("--field %q: write NAME=COLUMN, where NAME is time, key, cost, ip, method, host, path, "+
-				"status, header.NAME, query.NAME, cookie.NAME or attr.NAME", pair)
+				"status, header.NAME, query.NAME, cookie.NAME, attr.NAME, bearer, body, body_bytes, json.PATH or form.NAME", pair)
 		}
 		fields[name] = strings.FieldsFunc(columns, func(r rune) bool { return r == '+' })
 	}
@@ -82,6 +82,12 @@ func usualColumns(extra string) []string {
 		return []string{"cookie" + member, "cookies" + member}
 	case "attr":
 		return []string{"attr" + member, "attrs" + member, member}
+	case "json", "form":
+		return []string{kind + member, member}
+	case "body":
+		return []string{"requestbody"}
+	case "body_bytes": // the last three as Traefik, Caddy and Envoy name it
+		return []string{"bodybytes", "httpcontentlength", "requestcontentsize", "bytesread", "bytesreceived"}
 	}
 	return []string{extra}
 }

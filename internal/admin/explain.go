@@ -31,7 +31,7 @@ func (a *api) explain(c call, request *ExplainRequest) (Explanation, error) {
 	case byKey:
 		network, err = f.explainKey(request.Target, &e)
 	case request.DescribesNothing():
-		err = bad("key", "is required, or else an id, or a request's ip, method, host, path, headers or attrs")
+		err = bad("key", "is required, or else an id, or a request's ip, method, host, path, headers, body or attrs")
 	case onlyIP && !network.IsSingleIP():
 		network, err = f.explainKey(Target{Key: []string{request.IP}}, &e)
 	default:
@@ -128,7 +128,9 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 	if err != nil {
 		return err
 	}
-	if request.Method == "" && request.Path != "" {
+	if request.Method == "" && request.Body != nil {
+		request.Method = http.MethodPost
+	} else if request.Method == "" && request.Path != "" {
 		request.Method = http.MethodGet
 	}
 	attributes := f.Engine.Policy().Attributes(request)

@@ -122,6 +122,9 @@ func (e *Engine) DecideAttributes(ctx context.Context, attributes *rules.Attribu
 	if !v.admitsClient(attributes.Request().IP) {
 		return v.decide(ctx, nil)
 	}
+	if attributes.Request().Body.Streams() {
+		attributes.UseModes(e.config.Agent.Snapshot())
+	}
 	var room [4]rules.Match
 	matches := attributes.Match(room[:0])
 	for i := range matches {
@@ -129,7 +132,11 @@ func (e *Engine) DecideAttributes(ctx context.Context, attributes *rules.Attribu
 			return nil, err
 		}
 	}
-	return v.decide(ctx, v.checkShedders(ctx, attributes))
+	fleet := v.checkShedders(ctx, attributes)
+	if attributes.Waited() {
+		v.started = time.Now() // a slow client must not use up the store's time
+	}
+	return v.decide(ctx, fleet)
 }
 
 // DecideKey judges a key under one rule alone: see [rules.Set.MatchKey].

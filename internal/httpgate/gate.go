@@ -12,6 +12,7 @@ import (
 
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/logqueue"
+	"github.com/headgate/headgate/internal/reqbody"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -49,11 +50,20 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		set.WarnOfMissingAttrs(ctx, g.Logger)
 	}
+	if set.ReadsBody() {
+		described.Body = reqbody.Stream(r)
+		defer described.Body.Release()
+	}
 	v, err := g.Engine.DecideUnder(ctx, set, &described, engine.Track|engine.Wait)
 	if err != nil {
 		AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
 		g.fail(ctx, w, err)
 		return
+	}
+	if v.Allowed && described.Body != nil {
+		if r = passBody(w, r, described.Body, v); r == nil {
+			return
+		}
 	}
 	switch {
 	case !v.Allowed:
@@ -73,7 +83,7 @@ func (g *Gate) serve(w http.ResponseWriter, r *http.Request, v *engine.Verdict) 
 // fail tells the client of its own faults, and only the log of the policy's.
 func (g *Gate) fail(ctx context.Context, w http.ResponseWriter, err error) {
 	if _, ok := errors.AsType[*rules.RequestError](err); ok {
-		WriteProblem(w, http.StatusBadRequest, err.Error())
+		RequestProblem(w.Header(), err).Write(w)
 		return
 	}
 	cmp.Or(g.Logger, logqueue.Default()).ErrorContext(ctx, "the policy cannot judge a request", "error", err)

@@ -2,9 +2,11 @@ package jsonapi
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"reflect"
 
+	"github.com/headgate/headgate/internal/reqbody"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -15,6 +17,8 @@ type Description struct {
 	Host    string           `json:"host,omitempty"`
 	Path    string           `json:"path,omitempty"`
 	Headers map[string]Texts `json:"headers,omitempty"`
+	// Body is a string that holds the body or, for a JSON body, that JSON itself.
+	Body json.RawMessage `json:"body,omitempty"`
 	Attrs   map[string]text  `json:"attrs,omitempty"`
 	Cost    *Whole           `json:"cost,omitempty"`
 }
@@ -43,6 +47,13 @@ func (d *Description) Request() (*rules.Request, error) {
 		for name, value := range d.Attrs {
 			described.Attrs[name] = string(value)
 		}
+	}
+	if len(d.Body) > 0 && string(d.Body) != "null" {
+		var body string
+		if json.Unmarshal(d.Body, &body) != nil {
+			body = string(d.Body)
+		}
+		described.Body = reqbody.Of(body)
 	}
 	described.Host = cmp.Or(d.Host, described.Header.Get("Host"))
 	described.SetTarget(d.Path)

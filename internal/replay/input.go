@@ -140,6 +140,8 @@ func absent(attributes []string, s *accesslog.Summary) string {
 			return s.Present["path"] || s.Present[attribute]
 		case "bearer":
 			return s.Present["header.authorization"] || s.Present[attribute]
+		case "json", "form":
+			return s.Present["body"] || s.Present[attribute]
 		case "cookie":
 			return s.Present["header.cookie"] || s.Present[attribute]
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/accesslog"
+	"github.com/headgate/headgate/internal/reqbody"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -74,6 +75,7 @@ type describer struct {
 
 // A place is where in a request an extra belongs.
 type place struct {
+	attribute    string
 	family, name string
 	isKey        bool // of some rule, so the key column may stand in for it
 	namedSender  bool
@@ -84,7 +86,7 @@ func newDescriber(fields accesslog.Fields, policies ...*rules.Set) *describer {
 		fields:  fields,
 		extras:  []accesslog.Extra{keyColumn: {Name: "key"}, costColumn: {Name: "cost", Number: true}},
 		places:  make([]place, 2),
-		request: rules.Request{Header: http.Header{}, Attrs: map[string]string{}},
+		request: rules.Request{Header: http.Header{}, Attrs: map[string]string{}, Logged: &rules.Logged{Values: map[string]string{}}},
 	}
 	index := map[string]int{}
 	// These two tell a CORS preflight, which has a counter of its own.
@@ -105,14 +107,14 @@ func newDescriber(fields accesslog.Fields, policies ...*rules.Set) *describer {
 
 func (d *describer) want(index map[string]int, isKey, isCost bool, attributes ...string) {
 	for _, attribute := range attributes {
-		family, name, named := strings.Cut(attribute, ".")
-		if family == "bearer" {
-			d.want(index, false, false, "header.authorization")
-		}
-		if !named || family == "path" {
-			continue
-		}
+		family, name, _ := strings.Cut(attribute, ".")
 		switch family {
+		case "ip", "method", "host", "path":
+			continue
+		case "bearer":
+			d.want(index, false, false, "header.authorization")
+		case "json", "form":
+			d.want(index, false, false, "body")
 		case "header":
 			name = http.CanonicalHeaderKey(name)
 		case "cookie":
@@ -121,7 +123,7 @@ func (d *describer) want(index map[string]int, isKey, isCost bool, attributes ..
 		i, known := index[attribute]
 		if !known {
 			i, index[attribute] = len(d.extras), len(d.extras)
-			d.extras, d.places = append(d.extras, accesslog.Extra{Name: attribute}), append(d.places, place{family: family, name: name})
+			d.extras, d.places = append(d.extras, accesslog.Extra{Name: attribute}), append(d.places, place{attribute: attribute, family: family, name: name})
 		}
 		d.places[i].isKey = d.places[i].isKey || isKey
 		d.extras[i].Number = d.extras[i].Number || isCost
@@ -136,7 +138,8 @@ func (d *describer) read(ctx context.Context, logs Logs, visit func(*accesslog.R
 // describe returns the request as a policy sees it. It is valid until the next call.
 func (d *describer) describe(record *accesslog.Record, policy *rules.Set) *rules.Request {
 	r := &d.request
-	if len(r.Header)+len(r.Attrs) > 0 {
+	if r.Body = nil; len(r.Header)+len(r.Attrs)+len(r.Logged.Values) > 0 {
+		clear(r.Logged.Values)
 		clear(r.Header)
 		clear(r.Attrs)
 	}
@@ -171,6 +174,10 @@ func hasValue(r *rules.Request, p place) bool {
 		return strings.Contains("&"+r.Query, "&"+url.QueryEscape(p.name)+"=")
 	case "cookie":
 		return len((&http.Request{Header: r.Header}).CookiesNamed(p.name)) > 0
+	case "bearer":
+		return r.Header["Authorization"] != nil
+	case "json", "form":
+		return r.Body != nil
 	}
 	return false
 }
@@ -181,6 +188,10 @@ func setValue(r *rules.Request, p place, value string) {
 		r.Header[p.name] = []string{value}
 	case p.family == "attr":
 		r.Attrs[p.name] = value
+	case p.family == "body":
+		r.Body = reqbody.Of(value)
+	case p.family != "query" && p.family != "cookie":
+		r.Logged.Values[p.attribute] = value
 	case hasValue(r, p):
 	case p.family == "query":
 		r.Query += "&" + url.QueryEscape(p.name) + "=" + url.QueryEscape(value)

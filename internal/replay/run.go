@@ -231,7 +231,7 @@ func (r *run) explain(policy *rules.Set, s *accesslog.Summary) {
 		in.notef("The policy trusts proxies, but the log has no %s, so the logged address is taken as the client's.", header)
 	}
 	if r.result.Malformed > 0 {
-		in.notef("%s would get a 400: a key is repeated with different values, or a cost is out of range.", Count(r.result.Malformed, "request"))
+		in.notef("%s would get a 400: a key is repeated with different values, a cost is out of range, or a body cannot be read.", Count(r.result.Malformed, "request"))
 	}
 	if r.result.Affected == nil && slices.ContainsFunc(r.result.Rules, func(rule RuleResult) bool { return rule.Shared && rule.Refused > 0 }) {
 		in.notef(noSenders)

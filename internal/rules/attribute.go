@@ -20,6 +20,9 @@ const (
 	attrCookie
 	attrCaller
 	attrBearer
+	attrBodyBytes // these come late, so that a clause reads a body only if the rest of it holds
+	attrJSON
+	attrForm
 )
 
 // attribute is something that a rule reads from a request. A policy has one of

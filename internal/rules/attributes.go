@@ -30,6 +30,10 @@ type Attributes struct {
 	pinned       []*attribute
 	pinnedValues []string
 
+	// fault is why the rule in hand cannot be judged, if it cannot.
+	fault *UnreadableError
+	modes ModeSource
+
 	addressText string
 	keyBytes    int // in the keys made so far
 	large       *largeRequest
@@ -87,9 +91,10 @@ func (v *Attributes) get(a *attribute) attributeValue {
 			return value
 		}
 	}
+	fault := v.fault
 	value, costly := v.read(a)
 	switch {
-	case !costly:
+	case !costly, v.fault != fault: // each rule that asks must meet the fault
 	case v.reads < len(v.firstRead):
 		next := &v.firstRead[v.reads]
 		next.ref, next.value = ref, value
@@ -109,6 +114,9 @@ func (v *Attributes) read(a *attribute) (value attributeValue, costly bool) {
 		if pinned.text == a.text && a.kind != attrIP {
 			return attributeValue{first: a.normalise(v.pinnedValues[i])}, true
 		}
+	}
+	if logged := v.request.Logged.value(a); logged != "" {
+		return attributeValue{first: logged}, false
 	}
 	switch a.kind {
 	case attrIP:
@@ -131,6 +139,8 @@ func (v *Attributes) read(a *attribute) (value attributeValue, costly bool) {
 		return a.valueOf(lines), len(lines) > 0
 	case attrBearer:
 		return v.readBearer(a), true
+	case attrBodyBytes, attrJSON, attrForm:
+		return v.readBody(a), true
 	case attrQuery:
 		return v.readPair(a, &v.query, querySyntax, []string{v.request.Query})
 	default:

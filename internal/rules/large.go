@@ -175,8 +175,8 @@ func (m *Match) shareKey(v *Attributes) {
 		ref.route = v.route
 	}
 	made, known := v.shared().keys[ref]
-	if !known {
-		made.Rule = m.Rule
+	if !known || made.Standing == Malformed { // each rule must meet a fault itself
+		made = Match{Rule: m.Rule}
 		made.readKey(v)
 		v.large.keys[ref] = made
 	}

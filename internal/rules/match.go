@@ -93,7 +93,11 @@ func (s *Set) Match(r *Request, into []Match) []Match {
 func (v *Attributes) Match(into []Match) []Match {
 	var room [32]int
 	for _, i := range v.set.index.candidates(v, room[:0]) {
-		if rule := v.set.Rules[i]; rule.match.covers(v) && rule.except.first(v) < 0 {
+		rule := v.set.Rules[i]
+		if v.request.Body != nil && v.sparesBody(rule) {
+			continue
+		}
+		if v.fault = nil; (rule.match.covers(v) || v.fault != nil) && rule.except.first(v) < 0 {
 			into = append(into, Match{})
 			into[len(into)-1].apply(rule, v)
 		}
@@ -120,6 +124,7 @@ func (s *Set) MatchKey(name string, key []string, r *Request) (Match, error) {
 		v.pinned, v.pinnedValues = rule.key, key
 	}
 	rule.match.covers(&v) // for path.NAME
+	v.fault = nil
 	var m Match
 	m.apply(rule, &v)
 	if r.Cost != nil && m.Standing == Counted {
@@ -177,6 +182,7 @@ func (m *Match) apply(r *Rule, v *Attributes) {
 			m.Limit = o.limit
 		}
 	}
+	m.noteFault(v)
 }
 
 func (m *Match) readKey(v *Attributes) {

@@ -13,6 +13,7 @@ import (
 var policyFields = []string{
 	"$schema", "version", "trusted_proxies", "client_ip_header", "ipv6_prefix", "headers", "cors_origins",
 	"priorities", "shedders", "rules",
+	"max_body",
 }
 
 // parser builds a Set. It makes each attribute and path pattern once.
@@ -75,6 +76,7 @@ func parsePolicy(root yamlfile.Value) *parser {
 			top.Require("rules", "[{name: api, key: ip, rate: 10/s}]")
 		}
 		p.parseRules(top.Get("rules"))
+		p.parseMaxBody(top.Get("max_body"))
 	}
 	return p
 }
@@ -84,6 +86,7 @@ func (p *parser) prepare() {
 	p.prioritized.index()
 	for _, r := range p.Rules {
 		r.except.index()
+		r.orderExcept()
 		r.overridden.index()
 	}
 	for _, a := range p.attributes {

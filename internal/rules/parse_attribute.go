@@ -12,10 +12,11 @@ import (
 var (
 	plainAttributes = map[string]attributeKind{
 		"ip": attrIP, "method": attrMethod, "host": attrHost, "path": attrPath,
-		"bearer": attrBearer,
+		"bearer": attrBearer, "body_bytes": attrBodyBytes,
 	}
 	namedAttributes = map[string]attributeKind{
 		"path": attrPathName, "header": attrHeader, "query": attrQuery, "cookie": attrCookie, "attr": attrCaller,
+		"json": attrJSON, "form": attrForm,
 	}
 )
 
@@ -51,14 +52,15 @@ func parseAttributeName(v yamlfile.Value, text string) (attributeName, bool) {
 
 func attributeHint(text, name string) string {
 	family, _, _ := strings.Cut(text, ".")
-	candidates, suffix := []string{"ip", "method", "host", "path", "bearer"}, ""
+	candidates, suffix := []string{"ip", "method", "host", "path", "bearer", "body_bytes"}, ""
 	if name != "" && len(name) < yamlfile.LongestQuoted {
-		candidates, suffix = []string{"path", "header", "query", "cookie", "attr"}, "."+name
+		candidates, suffix = []string{"path", "header", "query", "cookie", "attr", "json", "form"}, "."+name
 	}
 	if near := spelling.Nearest(family, candidates); near != "" {
 		return "; did you mean " + yamlfile.Quote(near+suffix) + "?"
 	}
-	return "; expected one of ip, method, host, path, path.NAME, header.NAME, query.NAME, cookie.NAME, attr.NAME, bearer"
+	return "; expected one of ip, method, host, path, path.NAME, header.NAME, query.NAME, cookie.NAME, attr.NAME, " +
+		"bearer, json.PATH, form.NAME, body_bytes"
 }
 
 // attribute returns the policy's one attribute of that name. v is where it is named.
@@ -68,6 +70,7 @@ func (p *parser) attribute(v yamlfile.Value, name attributeName) *attribute {
 		a = &attribute{attributeName: name}
 		p.attributes[name] = a
 		warnOfAttributeName(v, name)
+		p.noteBodyAttribute(v, a)
 	}
 	return a
 }

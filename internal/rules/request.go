@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+
+	"github.com/headgate/headgate/internal/reqbody"
 )
 
 // Request describes a request as it was sent; matching does the normalising.
@@ -19,6 +21,10 @@ type Request struct {
 	Path, Query string
 	// Header has canonical names, as [http.Header.Add] makes them. Cookies are read from it.
 	Header http.Header
+	// Body is nil if the front end has none to give. Content-Length then stands for body_bytes.
+	Body *reqbody.Body
+	// Logged is set for a request from a log.
+	Logged *Logged
 	// Attrs holds the values of attr.NAME, by NAME.
 	Attrs map[string]string
 	// Cost, unless nil, is the cost under each rate limit that states none.

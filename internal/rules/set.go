@@ -73,6 +73,7 @@ type Set struct {
 	prioritized selectorList
 	priorities  []shed.Priority
 	callerAttrs callerAttrs
+	body        bodyUse
 
 	trusted        prefixSet
 	trustsUnix     bool
@@ -120,6 +121,7 @@ type Rule struct {
 	operatorName string // if it differs from Name
 	match        selector
 	except       selectorList
+	exceptsFirst bool
 	key          []*attribute
 	keyText      string // the same for rules that have the same key
 	onMissingKey missingKeyAction

@@ -24,9 +24,12 @@ const (
 )
 
 // Priority is that of the first entry of priorities that matches the request,
-// or else its method's.
+// or else its method's. A request that an entry cannot read is low.
 func (v *Attributes) Priority() shed.Priority {
-	if i := v.set.prioritized.first(v); i >= 0 {
+	v.fault = nil
+	if i := v.set.prioritized.first(v); v.fault != nil {
+		return shed.Low
+	} else if i >= 0 {
 		return v.set.priorities[i]
 	}
 	return shed.ForMethod(strings.ToUpper(v.request.Method))

@@ -107,7 +107,7 @@ func (a *api) writeError(w http.ResponseWriter, err error) {
 	case tooLarge:
 		httpgate.WriteProblem(w, http.StatusRequestEntityTooLarge, "body: must be at most 1 MiB")
 	case badRequest, errors.Is(err, headgate.ErrInvalid):
-		httpgate.WriteProblem(w, http.StatusBadRequest, err.Error())
+		httpgate.RequestProblem(w.Header(), err).Write(w)
 	case errors.Is(err, headgate.ErrSettled):
 		httpgate.WriteProblem(w, http.StatusGone, "reservation: is settled or has expired")
 	case errors.Is(err, headgate.ErrStoreDown):

@@ -12,6 +12,7 @@ import (
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/httpgate"
 	"github.com/headgate/headgate/internal/jsonapi"
+	"github.com/headgate/headgate/internal/reqbody"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -52,6 +53,8 @@ func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser
 		return
 	}
 	a.warnOfUnseenEnds(set)
+	described.Body = a.forwardedBody(set, r, described.Method)
+	defer described.Body.Release()
 
 	if r.Header[noWaitHeader] != nil && slices.ContainsFunc(set.Match(described, nil), func(m rules.Match) bool { return m.Rule.Paces() }) {
 		w.WriteHeader(http.StatusConflict)
@@ -61,7 +64,7 @@ func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser
 	v, err := a.Engine.DecideUnder(r.Context(), set, described, engine.Once|engine.Wait)
 	if _, clientsFault := errors.AsType[*rules.RequestError](err); clientsFault {
 		httpgate.AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
-		refuse(w, httpgate.PlainProblem(http.StatusBadRequest, err.Error()))
+		refuse(w, httpgate.RequestProblem(w.Header(), err))
 		return
 	} else if err != nil {
 		a.writeError(w, err)
@@ -92,6 +95,18 @@ func describeForwarded(set *rules.Set, r *http.Request) (*rules.Request, error) 
 	described := &rules.Request{IP: set.ForwardedClientIP(r.RemoteAddr, r.Header), Method: values[0], Host: values[1], Header: r.Header}
 	described.SetTarget(values[2])
 	return described, nil
+}
+
+// forwardedBody returns the call's body, which is the client's if the proxy passes that on.
+func (a *api) forwardedBody(set *rules.Set, r *http.Request, method string) *reqbody.Body {
+	switch {
+	case !set.ReadsBody():
+	case r.ContentLength != 0:
+		return reqbody.Stream(r)
+	case method == http.MethodPost, method == http.MethodPut, method == http.MethodPatch:
+		set.WarnOfMissingBody(r.Context(), a.Log, "a forward-auth call for a "+method+" came without a body")
+	}
+	return nil
 }
 
 // warnOfUnseenEnds logs, once for each version of the policy, the parts of it

@@ -284,6 +284,7 @@ components:
         host: {type: string}
         path: {type: string, description: "As sent, with any query."}
         headers: {type: object, additionalProperties: {$ref: "#/components/schemas/Texts"}}
+        body: {description: "For json.PATH, form.NAME and body_bytes: the body as a string, or a JSON body as it is."}
         attrs: {type: object, additionalProperties: {$ref: "#/components/schemas/Text"}, description: The values of attr.NAME.}
         cost: {$ref: "#/components/schemas/Cost", description: "With rule, the cost. Without, the cost under each rate limit that states none. Default 1."}
         peek: {type: boolean, description: Charge nothing.}

@@ -125,7 +125,8 @@ function describedRequest(form) {
     if (values.length > 1) throw Object.assign(new Error(`attrs: ${name} is given twice, and an attribute has one value`), {status: 400});
     return [name, values[0]];
   });
-  return {method: form.method.value.trim(), ip: form.ip.value.trim(), path: form.path.value.trim(), headers: object(pairs("headers")), attrs: object(attrs)};
+  return {method: form.method.value.trim(), ip: form.ip.value.trim(), path: form.path.value.trim(), headers: object(pairs("headers")), attrs: object(attrs),
+    body: form.body.value || undefined};
 }
 
 function chooseExplainKind(kind) {

@@ -1,0 +1,40 @@
+package rules
+
+import (
+	"errors"
+	"net/http"
+)
+
+// UnreadableError is a *[RequestError] about an attribute whose value cannot be known.
+// A rule that asks for the attribute, even in its match, cannot judge the request.
+type UnreadableError struct {
+	RequestError
+	// Status is the HTTP status to answer with.
+	Status int
+}
+
+func (e *UnreadableError) Unwrap() error { return &e.RequestError }
+
+// StatusOf returns the HTTP status for an error that is a *[RequestError].
+func StatusOf(err error) int {
+	if unreadable, ok := errors.AsType[*UnreadableError](err); ok {
+		return unreadable.Status
+	}
+	return http.StatusBadRequest
+}
+
+// unknownValues is both absent and present, so it meets no except or override.
+var unknownValues = &textSet{list: []string{"", "\x00"}, longest: 1}
+
+// unreadable notes a fault for the rule in hand, and returns a value that stands in.
+func (v *Attributes) unreadable(a *attribute, status int, problem string) attributeValue {
+	v.fault = &UnreadableError{RequestError{Field: a.text, Problem: problem}, status}
+	return attributeValue{all: unknownValues, err: &v.fault.RequestError}
+}
+
+// noteFault follows [Match.apply]. An unlimited request needs no key or cost.
+func (m *Match) noteFault(v *Attributes) {
+	if v.fault != nil && m.Standing != Unlimited {
+		m.Standing, m.Err = Malformed, v.fault
+	}
+}
