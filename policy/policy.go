@@ -42,6 +42,9 @@ func Load(path string) (*Policy, error) {
 // Parse is Load for a policy that is not in a file; name stands for it in errors.
 func Parse(name string, data []byte) (*Policy, error) {
 	set, err := rules.Parse(name, data)
+	if err == nil {
+		err = set.OpenJWTKeys(nil)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -72,6 +72,9 @@ func (c *validateCmd) load(file string) (count int, warnings []rules.Problem, er
 		return len(config.Rules()), config.Warnings, nil
 	}
 	set, err := rules.Load(file)
+	if err == nil {
+		err = set.OpenJWTKeys(nil)
+	}
 	if err != nil {
 		return 0, nil, err
 	}

@@ -20,10 +20,10 @@ func ParseFields(pairs []string) (Fields, error) {
 		name = strings.ToLower(strings.TrimSpace(name))
 		kind, member, _ := strings.Cut(name, ".")
 		known := slices.Contains([]string{"time", "key", "cost", "ip", "method", "host", "path", "status", "bearer", "body", "body_bytes"}, name) ||
-			member != "" && slices.Contains([]string{"header", "query", "cookie", "attr", "json", "form"}, kind)
+			member != "" && slices.Contains([]string{"header", "query", "cookie", "attr", "jwt", "json", "form"}, kind)
 		if !found || !known {
 			return nil, fmt.Errorf("--field %q: write NAME=COLUMN, where NAME is time, key, cost, ip, method, host, path, "+
-				"status, header.NAME, query.NAME, cookie.NAME, attr.NAME, bearer, body, body_bytes, json.PATH or form.NAME", pair)
+				"status, header.NAME, query.NAME, cookie.NAME, attr.NAME, bearer, jwt.CLAIM, body, body_bytes, json.PATH or form.NAME", pair)
 		}
 		fields[name] = strings.FieldsFunc(columns, func(r rune) bool { return r == '+' })
 	}
@@ -82,6 +82,8 @@ func usualColumns(extra string) []string {
 		return []string{"cookie" + member, "cookies" + member}
 	case "attr":
 		return []string{"attr" + member, "attrs" + member, member}
+	case "jwt":
+		return []string{"jwt" + member, "jwtclaim" + member, "claims" + member, member}
 	case "json", "form":
 		return []string{kind + member, member}
 	case "body":

@@ -182,6 +182,9 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 		e.Notes = append(e.Notes, fmt.Sprintf("%d further rules do not match.", more))
 	}
 	e.Rules = append(e.Rules, unmatched...)
+	if problem := attributes.TokenProblem(); problem != "" {
+		e.Notes = append(e.Notes, problem)
+	}
 	if v.Policy.Fleet != nil || v.Policy.Worker != nil {
 		e.Notes = append(e.Notes, "The request's priority is "+attributes.Priority().String()+". The shedders, which depend on the load of the moment, were not asked.")
 	}

@@ -18,9 +18,9 @@ type Description struct {
 	Path    string           `json:"path,omitempty"`
 	Headers map[string]Texts `json:"headers,omitempty"`
 	// Body is a string that holds the body or, for a JSON body, that JSON itself.
-	Body json.RawMessage `json:"body,omitempty"`
-	Attrs   map[string]text  `json:"attrs,omitempty"`
-	Cost    *Whole           `json:"cost,omitempty"`
+	Body  json.RawMessage `json:"body,omitempty"`
+	Attrs map[string]text `json:"attrs,omitempty"`
+	Cost  *Whole          `json:"cost,omitempty"`
 }
 
 // DescribesNothing reports whether no field was given.

@@ -140,6 +140,8 @@ func absent(attributes []string, s *accesslog.Summary) string {
 			return s.Present["path"] || s.Present[attribute]
 		case "bearer":
 			return s.Present["header.authorization"] || s.Present[attribute]
+		case "jwt":
+			return s.Present[anyClaim] || s.Present[attribute]
 		case "json", "form":
 			return s.Present["body"] || s.Present[attribute]
 		case "cookie":
@@ -148,4 +150,15 @@ func absent(attributes []string, s *accesslog.Summary) string {
 		return s.Present[attribute]
 	})
 	return Printable(strings.Join(attributes, ", "))
+}
+
+// anyClaim is present in a log that has whole tokens.
+const anyClaim = "jwt.*"
+
+// noteTokens must precede any question to absent about a claim.
+func (in *Input) noteTokens(policy *rules.Set, s *accesslog.Summary) {
+	if source := policy.TokenSource(); source != "" && absent([]string{source}, s) == "" {
+		s.Present[anyClaim] = true
+		in.notef("Claims are read from any token in %s without checking its signature, since keys change. A forged token counts as a good one here.", Printable(source))
+	}
 }

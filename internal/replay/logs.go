@@ -95,6 +95,9 @@ func newDescriber(fields accesslog.Fields, policies ...*rules.Set) *describer {
 		if header := policy.ClientIPHeader(); header != "" {
 			d.want(index, false, false, "header."+strings.ToLower(header))
 		}
+		if source := policy.TokenSource(); source != "" {
+			d.want(index, false, false, source)
+		}
 		for _, rule := range policy.Rules {
 			d.want(index, false, false, rule.MatchAttributes()...)
 			d.want(index, true, false, rule.KeyAttributes()...)
@@ -144,6 +147,7 @@ func (d *describer) describe(record *accesslog.Record, policy *rules.Set) *rules
 		clear(r.Attrs)
 	}
 	r.Method, r.Host, r.Cost = record.Method, record.Host, nil
+	r.Logged.At = time.UnixMicro(record.Micros)
 	r.SetTarget(record.Target)
 	if cost := record.Extra[costColumn]; cost != "" {
 		d.cost, _ = strconv.ParseInt(cost, 10, 64) // the reader wrote these digits
@@ -174,7 +178,7 @@ func hasValue(r *rules.Request, p place) bool {
 		return strings.Contains("&"+r.Query, "&"+url.QueryEscape(p.name)+"=")
 	case "cookie":
 		return len((&http.Request{Header: r.Header}).CookiesNamed(p.name)) > 0
-	case "bearer":
+	case "bearer", "jwt":
 		return r.Header["Authorization"] != nil
 	case "json", "form":
 		return r.Body != nil

@@ -215,6 +215,7 @@ func (r *run) finishChange(old *rules.Set, options *Options) {
 // explain adds a note wherever the log cannot tell what the policy would do.
 func (r *run) explain(policy *rules.Set, s *accesslog.Summary) {
 	in := &r.result.Input
+	in.noteTokens(policy, s)
 	for _, rule := range policy.Rules {
 		switch t := r.tallies[rule]; {
 		case rule.Mode == rules.Off:

@@ -20,6 +20,7 @@ const (
 	attrCookie
 	attrCaller
 	attrBearer
+	attrJWT
 	attrBodyBytes // these come late, so that a clause reads a body only if the rest of it holds
 	attrJSON
 	attrForm
@@ -33,6 +34,7 @@ type attribute struct {
 	// globUses counts their uses.
 	globs    glob.Set
 	globUses int
+	claim    int // its position among the policy's claims
 }
 
 type attributeName struct {

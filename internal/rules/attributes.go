@@ -33,6 +33,7 @@ type Attributes struct {
 	// fault is why the rule in hand cannot be judged, if it cannot.
 	fault *UnreadableError
 	modes ModeSource
+	token token
 
 	addressText string
 	keyBytes    int // in the keys made so far
@@ -139,6 +140,8 @@ func (v *Attributes) read(a *attribute) (value attributeValue, costly bool) {
 		return a.valueOf(lines), len(lines) > 0
 	case attrBearer:
 		return v.readBearer(a), true
+	case attrJWT:
+		return v.readClaim(a), false
 	case attrBodyBytes, attrJSON, attrForm:
 		return v.readBody(a), true
 	case attrQuery:

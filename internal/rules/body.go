@@ -102,7 +102,7 @@ func (v *Attributes) readBody(a *attribute) attributeValue {
 }
 
 // Waited reports whether reading the attributes has waited for the network.
-func (v *Attributes) Waited() bool { return v.request.Body.Waited() }
+func (v *Attributes) Waited() bool { return v.token.waited || v.request.Body.Waited() }
 
 // A ModeSource gives the mode that a rule is in, by its name for operators and the mode that it states.
 type ModeSource interface {

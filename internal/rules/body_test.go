@@ -74,15 +74,15 @@ func (statedModes) Mode(_ string, stated Mode) Mode { return stated }
 
 func TestABodyIsReadOnlyForARuleThatCouldMatch(t *testing.T) {
 	for fields, want := range map[string]bool{
-		"key: json.a":                                       true,
-		"key: json.a, mode: shadow":                         true,
-		"match: {json.a: b, path: /here}":                   true,
-		"key: json.a, mode: off":                            false,
-		"key: json.a, match: {path: /there}":                false,
-		"key: json.a, except: {path: /here}":                false,
-		"match: {json.a: b, method: PUT}":                   false,
-		"match: {form.a: b}, except: {path: /here}":         false,
-		"cost: body_bytes":                                  false,
+		"key: json.a":                                        true,
+		"key: json.a, mode: shadow":                          true,
+		"match: {json.a: b, path: /here}":                    true,
+		"key: json.a, mode: off":                             false,
+		"key: json.a, match: {path: /there}":                 false,
+		"key: json.a, except: {path: /here}":                 false,
+		"match: {json.a: b, method: PUT}":                    false,
+		"match: {form.a: b}, except: {path: /here}":          false,
+		"cost: body_bytes":                                   false,
 		"overrides: {match: {json.a: b, host: h}, burst: 2}": false,
 	} {
 		r := request("POST /here")

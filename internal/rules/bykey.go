@@ -115,6 +115,8 @@ func (v *Attributes) knows(a *attribute) bool {
 		described = r.Host != ""
 	case attrHeader, attrCookie, attrBearer:
 		described = r.Header != nil
+	case attrJWT:
+		described = v.knows(v.set.jwt.from)
 	case attrBodyBytes, attrJSON, attrForm:
 		described = r.Body != nil
 	case attrCaller:

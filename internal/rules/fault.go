@@ -23,8 +23,8 @@ func StatusOf(err error) int {
 	return http.StatusBadRequest
 }
 
-// unknownValues is both absent and present, so it meets no except or override.
-var unknownValues = &textSet{list: []string{"", "\x00"}, longest: 1}
+// unknownValues stands for the values of an unreadable attribute. They meet no condition.
+var unknownValues = &textSet{}
 
 // unreadable notes a fault for the rule in hand, and returns a value that stands in.
 func (v *Attributes) unreadable(a *attribute, status int, problem string) attributeValue {

@@ -52,6 +52,9 @@ func Open(path string) (*Live, error) {
 func (l *Live) load(files []watch.File) error {
 	s, err := Parse(files[0].Path, files[0].Data)
 	if err == nil {
+		err = s.OpenJWTKeys(l.Current())
+	}
+	if err == nil {
 		l.current.Store(s)
 	}
 	return err

@@ -13,7 +13,7 @@ import (
 var policyFields = []string{
 	"$schema", "version", "trusted_proxies", "client_ip_header", "ipv6_prefix", "headers", "cors_origins",
 	"priorities", "shedders", "rules",
-	"max_body",
+	"max_body", "jwt",
 }
 
 // parser builds a Set. It makes each attribute and path pattern once.
@@ -69,6 +69,7 @@ func parsePolicy(root yamlfile.Value) *parser {
 	if top, ok := root.Object(policyFields); ok {
 		yamlfile.As(top.Get("version"), "1, the only version so far", "", func(text string) (string, bool) { return text, text == "1" })
 		p.parseClientAddress(top)
+		p.parseJWT(top.Get("jwt"))
 		p.parseResponses(top)
 		p.parseShedders(top)
 		p.parsePriorities(top.Get("priorities"))
@@ -77,6 +78,7 @@ func parsePolicy(root yamlfile.Value) *parser {
 		}
 		p.parseRules(top.Get("rules"))
 		p.parseMaxBody(top.Get("max_body"))
+		p.warnOfUnusedJWT(top.Get("jwt"))
 	}
 	return p
 }

@@ -16,7 +16,7 @@ var (
 	}
 	namedAttributes = map[string]attributeKind{
 		"path": attrPathName, "header": attrHeader, "query": attrQuery, "cookie": attrCookie, "attr": attrCaller,
-		"json": attrJSON, "form": attrForm,
+		"jwt": attrJWT, "json": attrJSON, "form": attrForm,
 	}
 )
 
@@ -54,13 +54,13 @@ func attributeHint(text, name string) string {
 	family, _, _ := strings.Cut(text, ".")
 	candidates, suffix := []string{"ip", "method", "host", "path", "bearer", "body_bytes"}, ""
 	if name != "" && len(name) < yamlfile.LongestQuoted {
-		candidates, suffix = []string{"path", "header", "query", "cookie", "attr", "json", "form"}, "."+name
+		candidates, suffix = []string{"path", "header", "query", "cookie", "attr", "jwt", "json", "form"}, "."+name
 	}
 	if near := spelling.Nearest(family, candidates); near != "" {
 		return "; did you mean " + yamlfile.Quote(near+suffix) + "?"
 	}
 	return "; expected one of ip, method, host, path, path.NAME, header.NAME, query.NAME, cookie.NAME, attr.NAME, " +
-		"bearer, json.PATH, form.NAME, body_bytes"
+		"bearer, jwt.CLAIM, json.PATH, form.NAME, body_bytes"
 }
 
 // attribute returns the policy's one attribute of that name. v is where it is named.
@@ -71,6 +71,7 @@ func (p *parser) attribute(v yamlfile.Value, name attributeName) *attribute {
 		p.attributes[name] = a
 		warnOfAttributeName(v, name)
 		p.noteBodyAttribute(v, a)
+		p.noteClaim(v, a)
 	}
 	return a
 }

@@ -57,6 +57,7 @@ func TestSchemaAndManualKnowEveryName(t *testing.T) {
 	manual := readFile(t, "../../docs/policy.md")
 	for _, c := range []struct{ schema, parser []string }{
 		{fields(root), policyFields},
+		{fields(root.Properties["jwt"]), jwtFields},
 		{fields(root.Defs["rule"]), ruleFields},
 		{fields(root.Defs["override"]), overrideFields},
 		{fields(root.Defs["priority"]), priorityFields},

@@ -64,8 +64,10 @@ func (c *condition) holds(v *Attributes, q quantifier) bool {
 	case attrPath:
 		return c.holdsForPath(v, q)
 	}
-	value := v.get(c.attribute)
+	value, q := v.get(c.attribute), c.attribute.quantifierOf(q)
 	switch {
+	case value.all == unknownValues:
+		return false
 	case c.globs != nil && c.attribute.isLarge(value):
 		return v.globMatches(c.attribute, value).satisfy(c, value, q)
 	case value.all == nil:

@@ -63,10 +63,13 @@ func (s *clauseSearch) lookUp(v *Attributes, t *clauseTable) {
 }
 
 func (s *clauseSearch) lookUpText(v *Attributes, t *clauseTable) {
-	value := v.get(t.attribute)
-	proof := value.all == nil || s.list.quantifier == anyValue
+	value, q := v.get(t.attribute), t.attribute.quantifierOf(s.list.quantifier)
+	if value.all == unknownValues {
+		return
+	}
+	proof := value.all == nil || q == anyValue
 	s.lookUpExact(v, t, value.first, proof)
-	if value.all != nil && s.list.quantifier == anyValue {
+	if value.all != nil && q == anyValue {
 		for _, text := range value.all.list[1:] {
 			s.lookUpExact(v, t, text, proof)
 		}

@@ -74,6 +74,7 @@ type Set struct {
 	priorities  []shed.Priority
 	callerAttrs callerAttrs
 	body        bodyUse
+	jwt         *jwtSettings
 
 	trusted        prefixSet
 	trustsUnix     bool

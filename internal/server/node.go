@@ -95,8 +95,12 @@ func (n *Node) dropNominated(h http.Header) {
 }
 
 // LogPolicyWarnings logs what the policy in force says and this node cannot act on.
+// It also begins to load the policy's keys for JWTs, so that a failure shows before any request.
 func (n *Node) LogPolicyWarnings(ctx context.Context) {
 	set := n.policy.Current()
+	if keys := set.JWTKeys(); keys != nil {
+		keys.Start(n.Log)
+	}
 	if set.LogWarnings(ctx, n.Log); n.proxies {
 		set.WarnOfMissingAttrs(ctx, n.Log)
 	}

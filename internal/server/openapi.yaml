@@ -24,11 +24,12 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Admitted"}
         "429": {$ref: "#/components/responses/Refused"}
-        "503": {$ref: "#/components/responses/Refused"}
+        "503": {$ref: "#/components/responses/Unavailable"}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/CrossOrigin"}
         "413": {$ref: "#/components/responses/TooLarge"}
+        "415": {$ref: "#/components/responses/Encoded"}
         "500": {$ref: "#/components/responses/PolicyFault"}
 
   /v1/settle:
@@ -132,6 +133,8 @@ paths:
         "409": {$ref: "#/components/responses/MayWait"}
         "429": {$ref: "#/components/responses/AuthRefused"}
         "503": {$ref: "#/components/responses/AuthRefused"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "415": {$ref: "#/components/responses/Encoded"}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "500": {$ref: "#/components/responses/PolicyFault"}
@@ -156,7 +159,7 @@ paths:
             X-Headgate-Status:
               description: The status for the client.
               required: true
-              schema: {type: integer, enum: [400, 429, 503]}
+              schema: {type: integer, enum: [400, 413, 415, 429, 503]}
             X-Headgate-Body:
               description: The application/problem+json body for the client.
               required: true
@@ -232,14 +235,22 @@ components:
         application/json:
           schema: {$ref: "#/components/schemas/Decision"}
     Refused:
-      description: Refused by a limit (429), or by a shedder or for want of the store (503).
-      headers:
+      description: Refused by a limit.
+      headers: &refusalHeaders
         RateLimit: {$ref: "#/components/headers/RateLimit"}
         RateLimit-Policy: {$ref: "#/components/headers/RateLimitPolicy"}
         Retry-After: {$ref: "#/components/headers/RetryAfter"}
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Decision"}
+    Unavailable:
+      description: Refused by a shedder or for want of the store. It is a problem, and no decision, if a token's keys have yet to load.
+      headers: *refusalHeaders
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Decision"}
+        application/problem+json:
+          schema: {$ref: "#/components/schemas/Problem"}
     AuthAdmitted:
       description: Admitted, and the request's turn has come.
       headers:
@@ -257,7 +268,8 @@ components:
     BadRequest: {description: "A field or header is missing, unknown or wrong; detail names it. Nothing was charged.", content: *problem}
     Unauthorized: {description: The token is missing or wrong., content: *problem}
     CrossOrigin: {description: The request came from a web page of another origin., content: *problem}
-    TooLarge: {description: The body is over 1 MiB., content: *problem}
+    TooLarge: {description: "The body is over 1 MiB, or the described request's is over max_body.", content: *problem}
+    Encoded: {description: "A rule needs the described request's body, which is compressed or not in UTF-8.", content: *problem}
     PolicyFault: {description: More than 64 rules apply to the request., content: *problem}
     StoreDown: {description: The store did not answer. It is safe to try again., content: *problem}
 
