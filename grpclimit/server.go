@@ -104,7 +104,7 @@ func Limit(limiter *headgate.Limiter, checks func(ctx context.Context, method st
 // serve answers a refused call, or else has it handled and tells the engine how it ended.
 func serve(ctx context.Context, v *engine.Verdict, handle handler) error {
 	if !v.Allowed {
-		return refusalOf(ctx, v)
+		return asThePolicySays(ctx, v, refusalOf(ctx, v))
 	}
 	var end engine.Ending
 	var response *responseMetadata

@@ -37,8 +37,8 @@ func looksLikeAddress(key string) bool {
 func (f *survey) ofAddress(key string, among []ops.RuleInfo) (found []counter, err error) {
 	key, keylessOnly := strings.CutSuffix(strings.TrimSpace(key), noKey)
 	network, valid := rules.ParseNetwork(key)
-	oneCounter := valid && !f.isWide(network)
 	for _, rule := range among {
+		oneCounter := valid && network.Bits() >= f.policy.NetworkUnder(rule.KeyForm, network.Addr()).Bits()
 		// Under a rule that counts by something else, an address is most likely not the key.
 		if !keylessOnly && len(rule.Key) == 1 {
 			if c, err := f.locate(rule, []string{key}); err == nil && (oneCounter && addressAttribute.MatchString(rule.Key[0]) || f.inUse(c)) {

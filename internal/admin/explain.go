@@ -147,7 +147,13 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 		if r.KeyMissing {
 			why += "; the request lacks " + strings.Join(r.Rule.KeyAttributes(), " or ")
 		}
-		return f.finding(f.Agent.Subject(v.Counter(r)), why, r.Mode)
+		finding := f.finding(f.Agent.Subject(v.Counter(r)), why, r.Mode)
+		if slices.ContainsFunc(finding.Changes, func(c Change) bool { return c.Kind == ops.Override }) {
+			finding.Source = fromOperator
+		} else if r.Standing == rules.Counted || r.Standing == rules.Unlimited {
+			finding.Source = r.WhyNumbers()
+		}
+		return finding
 	}
 	for i := range v.Rules {
 		finding := begin(&v.Rules[i])

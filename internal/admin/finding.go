@@ -11,6 +11,9 @@ import (
 	"github.com/headgate/headgate/internal/rules"
 )
 
+// fromOperator is the [Finding.Source] of numbers that a live change has replaced.
+const fromOperator = "from an operator's override"
+
 // inspect reads a counter, as a request of cost 1 would find it.
 func (f *survey) inspect(c counter) (Finding, error) {
 	stated, err := c.Limit.Build()
@@ -21,7 +24,10 @@ func (f *survey) inspect(c counter) (Finding, error) {
 	rule.Name = c.Rule // even if no node has it any more
 	mode, effect := f.modeOf(rule), f.Agent.Snapshot().OnSubject(c.Subject, stated)
 	finding := f.finding(c.Subject, whyCounted(rule, c), mode)
-	finding.Partial = c.partial
+	finding.Partial, finding.Source = c.partial, c.source
+	if effect.Renumbered || effect.Unlimited {
+		finding.Source = fromOperator
+	}
 	switch last := f.refusalsOf(c.Subject); {
 	case mode == rules.Off:
 		finding.pass("the rule is off")
@@ -46,7 +52,7 @@ func (f *survey) inspect(c counter) (Finding, error) {
 		decision := c.Peek(f.ctx, f.Engine.Limiter(), effect.Limit)
 		finding.judge(ops.LimitOf(effect.Limit), engine.AnswerOf(&decision, effect.BlockedFor))
 	}
-	if len(c.otherPlans) > 0 && !effect.Unlimited && !effect.Renumbered {
+	if c.hasPlans() && !effect.Unlimited && !effect.Renumbered {
 		err = f.comparePlans(c, &finding, effect.BlockedFor > 0)
 	}
 	return finding, err
@@ -117,6 +123,8 @@ func (r *Finding) judge(limit ops.StoredLimit, answer engine.Answer) {
 		r.Verdict += "locked out for " + Span(answer.RetryAfter)
 	case answer.Reason == engine.OverLimit:
 		r.Verdict += "over the limit, with room again in " + Span(answer.RetryAfter)
+	case answer.Reason == engine.NeverFits && limit.Capacity == 0:
+		r.Verdict += "not allowed, as the limit is 0"
 	case answer.Reason == engine.NeverFits:
 		r.Verdict += "the request costs more than the limit ever allows"
 	case answer.Reason == engine.MissingKey:

@@ -38,7 +38,7 @@ func (f *survey) locate(rule ops.RuleInfo, key []string) (counter, error) {
 	if i := slices.Index(rule.Key, "ip"); i >= 0 {
 		network, ok := rules.ParseNetwork(key[i])
 		switch {
-		case ok && network.Bits() < set.CountedNetwork(network.Addr()).Bits():
+		case ok && network.Bits() < set.NetworkUnder(rule.KeyForm, network.Addr()).Bits():
 			return counter{}, errNetworkAsKey
 		case !ok && looksLikeAddress(key[i]) && !f.inUse(c):
 			return counter{}, errBrokenAddress
@@ -68,10 +68,17 @@ func (f *survey) locateKeyless(rule ops.RuleInfo, addr netip.Addr) (c counter, o
 
 func (f *survey) counterOfMatch(set *rules.Set, m *rules.Match, key []string, request *rules.Request) counter {
 	c := f.counterOf(f.Agent.Subject(ops.Counter{
-		Rule: m.Rule.OperatorName(), Keyspace: m.Rule, Key: m.Key, Limit: m.Limit, Special: m.Override > 0, Exempt: m.Standing == rules.Unlimited,
+		Rule: m.Rule.OperatorName(), Keyspace: m.Rule, Key: m.Key, Limit: m.Limit, Special: m.Override > 0 || m.FromAttributes != 0, Exempt: m.Standing == rules.Unlimited,
 	}))
 	if set == f.policy {
 		c.setOtherPlans(append(ops.NumbersOf(set.OtherPlans(m, key, request)), new(ops.LimitOf(m.Limit).Numbers)))
+		if !set.LacksNumbers(m, key, request) && len(c.numbersFrom) > 0 {
+			// The key itself gives the numbers, so those of its last refusal do not matter.
+			c.Limit, c.numbersFrom, c.source = ops.LimitOf(m.Limit), nil, m.WhyNumbers()
+			if m.FromAttributes&^rules.BurstNumber != 0 {
+				c.otherPlans = nil
+			}
+		}
 	}
 	return c
 }
@@ -85,6 +92,8 @@ func (f *survey) policyWith(rule ops.RuleInfo) (*rules.Set, error) {
 	stated := map[string]any{"name": rule.Name, "rate": "1/s"}
 	if len(rule.Key) > 0 {
 		stated["key"] = rule.Key
+		form, _ := json.Marshal(rule.KeyForm) // its names are the policy's
+		_ = json.Unmarshal(form, &stated)
 	}
 	text, _ := json.Marshal(map[string]any{"version": 1, "rules": []any{stated}}) // of strings alone
 	set, err := rules.Parse(rule.Name, text)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 )
@@ -26,6 +27,9 @@ func (c *counter) setOtherPlans(plans []*ops.Numbers) {
 	}
 }
 
+// hasPlans reports that the key's numbers depend on a request that was not described.
+func (c *counter) hasPlans() bool { return len(c.otherPlans) > 0 || len(c.numbersFrom) > 0 }
+
 // plans starts with the one that the counter was given.
 func (c *counter) plans() []*ops.Numbers {
 	if c.Exempt() {
@@ -44,7 +48,7 @@ func (c *counter) describePlan(plan *ops.Numbers) string {
 // planOf is empty if the key can be on one plan only.
 func (f *survey) planOf(c counter) string {
 	switch {
-	case len(c.otherPlans) == 0:
+	case !c.hasPlans():
 		return ""
 	case f.refusalsOf(c.Subject) != nil:
 		return planLastRefused
@@ -69,7 +73,12 @@ func (f *survey) comparePlans(c counter, finding *Finding, blocked bool) error {
 		}
 		finding.Plans = append(finding.Plans, usage)
 	}
-	switch agree := !slices.ContainsFunc(finding.Plans, func(p PlanUsage) bool { return p.Allowed != finding.Allowed }); {
+	agree := !slices.ContainsFunc(finding.Plans, func(p PlanUsage) bool { return p.Allowed != finding.Allowed })
+	if len(c.numbersFrom) > 0 {
+		finding.Source = "from " + strings.Join(c.numbersFrom, " and ") + ", which only a request can tell"
+		agree = agree && (finding.Allowed || finding.Reason == engine.Blocked) // a larger number would admit
+	}
+	switch {
 	case agree:
 	case finding.Plan == planUnknown:
 		finding.Allowed, finding.Undecided, finding.Reason = true, true, ""
@@ -120,6 +129,9 @@ func (act *action) noteReplaced(c counter, numbers *ops.Numbers, earlier *ops.Ch
 			if names[i] = c.describePlan(plans[i]); isLess(plans[i]) {
 				names[i] += " (which this cuts)"
 			}
+		}
+		if len(c.numbersFrom) > 0 {
+			names = append(names, "or what "+strings.Join(c.numbersFrom, " and ")+" gives it")
 		}
 		act.note("The key's plan is unknown. This replaces whichever it is on: %s.", strings.Join(names, "; "))
 	case plan == planLastRefused:

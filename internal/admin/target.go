@@ -19,6 +19,10 @@ type counter struct {
 	ops.Subject
 	// otherPlans are the numbers that the key may have in place of Subject.Limit. Nil is unlimited.
 	otherPlans []*ops.Numbers
+	// numbersFrom names the attributes, unknown here, that may give the key any numbers.
+	numbersFrom []string
+	// source says where Subject.Limit's numbers came from, if that is known and is not the rule.
+	source string
 	// neverCounted says why the rule counts no request with this key, if that is known.
 	neverCounted string
 	// partial reports that an address was asked for, and that the counter has only
@@ -161,7 +165,7 @@ func (f *survey) fromList(t Target, wide bool, field string, listed []ops.Subjec
 	// A rule that no node has any more has no key, and so no like.
 	listedUnder, _ := f.rule(first.Rule)
 	for _, rule := range f.rules {
-		alike := rule.Name != first.Rule && len(listedUnder.Key) > 0 && slices.Equal(rule.Key, listedUnder.Key)
+		alike := rule.Name != first.Rule && len(listedUnder.Key) > 0 && slices.Equal(rule.Key, listedUnder.Key) && rule.KeyForm == listedUnder.KeyForm
 		if alike && (t.Rule == "" || t.Rule == rule.Name) {
 			found = append(found, f.counterOf(first.Under(rule)))
 		}
@@ -178,6 +182,9 @@ func (f *survey) counterOf(s ops.Subject) counter {
 	if last := f.refusalsOf(s); last != nil && last.Special {
 		s.Limit, s.Special = last.Limit, true
 	}
+	if last := f.refusalsOf(s); last != nil && !s.KnowsKey() && len(last.Digests) > len(s.Digests) {
+		s.Digests = last.Digests // those of another rule lack this one's twins
+	}
 	rule, err := f.rule(s.Rule)
 	if err != nil || rule.Limit.Name == "" {
 		return counter{Subject: s}
@@ -185,7 +192,7 @@ func (f *survey) counterOf(s ops.Subject) counter {
 	if !s.Special || !s.Limit.SharesCounters(rule.Limit) {
 		s.Limit, s.Special = rule.Limit, false
 	}
-	c := counter{Subject: s}
+	c := counter{Subject: s, numbersFrom: rule.NumbersFrom}
 	if len(rule.Plans) > 0 {
 		c.setOtherPlans(append([]*ops.Numbers{&rule.Limit.Numbers}, rule.Plans...))
 	}

@@ -114,6 +114,9 @@ func writeFinding(w io.Writer, r Finding, name StoreName) {
 		}
 		line("left", "%s", left)
 	}
+	if r.Source != "" {
+		line("numbers", "%s", r.Source)
+	}
 	if r.Plan == planLastRefused {
 		line("plan", "as at the key's last refusal; it depends on the request")
 	}

@@ -268,6 +268,8 @@ type Finding struct {
 	Refusals int64  `json:"refusals"`
 	// Usage is absent if the rule does not count the request.
 	Usage *Usage `json:"usage,omitempty"`
+	// Source says where the numbers came from, unless the rule has none but its own.
+	Source string `json:"source,omitempty"`
 	// Plan is set if the key's numbers depend on the request. With "last_refused", Usage
 	// has those of its last refusal; with "unknown", only the first of Plans.
 	Plan    string      `json:"plan,omitempty"`

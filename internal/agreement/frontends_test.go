@@ -61,9 +61,9 @@ var frontEnds = []frontEnd{
 		return throughInterceptors(grpclimit.Policy(st.limiter, st.publicPolicy()))
 	}},
 	{name: "grpclimit.Limit", has: basics | concurrency | fleetShedder | workerShedder, isLibrary: true, chainsShedders: true, open: openGRPCLimit},
-	{name: "the decision API", has: basics | lockouts | liveChanges, open: func(st *stage) sender { return openAPI(st, false) }},
+	{name: "the decision API", has: basics | lockouts | liveChanges | policyFields, open: func(st *stage) sender { return openAPI(st, false) }},
 	{name: "the decision API with reserve", has: everything &^ workerShedder, open: func(st *stage) sender { return openAPI(st, true) }},
-	{name: "forward-auth", has: basics | lockouts | liveChanges, open: openForwardAuth},
+	{name: "forward-auth", has: basics | lockouts | liveChanges | policyFields, open: openForwardAuth},
 	{name: "Envoy", has: basics | liveChanges, saysOnlyOverLimit: true, open: openEnvoy},
 }
 

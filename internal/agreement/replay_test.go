@@ -13,7 +13,7 @@ import (
 	"github.com/headgate/headgate/internal/replay"
 )
 
-const replayFeatures = severalLimits | lockouts | statuses
+const replayFeatures = severalLimits | lockouts | statuses | policyFields
 
 // runReplay finds each request's answer as the difference that its line makes to a replay's totals.
 func runReplay(t *testing.T, s scenario) {

@@ -18,6 +18,7 @@ const (
 	fleetShedder
 	workerShedder
 	failureModes
+	policyFields // the front end reads a policy
 )
 
 type scenario struct {
@@ -164,6 +165,27 @@ var scenarios = []scenario{
 			{at: 0, user: "a", want: served}, {at: 1, user: "a", want: served}, {at: 2, user: "a", status: 401, want: served},
 			{at: 3, user: "a", want: served}, {at: 4, user: "a", status: 401, want: served}, {at: 63, user: "a", want: limited},
 		},
+	},
+	{
+		name: "lockouts rise, and are forgiven", needs: lockouts,
+		limits: []limit{perUser("api", 1, "block_for: [65s, 130s], forgive_after: 30s")},
+		requests: []request{
+			{at: 0, user: "a", want: served}, {at: 1, user: "a", want: limited}, {at: 68, user: "a", want: served}, {at: 69, user: "a", want: limited},
+			{at: 190, user: "a", want: limited}, {at: 240, user: "a", want: served}, {at: 241, user: "a", want: limited}, {at: 309, user: "a", want: served},
+		},
+	},
+	{
+		name: "wrong passwords earn rising lockouts", needs: lockouts,
+		limits: []limit{perUser("login", 1, "count_status: 401, block_for: [65s, 130s]")},
+		requests: []request{
+			{at: 0, user: "a", status: 401, want: served}, {at: 68, user: "a", status: 401, want: served},
+			{at: 190, user: "a", want: limited}, {at: 201, user: "a", want: served},
+		},
+	},
+	{
+		name: "a folded key has one counter", needs: policyFields,
+		limits:   []limit{perUser("api", 1, "fold_key: true")},
+		requests: []request{{at: 0, user: "Ann", want: served}, {at: 1, user: "aNN", want: limited}, {at: 2, user: "b", want: served}},
 	},
 	{
 		name: "a short deadline starts no lockout", needs: lockouts | deadlines,

@@ -12,30 +12,44 @@ import (
 
 // A lockout is the block that a key earns under a rule with block_for.
 type lockout struct {
-	limit  headgate.Limit
-	key    string
-	length time.Duration
+	limit headgate.Limit
+	key   string
+	rule  *rules.Rule
 }
 
-// write blocks the key. A lockout that was earned against this node's share, in an
-// outage, stays on this node: the key may be well within the whole limit.
-func (l lockout) write(ctx context.Context, e *Engine, degraded bool) error {
+// write blocks the key, and returns for how long. A lockout that was earned against this
+// node's share, in an outage, stays on this node: the key may be well within the whole limit.
+func (l lockout) write(ctx context.Context, e *Engine, degraded bool) (time.Duration, error) {
 	limiter := e.config.Limiter
 	if degraded {
 		limiter = store.WithOptions(limiter, store.Options{LocalOnly: true})
 	}
-	return limiter.Block(ctx, l.limit, l.key, l.length)
-}
-
-// start is write for a caller that has yet to answer.
-func (l lockout) start(ctx context.Context, e *Engine, degraded bool) followUp[error] {
-	if degraded || e.timeout == 0 {
-		return followUp[error]{result: l.write(context.WithoutCancel(ctx), e, degraded)}
+	length, mark := l.rule.BlockFor, ""
+	if l.rule.Rising != nil {
+		length, mark = l.next(ctx, limiter)
 	}
-	return startFollowUp(ctx, e, func(ctx context.Context) error { return l.write(ctx, e, false) })
+	err := limiter.Block(ctx, l.limit, l.key, length)
+	if mark != "" {
+		_ = limiter.Block(ctx, l.limit, mark, length+l.rule.Rising.ForgiveAfter) // if it fails, it is written back
+	}
+	return length, err
 }
 
-func (r *Result) lockout() lockout { return lockout{r.Limit, r.Key, r.Rule.BlockFor} }
+// start is write for a caller that has yet to answer. Its result is 0 if the write failed.
+func (l lockout) start(ctx context.Context, e *Engine, degraded bool) followUp[time.Duration] {
+	write := func(ctx context.Context) time.Duration {
+		if length, err := l.write(ctx, e, degraded); err == nil {
+			return length
+		}
+		return 0
+	}
+	if degraded {
+		return followUp[time.Duration]{result: write(context.WithoutCancel(ctx))}
+	}
+	return startFollowUp(ctx, e, write)
+}
+
+func (r *Result) lockout() lockout { return lockout{r.Limit, r.Key, r.Rule} }
 
 // countsAttempts reports a rule whose lockout counts responses. A request whose
 // status will never be known is taken to be one of them.
@@ -60,10 +74,11 @@ func (v *Verdict) appendAttempts(checks []headgate.Check) []headgate.Check {
 // nothing.
 func (v *Verdict) startLockouts(ctx context.Context, among func(*Result) bool, attempts []headgate.Decision) {
 	type pending struct {
-		followUp[error]
+		followUp[time.Duration]
 		*Result
 	}
 	var started []pending
+	var counting []followUp[error]
 	e := v.engine
 	for i := range v.Rules {
 		switch r := &v.Rules[i]; {
@@ -79,15 +94,18 @@ func (v *Verdict) startLockouts(ctx context.Context, among func(*Result) bool, a
 			}
 			attempts = attempts[1:]
 		case r.Allowed:
-			started = append(started, pending{e.startCounting(ctx, []countedResponse{{r.lockout(), r.Cost}}), r})
+			counting = append(counting, e.startCounting(ctx, []countedResponse{{r.lockout(), r.Cost}}))
 		}
 	}
 	for _, p := range started {
 		// A refusal tells of a lockout only once it is written. If the write fails,
 		// the next refusal tries again.
-		if err, finished := p.await(v.giveUp()); finished && err == nil && !p.Allowed {
-			p.blockFor(p.Rule.BlockFor)
+		if length, _ := p.await(v.giveUp()); length > 0 && !p.Allowed {
+			p.blockFor(length)
 		}
+	}
+	for _, count := range counting {
+		_, _ = count.await(v.giveUp()) // the request is admitted either way
 	}
 }
 
@@ -120,7 +138,8 @@ func (e *Engine) count(ctx context.Context, responses []countedResponse) (err er
 	_, each := e.config.Limiter.AllowAll(ctx, checks...)
 	for i, r := range responses {
 		if d := &each[i]; usedUp(d, r.cost) {
-			err = errors.Join(err, r.write(ctx, e, d.Degraded()))
+			_, writeErr := r.write(ctx, e, d.Degraded())
+			err = errors.Join(err, writeErr)
 		} else if d.Reason == headgate.StoreDown {
 			err = errors.Join(err, d.Err)
 		}

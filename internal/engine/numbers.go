@@ -9,9 +9,10 @@ import (
 // resolve gives a result its mode and its numbers. They come from these sources,
 // of which a later one wins:
 //
-//  1. the rule, and
-//  2. the first of its overrides that applies, which matching has both put in r;
-//  3. an operator's live change.
+//  1. the rule,
+//  2. the first of its overrides that applies, and
+//  3. the attributes of rate_from, burst_from and max_from, which matching has all put in r;
+//  4. an operator's live change.
 //
 // A source that the policy states goes before the operator's. Together those
 // give the stated numbers, to which a key returns when a live change ends.
@@ -57,6 +58,6 @@ func (r *Result) Renumbered() bool { return r.Limit != r.stated }
 func (v *Verdict) notePlanUnknown(m *rules.Match, key []string, r *rules.Request) {
 	changes, name := v.engine.config.Agent.Snapshot(), m.Rule.OperatorName()
 	if changes.Mode(name, m.Mode) != rules.Off && changes.OnKey(name, m.Key, m.Limit) == (ops.Effect{Limit: m.Limit}) {
-		v.PlanUnknown = len(v.Policy.OtherPlans(m, key, r)) > 0
+		v.PlanUnknown = len(v.Policy.OtherPlans(m, key, r)) > 0 || v.Policy.LacksNumbers(m, key, r)
 	}
 }

@@ -71,7 +71,7 @@ func (v *Verdict) recordTraffic(agent *ops.Agent) {
 	for i := range v.Rules {
 		switch r := &v.Rules[i]; {
 		case !r.Allowed:
-			agent.Refuse(v.Counter(r), r.Reason, allShadow || r.Mode == rules.Shadow)
+			agent.Refuse(v.Counter(r), r.PreciseReason(), allShadow || r.Mode == rules.Shadow)
 		case v.Reason == Overloaded:
 			agent.Count(v.operatorName(r.Rule), ops.Shed)
 		case !v.Allowed: // by another rule

@@ -44,6 +44,7 @@ func describePolicy(set *rules.Set) ops.Source {
 	for _, r := range set.Rules {
 		source.Rules = append(source.Rules, ops.RuleInfo{
 			Name: r.OperatorName(), Kind: ops.PolicyRule, Mode: r.Mode.String(), Key: r.KeyAttributes(), Limit: ops.LimitOf(r.Limit), Plans: ops.NumbersOf(r.Plans()),
+			KeyForm: r.KeyForm, NumbersFrom: r.NumberAttributes(),
 		})
 	}
 	return source

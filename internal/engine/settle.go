@@ -164,7 +164,7 @@ func (end Ending) apply(set *rules.Set, reservation *headgate.Reservation) (corr
 			corrected = append(corrected, check.WithCost(cost))
 		}
 		if rule != nil && rule.CountStatus != nil && rule.BlockFor > 0 && cost > 0 && (stated || end.Status != 0) && !holdsSlots(check) {
-			counted = append(counted, countedResponse{lockout{check.Limit(), check.Key(), rule.BlockFor}, cost})
+			counted = append(counted, countedResponse{lockout{check.Limit(), check.Key(), rule}, cost})
 		}
 	}
 	return corrected, counted

@@ -83,7 +83,7 @@ func (g *Gate) serve(w http.ResponseWriter, r *http.Request, v *engine.Verdict) 
 // fail tells the client of its own faults, and only the log of the policy's.
 func (g *Gate) fail(ctx context.Context, w http.ResponseWriter, err error) {
 	if _, ok := errors.AsType[*rules.RequestError](err); ok {
-		RequestProblem(w.Header(), err).Write(w)
+		RequestProblem(w.Header(), err).Under(g.Engine.Policy()).Write(w)
 		return
 	}
 	cmp.Or(g.Logger, logqueue.Default()).ErrorContext(ctx, "the policy cannot judge a request", "error", err)

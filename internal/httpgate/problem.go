@@ -1,7 +1,6 @@
 package httpgate
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -32,20 +31,11 @@ func WriteProblem(w http.ResponseWriter, status int, detail string) {
 }
 
 // Write sends the problem as the whole response.
-func (p Problem) Write(w http.ResponseWriter) {
-	h := w.Header()
-	h.Set("Content-Type", "application/problem+json")
-	h.Set("X-Content-Type-Options", "nosniff")
-	h.Set("Cache-Control", "no-store")
-	w.WriteHeader(p.Status)
-	_ = json.NewEncoder(w).Encode(p) // it fails only if the client has gone
-}
+func (p Problem) Write(w http.ResponseWriter) { p.Response().Write(w) }
 
-// Refuse answers a refused request in full. origin is its Origin header.
-func Refuse(w http.ResponseWriter, v *engine.Verdict, origin string) {
-	SetHeaders(w.Header(), v)
-	AllowOrigin(w.Header(), v.Policy, origin)
-	ProblemOf(v).Write(w)
+// Response is the problem as a whole response.
+func (p Problem) Response() Response {
+	return Response{Status: p.Status, ContentType: "application/problem+json", Body: jsonLine(p)}
 }
 
 // ProblemOf explains a refusal. It names rules, and never a key.
@@ -72,6 +62,9 @@ func detail(v *engine.Verdict) string {
 	}
 	switch v.Reason {
 	case engine.NeverFits:
+		if v.Deciding.NotAllowed() {
+			return "The request is not allowed under the rule " + v.Name + "."
+		}
 		return "The request costs more than the limit " + v.Name + " ever allows."
 	case engine.MissingKey:
 		return "The limit " + v.Name + " needs " + strings.Join(v.Deciding.Rule.KeyAttributes(), " and ") + "."

@@ -7,6 +7,7 @@ import (
 	"time"
 	"weak"
 
+	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/internal/store"
 )
 
@@ -78,6 +79,9 @@ type RuleInfo struct {
 	ShadowOnly bool `json:"shadow_only,omitempty"`
 	// Plans holds the other numbers that the policy's overrides may give a key. Nil is unlimited.
 	Plans []*Numbers `json:"plans,omitempty"`
+	// NumbersFrom names the attributes that may give a key any numbers.
+	NumbersFrom []string `json:"numbers_from,omitempty"`
+	rules.KeyForm
 }
 
 // Enforces has the Agent report the rules that owner enforces, until owner is

@@ -100,6 +100,7 @@ func newDescriber(fields accesslog.Fields, policies ...*rules.Set) *describer {
 		}
 		for _, rule := range policy.Rules {
 			d.want(index, false, false, rule.MatchAttributes()...)
+			d.want(index, false, false, rule.NumberAttributes()...)
 			d.want(index, true, false, rule.KeyAttributes()...)
 			d.want(index, false, true, rule.CostAttributes()...)
 		}

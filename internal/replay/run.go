@@ -20,6 +20,7 @@ type ruleTally struct {
 	matched, refusedByOthers int64
 	gaps                     keyGaps
 	delays                   Delays
+	unreadable               int64 // requests whose numbers fell back
 }
 
 type run struct {
@@ -175,7 +176,9 @@ func (r *run) match(m *rules.Match, at int64, o outcome) (*ruleTally, int64) {
 	if t.matched++; o == refusedByOthers {
 		t.refusedByOthers++
 	}
-	t.gaps.add(m)
+	if t.gaps.add(m); m.Unreadable != 0 {
+		t.unreadable++
+	}
 	r.timelines.add(t.series, at, o, cost)
 	return t, cost
 }
@@ -248,6 +251,7 @@ func (in *Input) explainRule(rule *rules.Rule, t *ruleTally, s *accesslog.Summar
 		return
 	}
 	in.noteKey(fmt.Sprintf("The key of rule %q", rule.Name), rule, t.gaps, t.matched, s)
+	in.noteNumbers(rule, t.unreadable, s)
 	if names := absent(rule.CostAttributes(), s); names != "" {
 		in.notef("Rule %q cannot be judged fully: its cost comes from %s, which is not in the log.", rule.Name, names)
 	}

@@ -27,6 +27,7 @@ type Terms struct {
 	CountStatus     []int      `json:"count_status,omitempty"`
 	BlockForMS      int64      `json:"block_for_ms,omitempty"`
 	Overrides       []Override `json:"overrides,omitempty"`
+	RuleFields
 }
 
 // Numbers holds those of a limit's numbers that its algorithm has.
@@ -69,6 +70,7 @@ func (o *Options) terms(rule *rules.Rule) Terms {
 		Match: Printable(d.Match), Except: Printable(d.Except), Key: allPrintable(rule.KeyAttributes()), Cost: Printable(d.Cost),
 		MaxDelayLimitMS: rule.MaxDelay.Milliseconds(), CountStatus: rule.CountStatus, BlockForMS: rule.BlockFor.Milliseconds(),
 	}
+	t.RuleFields = ruleFieldsOf(rule)
 	for _, override := range d.Overrides {
 		described := Override{Match: Printable(override.Match), Unlimited: override.Unlimited}
 		if !override.Unlimited {

@@ -36,7 +36,8 @@ func describeRule(t *replay.Terms) string {
 		title(t.Algorithm)+", "+describeNumbers(t.Numbers)+when(t.MaxDelayLimitMS > 0, ", waiting at most "+delay(float64(t.MaxDelayLimitMS))),
 		when(t.Cost != "", "Cost: "+t.Cost),
 		when(len(statuses) > 0, "Counts only status "+strings.Join(statuses, ", ")+andMore(len(t.CountStatus)-mostStatuses)),
-		when(t.BlockForMS > 0, "Blocks for "+duration(time.Duration(t.BlockForMS)*time.Millisecond)),
+		when(t.BlockForMS > 0, "Blocks for "+duration(time.Duration(t.BlockForMS)*time.Millisecond)+describeRising(t)),
+		describeNumberSources(t), describeKeyForm(t),
 		when(t.Mode != "enforce", "Mode: "+t.Mode))
 	for _, o := range t.Overrides[:min(len(t.Overrides), mostOverrides)] {
 		sentences = append(sentences, "Override for "+o.Match+": "+cmp.Or(when(o.Unlimited, "unlimited"), describeNumbers(o.Numbers)))

@@ -138,8 +138,4 @@ func ParseNetwork(text string) (netip.Prefix, bool) {
 }
 
 // CountedNetwork returns the addresses that share a counter with addr.
-func (s *Set) CountedNetwork(addr netip.Addr) netip.Prefix {
-	v := s.Attributes(&Request{IP: addr})
-	network, _ := parsePrefix(v.addressKey())
-	return network
-}
+func (s *Set) CountedNetwork(addr netip.Addr) netip.Prefix { return s.NetworkUnder(KeyForm{}, addr) }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,6 +21,7 @@ const (
 	markAddress   = "\x00a" // then the address that stands in for a missing key
 	markPreflight = "\x00p" // then the key whose twin this is
 	markCounted   = "\x00c" // then the key whose counted responses these are
+	markLockout   = "\x00l" // then a digit, and the key that has had so many lockouts
 )
 
 func joinKey(parts []string) string {
@@ -68,7 +70,7 @@ func (r *Rule) Counters(key string) []string {
 	if r.CountStatus != nil {
 		keys = append(keys, CountedKey(keys[0]), CountedKey(keys[1]))
 	}
-	return keys
+	return slices.Concat(keys, r.Rising.Marks(keys[0]), r.Rising.Marks(keys[1]))
 }
 
 // MaskKey writes one of the rule's keys for a report. Addresses are plain; any

@@ -164,13 +164,14 @@ const manyKeyBytes = 64 << 10
 // keyRef is the same for rules that give a request the same key.
 type keyRef struct {
 	attributes string
+	form       KeyForm
 	onMissing  missingKeyAction
 	route      *pathPattern
 }
 
 // shareKey is [Match.readKey], done once for all the rules that have the same key.
 func (m *Match) shareKey(v *Attributes) {
-	ref := keyRef{attributes: m.Rule.keyText, onMissing: m.Rule.onMissingKey}
+	ref := keyRef{attributes: m.Rule.keyText, form: m.Rule.KeyForm, onMissing: m.Rule.onMissingKey}
 	if slices.ContainsFunc(m.Rule.key, func(a *attribute) bool { return a.kind == attrPathName }) {
 		ref.route = v.route
 	}

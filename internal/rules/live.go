@@ -38,13 +38,15 @@ func Open(path string) (*Live, error) {
 	l := &Live{}
 	l.watcher = watch.New(func() ([]watch.File, error) {
 		file, err := watch.ReadFile(path, MaxBytes)
-		return []watch.File{file}, err
+		return append([]watch.File{file}, l.Current().currentBodyFiles()...), err
 	}, l.load)
 	if err := l.Reload(); err != nil {
 		return nil, err
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		l.watcher = nil // a pipe can be read only once
+	} else if l.Current().bodyFiles != nil {
+		return l, l.Reload() // so that the watcher starts from those files too
 	}
 	return l, nil
 }

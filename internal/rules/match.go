@@ -20,7 +20,10 @@ type Match struct {
 	Mode Mode
 	// Standing says whether the request is counted, and if not, why.
 	Standing Standing
-	// Limit has the rule's numbers, or those of the override that applies.
+	// FromAttributes holds the numbers that came from attributes, and Unreadable
+	// those that stayed as stated because their attribute could not be read.
+	FromAttributes, Unreadable Numbers
+	// Limit has the rule's numbers, or those of the override that applies, or of attributes.
 	Limit headgate.Limit
 	// Override is the position of that override, from 1, or 0 for none.
 	Override int
@@ -174,6 +177,7 @@ func (m *Match) apply(r *Rule, v *Attributes) {
 	if m.Standing == Counted {
 		m.readCost(v)
 	}
+	countable := m.Standing == Counted
 	if i := r.overridden.first(v); i >= 0 {
 		m.Override = i + 1
 		if o := r.overrides[i]; o.unlimited {
@@ -181,6 +185,9 @@ func (m *Match) apply(r *Rule, v *Attributes) {
 		} else {
 			m.Limit = o.limit
 		}
+	}
+	if r.numbersFrom != nil && countable {
+		m.readNumbers(v)
 	}
 	m.noteFault(v)
 }
@@ -193,6 +200,9 @@ func (m *Match) readKey(v *Attributes) {
 		if !ok {
 			return
 		}
+		if form := m.Rule.KeyForm; form != (KeyForm{}) {
+			part = v.keyPart(form, m.Rule.key[i], part)
+		}
 		m.KeyMissing = m.KeyMissing || part == ""
 		parts = append(parts, part)
 	}
@@ -203,7 +213,7 @@ func (m *Match) readKey(v *Attributes) {
 	case m.Rule.onMissingKey == skipRule:
 		m.Standing = Skipped
 	default:
-		m.Key = markAddress + v.addressKey()
+		m.Key = markAddress + v.networkKey(m.Rule.KeyForm)
 		// A browser sends no credentials with a preflight, so refusing it would refuse every page.
 		if m.Rule.onMissingKey == refuseRequest && !preflight {
 			m.Standing = Keyless

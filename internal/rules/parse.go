@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"net/netip"
 	"slices"
 	"strings"
@@ -14,6 +12,7 @@ var policyFields = []string{
 	"$schema", "version", "trusted_proxies", "client_ip_header", "ipv6_prefix", "headers", "cors_origins",
 	"priorities", "shedders", "rules",
 	"max_body", "jwt",
+	"refusal",
 }
 
 // parser builds a Set. It makes each attribute and path pattern once.
@@ -36,8 +35,7 @@ func Parse(file string, data []byte) (*Set, error) {
 		return nil, err
 	}
 	p.prepare()
-	sum := sha256.Sum256(data)
-	p.Version, p.Warnings = hex.EncodeToString(sum[:6]), warnings
+	p.Version, p.Warnings = p.versionOf(data), warnings
 	return p.Set, nil
 }
 
@@ -71,6 +69,7 @@ func parsePolicy(root yamlfile.Value) *parser {
 		p.parseClientAddress(top)
 		p.parseJWT(top.Get("jwt"))
 		p.parseResponses(top)
+		p.Refusal = p.parseRefusal(top.Get("refusal"), nil)
 		p.parseShedders(top)
 		p.parsePriorities(top.Get("priorities"))
 		if p.Fleet == nil && p.Worker == nil {

@@ -3,7 +3,6 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"math/big"
 	"slices"
 	"strings"
 	"time"
@@ -31,6 +30,7 @@ var (
 var onlyFor = map[string]string{
 	"burst": limits.TokenBucket, "queue": limits.LeakyBucket, "max_delay": limits.LeakyBucket,
 	"timezone": limits.FixedWindow, "max": limits.Concurrency, "lease": limits.Concurrency,
+	"burst_from": limits.TokenBucket, "max_from": limits.Concurrency,
 }
 
 func parseLimit(o yamlfile.Object, name string) draft {
@@ -112,7 +112,7 @@ func (s draft) rejectIgnored(o yamlfile.Object) {
 		switch only := onlyFor[e.Name]; {
 		case only != "" && only != s.Algorithm:
 			e.Failf("has no effect on %s; it belongs to algorithm: %s", s.Algorithm, only)
-		case s.Algorithm == limits.Concurrency && (corrects || e.Name == "rate" || e.Name == "block_for"):
+		case s.Algorithm == limits.Concurrency && (corrects || e.Name == "rate" || e.Name == "rate_from" || e.Name == "block_for"):
 			e.Failf("has no effect on concurrency, which counts requests in flight")
 		case s.Algorithm == limits.LeakyBucket && corrects:
 			e.Failf("cannot be used with leaky_bucket, because a refund would break its pacing")
@@ -143,8 +143,7 @@ func (s draft) samePeriod(other headgate.Rate) bool {
 
 // Equivalent writes rate in the period of like.
 func Equivalent(rate, like headgate.Rate) string {
-	units := big.NewRat(int64(like.Period()), int64(rate.Period()))
-	units.Mul(units, big.NewRat(rate.Units(), 1))
+	units := unitsIn(rate, like)
 	_, period, _ := strings.Cut(like.String(), "/")
 	if units.IsInt() {
 		return units.FloatString(0) + "/" + period

@@ -16,6 +16,7 @@ var (
 		"name", "match", "except", "key", "on_missing_key", "cost", "cost_from_response", "mode", "scope", "on_failure",
 		"algorithm", "rate", "timezone", "burst", "queue", "max_delay", "max", "lease",
 		"count_status", "block_for", "overrides",
+		"rate_from", "burst_from", "max_from", "fold_key", "ipv4_prefix", "ipv6_prefix", "forgive_after", "refusal",
 	}
 	overrideFields = []string{"match", "rate", "burst", "queue", "max", "unlimited"}
 	algorithms     = append(slices.Clone(limits.Algorithms), limits.Concurrency)
@@ -48,6 +49,7 @@ func (p *parser) parseRule(o yamlfile.Object) *Rule {
 		o.Get("except").Warnf("takes out every request that match takes in, so the rule never applies")
 	}
 	p.parseKey(r, o, pathNames)
+	r.parseKeyForm(o)
 	p.parseCost(r, o.Get("cost"), pathNames)
 	r.parseEnd(o)
 
@@ -65,6 +67,8 @@ func (p *parser) parseRule(o yamlfile.Object) *Rule {
 			r.overrides = append(r.overrides, parseOverride(fields, numbers))
 		}
 	}
+	p.parseNumbersFrom(r, o, pathNames)
+	r.Refusal = p.parseRefusal(o.Get("refusal"), p.Refusal)
 	r.warnOfNumbers(o)
 	return r
 }
@@ -120,7 +124,7 @@ func (r *Rule) parseEnd(o yamlfile.Object) {
 		r.CostFromResponse = append(r.CostFromResponse, readHeaderName(item))
 		warnOfBodyField(item)
 	}
-	r.BlockFor = readDuration(o.Get("block_for"), 0)
+	r.parseLockouts(o)
 }
 
 func parseStatuses(v yamlfile.Value) (statuses []int) {

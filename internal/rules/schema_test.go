@@ -54,12 +54,14 @@ func TestSchemaAndManualKnowEveryName(t *testing.T) {
 	}
 	fields := func(n schemaNode) []string { return slices.Collect(maps.Keys(n.Properties)) }
 	rule := root.Defs["rule"].Properties
-	manual := readFile(t, "../../docs/policy.md")
+	manual := readFile(t, "../../docs/policy.md") + readFile(t, "../../docs/refusals.md")
 	for _, c := range []struct{ schema, parser []string }{
 		{fields(root), policyFields},
 		{fields(root.Properties["jwt"]), jwtFields},
 		{fields(root.Defs["rule"]), ruleFields},
 		{fields(root.Defs["override"]), overrideFields},
+		{fields(root.Defs["refusal"]), refusalFields},
+		{root.Defs["refusal"].Properties["format"].Enum, refusalFormats},
 		{fields(root.Defs["priority"]), priorityFields},
 		{fields(root.Defs["shedders"]), shedderFields},
 		{fields(root.Defs["fleet"]), fleetFields},

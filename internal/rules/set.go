@@ -57,6 +57,8 @@ type Set struct {
 	Rules []*Rule
 	// Dialects names the response headers to send.
 	Dialects []string
+	// Refusal is the top level's, or nil.
+	Refusal *Refusal
 	// Fleet and Worker are the load shedders' settings, or nil.
 	Fleet  *shed.FleetConfig
 	Worker *shed.WorkerConfig
@@ -75,6 +77,7 @@ type Set struct {
 	callerAttrs callerAttrs
 	body        bodyUse
 	jwt         *jwtSettings
+	bodyFiles   map[string]string // the refusals' bodies, by path
 
 	trusted        prefixSet
 	trustsUnix     bool
@@ -116,6 +119,12 @@ type Rule struct {
 	CountStatus []int
 	// BlockFor is how long a key that uses up the limit is locked out, or 0.
 	BlockFor time.Duration
+	// Rising is nil unless later lockouts last longer than BlockFor, the first.
+	Rising *RisingLockouts
+	// KeyForm says which spellings and addresses share a counter.
+	KeyForm KeyForm
+	// Refusal is the rule's, or else the top level's, or nil.
+	Refusal *Refusal
 	// CostFromResponse names the headers or trailers that add up to the final cost.
 	CostFromResponse []string
 
@@ -127,6 +136,7 @@ type Rule struct {
 	keyText      string // the same for rules that have the same key
 	onMissingKey missingKeyAction
 	cost         cost
+	numbersFrom  *numbersFrom // nil unless an attribute gives some number
 	// overridden holds the match of each of overrides.
 	overridden selectorList
 	overrides  []override

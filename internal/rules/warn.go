@@ -116,7 +116,7 @@ func WarnOfCapitalM(v yamlfile.Value) {
 }
 
 func (r *Rule) warnOfNumbers(o yamlfile.Object) {
-	if r.Limit.Validate() != nil || r.overrides != nil {
+	if r.Limit.Validate() != nil || r.overrides != nil || r.numbersFrom != nil {
 		return
 	}
 	spec, capacity := limits.SpecOf(r.Limit), r.Limit.Capacity()

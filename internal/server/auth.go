@@ -2,11 +2,9 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/headgate/headgate/internal/engine"
@@ -26,21 +24,14 @@ var forwardedHeaders = [...]string{"X-Forwarded-Method", "X-Forwarded-Host", "X-
 const noWaitHeader = "X-Headgate-No-Wait"
 
 // A refuser writes a refusal as one kind of proxy needs it.
-type refuser func(http.ResponseWriter, httpgate.Problem)
+type refuser func(http.ResponseWriter, httpgate.Response)
 
 func (a *api) auth(w http.ResponseWriter, r *http.Request) {
-	a.forwardAuth(w, r, func(w http.ResponseWriter, p httpgate.Problem) { p.Write(w) })
+	a.forwardAuth(w, r, func(w http.ResponseWriter, response httpgate.Response) { response.Write(w) })
 }
 
-// authNginx refuses with 403, as auth_request turns 429 into 500, and sends no
-// body, as nginx would drop it along with the connection.
 func (a *api) authNginx(w http.ResponseWriter, r *http.Request) {
-	a.forwardAuth(w, r, func(w http.ResponseWriter, p httpgate.Problem) {
-		body, _ := json.Marshal(p) // strings and a number cannot fail
-		w.Header().Set("X-Headgate-Status", strconv.Itoa(p.Status))
-		w.Header().Set("X-Headgate-Body", string(body))
-		w.WriteHeader(http.StatusForbidden)
-	})
+	a.forwardAuth(w, r, a.refuseForNginx)
 }
 
 // forwardAuth never reads r's own query, where Caddy puts the client's.
@@ -64,7 +55,7 @@ func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser
 	v, err := a.Engine.DecideUnder(r.Context(), set, described, engine.Once|engine.Wait)
 	if _, clientsFault := errors.AsType[*rules.RequestError](err); clientsFault {
 		httpgate.AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
-		refuse(w, httpgate.RequestProblem(w.Header(), err))
+		refuse(w, httpgate.RequestProblem(w.Header(), err).Under(set))
 		return
 	} else if err != nil {
 		a.writeError(w, err)
@@ -73,7 +64,7 @@ func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser
 	httpgate.SetHeaders(w.Header(), v)
 	if !v.Allowed {
 		httpgate.AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
-		refuse(w, httpgate.ProblemOf(v))
+		refuse(w, httpgate.RefusalOf(v))
 	}
 }
 

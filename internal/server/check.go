@@ -39,6 +39,8 @@ type checkResponse struct {
 	Plan        string       `json:"plan,omitempty"`
 	Reservation string       `json:"reservation,omitempty"`
 	Rules       []ruleAnswer `json:"rules"`
+
+	Refusal *refusalAnswer `json:"refusal,omitempty"`
 }
 
 func (a *api) check(w http.ResponseWriter, r *http.Request) error {
@@ -110,6 +112,7 @@ func renderVerdict(v *engine.Verdict, reservation string) checkResponse {
 		}
 	}
 	response := checkResponse{ruleAnswer: render(v.Name, &v.Answer), Reservation: reservation, Rules: make([]ruleAnswer, len(v.Rules))}
+	response.Refusal = renderRefusal(v)
 	if v.PlanUnknown {
 		response.Plan = "unknown"
 	}

@@ -22,6 +22,7 @@ type Metrics struct {
 	Registry *prometheus.Registry
 
 	byRule           *ruleCounts
+	fallbacks        numberFallbacks
 	requests         map[string]prometheus.Counter // by outcome
 	degraded         prometheus.Counter
 	duration, delay  prometheus.Histogram
@@ -75,6 +76,8 @@ func newMetrics(version string, policy *rules.Live) *Metrics {
 		Name: "headgate_build_info", Help: "The running version, as a label.", ConstLabels: prometheus.Labels{"version": version},
 	}).Set(1)
 	registry.MustRegister(m.byRule, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.fallbacks.policy = policy
+	registry.MustRegister(&m.fallbacks)
 
 	// A series that starts at 0 shows its first event as an increase.
 	for _, outcome := range requestOutcomes {
@@ -107,6 +110,7 @@ func (m *Metrics) observe(_ context.Context, v *engine.Verdict) {
 	m.requests[requestOutcome(v)].Inc()
 	m.duration.Observe(v.Took.Seconds())
 	m.byRule.observe(v)
+	m.fallbacks.observe(v)
 	if v.Allowed && v.Delay > 0 {
 		m.delay.Observe(v.Delay.Seconds())
 	}

@@ -121,7 +121,8 @@ paths:
       description: >-
         Decides the request that the headers describe; the client's own headers come
         along unchanged. It takes any method, ignores its own query, and holds the
-        answer until the request's turn in a leaky bucket.
+        answer until the request's turn in a leaky bucket. A policy's refusal can give
+        any status from 300 to 599, and a body of any type.
       parameters:
         - $ref: "#/components/parameters/Method"
         - $ref: "#/components/parameters/Host"
@@ -159,10 +160,12 @@ paths:
             X-Headgate-Status:
               description: The status for the client.
               required: true
-              schema: {type: integer, enum: [400, 413, 415, 429, 503]}
+              schema: {type: integer, minimum: 300, maximum: 599}
             X-Headgate-Body:
-              description: The application/problem+json body for the client.
-              required: true
+              description: The body for the client, on one line. It is empty if the policy's refusal has an empty one.
+              schema: {type: string}
+            X-Headgate-Content-Type:
+              description: The type of that body. It is application/problem+json unless the policy's refusal says otherwise, and absent for 302 and 303.
               schema: {type: string}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
@@ -351,9 +354,17 @@ components:
           properties:
             rules: {type: array, items: {$ref: "#/components/schemas/Answer"}, description: "Each rule that applied, in the policy's order."}
             plan:
-              description: Only on a peek by rule, if an override that reads a part of the request which was not described may give the key other numbers.
+              description: Only on a peek by rule, if an override or an attribute that reads a part of the request which was not described may give the key other numbers.
               type: string
               enum: [unknown]
+            refusal:
+              description: Only on a refusal, if the policy has a refusal for it. The response to give the client.
+              type: object
+              required: [status, headers, body]
+              properties:
+                status: {type: integer, minimum: 300, maximum: 599}
+                headers: {type: object, additionalProperties: {type: array, items: {type: string}}}
+                body: {type: string}
             reservation: {type: string, description: "With reserve, when admitted. It holds the request's keys, so keep it as secret as they are."}
     Problem:
       type: object

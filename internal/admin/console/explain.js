@@ -55,6 +55,7 @@ function findingView(finding, request) {
   return h("div.finding." + tone, {"data-key": `${finding.rule} ${finding.key}`},
     h("div.row", h("h3", finding.rule), finding.key && keyText(finding.key), h("span.end", pill(tone, verdict))),
     usageView(finding),
+    finding.source && h("p.small", `Numbers: ${finding.source}.`),
     h("p.soft.small", finding.verdict !== "admits" && `It ${finding.verdict}. `, `It applies because ${finding.why}.`),
     finding.changes.map((change) => changeLine(change)),
     h("div.row.actions", target && [

@@ -1,0 +1,37 @@
+package grpclimit_test
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+)
+
+func TestAPolicysRefusalBecomesAStatus(t *testing.T) {
+	for _, c := range []struct {
+		fields, message, trailer string
+		code                     codes.Code
+		retryAfter               time.Duration
+	}{
+		{"rate: 0/s", "not allowed: a", "", codes.ResourceExhausted, 0},
+		{"rate: 0/s, refusal: {status: 403, body: Go away, headers: {X-Why: listed}}", "Go away", "listed", codes.PermissionDenied, 0},
+		{"rate: 1/min, refusal: {status: 402, body: <p>Pay</p>, content_type: text/html}", "rate limit exceeded: a", "", codes.ResourceExhausted, time.Minute},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client := serve(t, enforce(t, "rules: [{name: a, "+c.fields+"}]"))
+			_ = unary(t.Context(), client) // it uses up a rate of 1
+			var trailer metadata.MD
+			_, err := client.Check(t.Context(), &grpc_health_v1.HealthCheckRequest{}, grpc.Trailer(&trailer))
+			want(t, err, c.code, c.retryAfter)
+			want(t, stream(t.Context(), client), c.code, c.retryAfter)
+			if status.Convert(err).Message() != c.message || append(trailer["x-why"], "")[0] != c.trailer {
+				t.Errorf("%s: got %v with %v", c.fields, err, trailer)
+			}
+		})
+	}
+}

@@ -1,0 +1,25 @@
+package replay
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestAReplayTakesNumbersFromAColumn(t *testing.T) {
+	policy := policyOf(t, "", "{name: api, key: attr.user, fold_key: true, rate: 1/hour, rate_from: attr.quota, block_for: [1h, 2h]}")
+	log := "time,user,quota\n"
+	for _, row := range []string{"Ann,3", "ann,3", "ANN,3", "ann,3", "bob,lots", "bob,lots", "eve,unlimited", "eve,unlimited"} {
+		log += "2025-03-04T10:00:00Z," + row + "\n"
+	}
+	result := mustRun(t, logsOf(t, log), policy, nil)
+	if terms := result.Rules[0].Terms; result.Refused != 2 || terms.NumbersFrom["rate"] != "attr.quota" || !terms.Fold || len(terms.LaterBlocksMS) != 1 {
+		t.Errorf("%d refused under %+v", result.Refused, terms)
+	}
+	if notes := strings.Join(result.Notes, "\n"); !strings.Contains(notes, "used its own numbers for 2 requests, as attr.quota could not be read") {
+		t.Errorf("the notes are:\n%s", notes)
+	}
+	result = mustRun(t, logsOf(t, "time,user\n2025-03-04T10:00:00Z,ann\n"), policy, nil)
+	if notes := strings.Join(result.Notes, "\n"); !strings.Contains(notes, "it takes numbers from attr.quota, which is not in the log") {
+		t.Errorf("without the column, the notes are:\n%s", notes)
+	}
+}
