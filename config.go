@@ -2,6 +2,7 @@ package headgate
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -44,6 +45,11 @@ type Config struct {
 	// forgotten, which forgives what they had used. A cap under 64 KiB counts
 	// as 64 KiB.
 	MaxMemory int64
+
+	// OnDecision is called after each Allow, AllowN, AllowAll and Reserve, and
+	// after each attempt of Wait, but not for a peek. It gets the caller's
+	// context and runs on the caller's goroutine, so it must be quick.
+	OnDecision func(context.Context, Event)
 }
 
 func (c Config) withDefaults() Config {

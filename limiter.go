@@ -59,7 +59,7 @@ func New(config Config) *Limiter {
 		l.clockID = store.NewClockID()
 	}
 	l.base, l.access = l, store.NewAccess(l.shared, l.kept, l.config.Timeout)
-	l.alone = l.err == nil && config.Store == nil && config.Nodes <= 1
+	l.alone = l.err == nil && config.Store == nil && config.Nodes <= 1 && config.OnDecision == nil
 	return l
 }
 
@@ -170,8 +170,8 @@ func (l *Limiter) decideAsGroup(ctx context.Context, check Check) Decision {
 	return each[0]
 }
 
-// decide fills each, and returns the overall answer.
-func (l *Limiter) decide(ctx context.Context, g *group, checks []Check, each []Decision) Decision {
+// decideGroup is decide without the hook.
+func (l *Limiter) decideGroup(ctx context.Context, g *group, checks []Check, each []Decision) Decision {
 	if err := cmp.Or(l.invalid(), g.addChecks(checks)); err != nil {
 		return l.refuseAll(checks, each, Invalid, err)
 	}

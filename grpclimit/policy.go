@@ -61,6 +61,8 @@ type gate struct {
 	config engine.Config
 	engine *engine.Engine
 	attrs  func(context.Context) map[string]string
+
+	onRefusal func(context.Context, policy.Decision) error
 }
 
 func (g *gate) around(ctx context.Context, method string, handle handler) error {
@@ -70,6 +72,9 @@ func (g *gate) around(ctx context.Context, method string, handle handler) error 
 		return status.Error(codes.InvalidArgument, err.Error())
 	} else if err != nil {
 		return misconfigured(ctx, err)
+	}
+	if err := g.ownRefusal(ctx, v); err != nil {
+		return err
 	}
 	return serve(ctx, v, handle)
 }

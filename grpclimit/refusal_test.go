@@ -1,6 +1,7 @@
 package grpclimit_test
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,6 +11,9 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	"github.com/headgate/headgate/grpclimit"
+	"github.com/headgate/headgate/policy"
 )
 
 func TestAPolicysRefusalBecomesAStatus(t *testing.T) {
@@ -34,4 +38,18 @@ func TestAPolicysRefusalBecomesAStatus(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAProgramGivesItsOwnErrors(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := serve(t, enforce(t, "rules: [{name: a, rate: 1/min, block_for: 1h}]", grpclimit.WithRefusalHandler(func(_ context.Context, d policy.Decision) error {
+			if d.Reason == "blocked" {
+				return status.Error(codes.Aborted, d.Rule)
+			}
+			return nil
+		})))
+		want(t, unary(t.Context(), client), codes.OK, 0)
+		want(t, unary(t.Context(), client), codes.ResourceExhausted, time.Hour)
+		want(t, stream(t.Context(), client), codes.Aborted, 0)
+	})
 }

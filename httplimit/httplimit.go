@@ -35,7 +35,7 @@ func Limit(limiter *headgate.Limiter, limit headgate.Limit, options ...LimitOpti
 	apply("Limit", &s, options)
 	set, err := rules.Single(limit, s.rule)
 	must("Limit", err)
-	return middleware(engine.Config{Limiter: limiter, Policy: rules.Fixed(set)}, s.attrs)
+	return middleware(engine.Config{Limiter: limiter, Policy: rules.Fixed(set)}, s.attrs, s.onRefusal)
 }
 
 // Policy returns middleware that enforces p, as it stands at each request. The
@@ -50,7 +50,7 @@ func Policy(limiter *headgate.Limiter, p *policy.Policy, options ...PolicyOption
 	must("Policy", errors.Join(store.CheckLimiter(limiter), (*rules.Live)(p).Check()))
 	s := policySettings{engine: engine.Config{Limiter: limiter, Policy: (*rules.Live)(p), Agent: ops.Of(limiter)}}
 	apply("Policy", &s, options)
-	return middleware(s.engine, s.attrs)
+	return middleware(s.engine, s.attrs, s.onRefusal)
 }
 
 func apply[S any, O ~func(*S)](function string, settings *S, options []O) {
@@ -70,7 +70,8 @@ func must(function string, err error) {
 
 type attrsFunc = func(*http.Request) map[string]string
 
-func middleware(config engine.Config, attrs attrsFunc) func(http.Handler) http.Handler {
+func middleware(config engine.Config, attrs attrsFunc, onRefusal httpgate.RefusalHandler) func(http.Handler) http.Handler {
+	config.Timed = onRefusal != nil
 	e := engine.New(config)
 	warn := sync.OnceFunc(func() {
 		logqueue.Default().Warn("a gin or echo handler wrote no status, so count_status keeps its charge: write one, as docs/recipes/frameworks.md shows")
@@ -79,7 +80,7 @@ func middleware(config engine.Config, attrs attrsFunc) func(http.Handler) http.H
 		if next == nil {
 			panic("httplimit: the handler to guard is nil")
 		}
-		return &httpgate.Gate{Engine: e, Next: next, Attrs: attrs, UnseenStatus: warn}
+		return &httpgate.Gate{Engine: e, Next: next, Attrs: attrs, UnseenStatus: warn, OnRefusal: onRefusal}
 	}
 }
 
@@ -89,6 +90,8 @@ type LimitOption func(*limitSettings)
 type limitSettings struct {
 	rule  rules.SingleOptions
 	attrs attrsFunc
+
+	onRefusal httpgate.RefusalHandler
 }
 
 // WithKey counts requests by key, such as a user's id. Requests with an empty
@@ -117,6 +120,8 @@ type PolicyOption func(*policySettings)
 type policySettings struct {
 	engine engine.Config
 	attrs  attrsFunc
+
+	onRefusal httpgate.RefusalHandler
 }
 
 // WithAttrs supplies what a policy reads as attr.NAME, such as the user and the

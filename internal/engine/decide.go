@@ -13,7 +13,7 @@ func (e *Engine) newVerdict(set *rules.Set, intent Intent) *Verdict {
 	v := &Verdict{Policy: set}
 	v.Rules = v.room[:0]
 	v.start(e, intent)
-	if e.timeout > 0 || len(e.config.Observers) > 0 {
+	if e.timeout > 0 || e.isObserved() {
 		v.started = time.Now()
 	}
 	return v
@@ -67,7 +67,7 @@ func (v *Verdict) decide(ctx context.Context, fleet []headgate.Check) (*Verdict,
 	if v.intent == Peek {
 		v.checkAddress()
 	}
-	if len(v.engine.config.Observers) > 0 || v.chargesItself() {
+	if v.engine.isObserved() || v.chargesItself() {
 		v.Took = time.Since(v.started)
 	}
 	switch queued := v.Allowed && (v.Delay > 0 || v.slotsDeferred); {

@@ -42,6 +42,8 @@ type Config struct {
 	// NoSlots passes over concurrency rules and shedders. A replay needs that, as
 	// it does not know which requests were in flight together.
 	NoSlots bool
+	// Timed has each decision timed even if nothing observes it.
+	Timed bool
 }
 
 // Engine is safe for concurrent use, and needs no closing.
@@ -49,6 +51,7 @@ type Engine struct {
 	config Config
 	// timeout is the limiter's, or 0 if its counters are in this process.
 	timeout time.Duration
+	hooks   *Hooks // nil without a policy
 
 	shedders    atomic.Pointer[shedders]
 	reconfigure sync.Mutex
@@ -61,6 +64,7 @@ func New(config Config) *Engine {
 		e.timeout = store.TimeoutOf(config.Limiter)
 	}
 	if config.Policy != nil {
+		HooksOf(config.Policy).join(e)
 		ops.Enforces(config.Agent, e, func(e *Engine) ops.Source { return describePolicy(e.Policy()) })
 	}
 	return e

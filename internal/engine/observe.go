@@ -23,6 +23,7 @@ func (v *Verdict) report(ctx context.Context) {
 	for _, observe := range v.engine.config.Observers {
 		observe(ctx, v)
 	}
+	v.tellHooks(ctx)
 }
 
 // Outcome is what became of the request.

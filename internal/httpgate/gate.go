@@ -40,6 +40,8 @@ type Gate struct {
 	// UnseenStatus is called when count_status keeps a charge because a gin or echo
 	// handler wrote no status. It may be nil where there is no such handler.
 	UnseenStatus func()
+	// OnRefusal, unless nil, may answer a refused request in place of the policy.
+	OnRefusal RefusalHandler
 }
 
 func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -67,7 +69,7 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case !v.Allowed:
-		Refuse(w, v, r.Header.Get("Origin"))
+		g.refuse(w, r, v)
 	case v.Deciding == nil && !v.NeedsFinish():
 		g.Next.ServeHTTP(w, r)
 	default:

@@ -64,7 +64,9 @@ func (s *sums) units(source string) *Units {
 	return &Units{source, s.Total(), s.Admitted, s.Refused, s.RefusedByOthers, s.neverFit, s.largest}
 }
 
-func neverFits(limit headgate.Limit, cost int64) bool { return limit.Capacity() > 0 && cost > limit.Capacity() }
+func neverFits(limit headgate.Limit, cost int64) bool {
+	return limit.Capacity() > 0 && cost > limit.Capacity()
+}
 
 // costColumns names the columns that gave requests a cost, if any did.
 func costColumns(fields accesslog.Fields, s *accesslog.Summary) []string {

@@ -14,6 +14,7 @@ import (
 type Live struct {
 	current atomic.Pointer[Set]
 	watcher *watch.Watcher // nil if there is nothing to read again
+	hooks   atomic.Value
 }
 
 // Fixed returns a Live that always holds s.
@@ -69,6 +70,9 @@ func (l *Live) Check() error {
 	}
 	return nil
 }
+
+// EngineSlot is where package engine keeps the hooks that a program attaches to the policy.
+func (l *Live) EngineSlot() *atomic.Value { return &l.hooks }
 
 // Current returns the policy in force.
 func (l *Live) Current() *Set { return l.current.Load() }

@@ -1,0 +1,38 @@
+package headgate
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// An Event tells [Config.OnDecision] of one decision. The hook may keep it.
+type Event struct {
+	// Decision is the overall answer, as [Limiter.AllowAll] gives it.
+	Decision Decision
+	// Checks are what was asked, and Each has the answer to each. Their keys may be secrets.
+	Checks []Check
+	Each   []Decision
+	// Start is when the call began, by this process's clock, and Took is how long it lasted.
+	Start time.Time
+	Took  time.Duration
+}
+
+// decide fills each, and returns the overall answer.
+func (l *Limiter) decide(ctx context.Context, g *group, checks []Check, each []Decision) Decision {
+	if l.config.OnDecision == nil || !slices.ContainsFunc(checks, func(c Check) bool { return c.mode != DryRun }) {
+		return l.decideGroup(ctx, g, checks, each)
+	}
+	start := time.Now()
+	overall := l.decideGroup(ctx, g, checks, each)
+	// The copies keep the callers' slices off the heap when there is no hook.
+	l.config.OnDecision(ctx, Event{Decision: overall, Checks: copyOf(checks), Each: copyOf(each), Start: start, Took: time.Since(start)})
+	return overall
+}
+
+// copyOf is slices.Clone, whose result the compiler must take to share its argument's memory.
+func copyOf[T any](items []T) []T {
+	copied := make([]T, len(items))
+	copy(copied, items)
+	return copied
+}
