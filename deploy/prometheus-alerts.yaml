@@ -45,6 +45,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has a bad policy or Envoy config on disk, and enforces an older one."
 
+      - alert: HeadgateTableStale
+        expr: headgate_table_last_load_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot load the table {{ $labels.table }}, so changes to it are not in force."
+
       - alert: HeadgateEvictions
         expr: increase(headgate_evictions_total[10m]) > 0
         labels: {severity: warning}

@@ -37,7 +37,7 @@ func TestTheDashboardAndAlertsNameSeriesThatExist(t *testing.T) {
 		queries = append(queries, variable.Query)
 	}
 
-	n, _ := startEnvoyNode(t, tempFile(t, "shop.yaml", envoyUserLimit(1)), "--state", t.TempDir())
+	n, _ := startEnvoyNode(t, tempFile(t, "shop.yaml", envoyUserLimit(1)), "--state", t.TempDir(), "--policy", policyWithATable(t))
 	fetch("POST", n.url("envoy-http", "/json"), envoyUserJSON)
 	served := fetch("GET", n.url("api", "/metrics"), "").body
 	for _, rule := range alerts.Groups[0].Rules {

@@ -29,7 +29,7 @@ func refusal(ctx context.Context, reason, rule string, retryAfter time.Duration)
 		return status.FromContextError(ctx.Err()).Err()
 	case reason == engine.Overloaded:
 		return retryable(codes.Unavailable, "the server is overloaded", retryAfter)
-	case reason == engine.StoreDown, reason == engine.Canceled:
+	case reason == engine.StoreDown, reason == engine.Canceled, reason == engine.TableNotLoaded:
 		return retryable(codes.Unavailable, "the rate limit cannot be checked", retryAfter)
 	}
 	violation := &errdetails.QuotaFailure_Violation{Subject: rule, Description: reason}

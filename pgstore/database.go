@@ -3,7 +3,6 @@ package pgstore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/headgate/headgate/internal/pgurl"
 	"github.com/headgate/headgate/internal/remote"
 )
 
@@ -44,9 +44,9 @@ type database struct {
 }
 
 func openDatabase(url string, sockets *remote.Sockets) (*database, error) {
-	config, err := parseURL(url)
+	config, err := pgurl.Parse(url)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("pgstore: %w", err)
 	}
 	conn := config.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
@@ -78,33 +78,6 @@ func openDatabase(url string, sockets *remote.Sockets) (*database, error) {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
 	return &database{pool: pool, owned: true, sockets: sockets}, nil
-}
-
-// parseURL never quotes the URL, which may hold a password.
-func parseURL(url string) (*pgxpool.Config, error) {
-	const example = "write it as postgres://user:password@host:5432/database, with any @ : / ? # or % in the password percent-encoded"
-	url = strings.TrimSpace(url)
-	scheme, rest, _ := strings.Cut(url, "://")
-	isURL := scheme == "postgres" || scheme == "postgresql"
-	if !isURL && !strings.Contains(scheme, "=") {
-		return nil, errors.New("pgstore: that is not a PostgreSQL URL: " + example)
-	}
-	// Part of such a password would be taken for the host or the database, and be logged as that.
-	address, _, _ := strings.Cut(rest, "?")
-	if at := strings.LastIndex(address, "@"); isURL && at >= 0 && strings.ContainsAny(address[:at], "@/") {
-		return nil, errors.New("pgstore: the URL is malformed: " + example)
-	}
-	config, err := pgxpool.ParseConfig(url)
-	if invalid, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-		invalid.ConnString = ""
-		if _, cause, _ := strings.Cut(invalid.Error(), ": "); !strings.HasPrefix(cause, "failed to parse") {
-			return nil, errors.New("pgstore: the URL cannot be used: " + cause)
-		}
-	}
-	if err != nil {
-		return nil, errors.New("pgstore: the URL is malformed: " + example)
-	}
-	return config, nil
 }
 
 // close lets transactions that are under way finish.

@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/headgate/headgate/internal/pgtest"
+	"github.com/headgate/headgate/internal/pgurl"
 	"github.com/headgate/headgate/internal/storetest"
 	"github.com/headgate/headgate/internal/testenv"
 )
@@ -139,7 +140,7 @@ func TestMistakesAreNamedWithoutThePassword(t *testing.T) {
 		"postgres://u:hunter2@127.0.0.1/db?sslmode=always": "sslmode",
 		"postgres://u:hunter2@127.0.0.1/db?sslmode=verify-full&sslrootcert=/missing.pem": "missing.pem",
 	} {
-		_, err := parseURL(url)
+		_, err := pgurl.Parse(url)
 		if mentions(t, err, want); strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("%v shows the password", err)
 		}

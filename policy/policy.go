@@ -7,7 +7,9 @@ package policy
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/rules"
@@ -31,24 +33,31 @@ type Problem = rules.Problem
 //
 // What is valid and can never act, such as a regular expression in a path, is
 // logged to [slog.Default] as a warning, here and at each reload.
+//
+// It also loads the policy's tables. One in a file must be good. For those that
+// have a URL it waits up to ten seconds, and then goes on: see [Policy.Ready].
 func Load(path string) (*Policy, error) {
 	live, err := rules.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	return (*Policy)(live).warn(), nil
+	return (*Policy)(live).warn().loadURLs(), nil
 }
 
-// Parse is Load for a policy that is not in a file; name stands for it in errors.
+// Parse is Load for a policy that is not in a file; name stands for it in errors,
+// and the files of its tables are relative to name's directory.
 func Parse(name string, data []byte) (*Policy, error) {
 	set, err := rules.Parse(name, data)
 	if err == nil {
 		err = set.OpenJWTKeys(nil)
 	}
+	if err == nil {
+		err = set.LoadTables(context.Background(), rules.TableOptions{FilesOnly: true})
+	}
 	if err != nil {
 		return nil, err
 	}
-	return (*Policy)(rules.Fixed(set)).warn(), nil
+	return (*Policy)(rules.Fixed(set)).warn().loadURLs(), nil
 }
 
 // Default returns the built-in policy: 60 requests a minute, with a burst of
@@ -67,16 +76,19 @@ func (p *Policy) live() *rules.Live {
 // same version enforce the same rules.
 func (p *Policy) Version() string { return p.live().Current().Version }
 
-// Reload reads the file again now. After an error the last good version stays
-// in force. It does nothing to a policy that did not come from Load.
+// Reload reads the file and the tables again now. After an error the last good
+// version of each stays in force. A policy that did not come from Load has only its tables to read.
 func (p *Policy) Reload() error {
 	if err := (*rules.Live)(p).Check(); err != nil {
 		return err
 	}
-	before := p.live().Current()
+	before, started := p.live().Current(), time.Now()
 	err := p.live().Reload()
 	if p.live().Current() != before {
 		p.warn()
+	}
+	if tablesErr := p.loadTables(context.Background(), started); tablesErr != nil {
+		return errors.Join(err, tablesErr)
 	}
 	return err
 }
@@ -89,7 +101,10 @@ func (p *Policy) warn() *Policy {
 // Watch reloads the policy within two seconds of each change to its file, and
 // returns when ctx ends. It calls report with the outcome of each reload, as
 // Reload would return it; a nil report logs to [slog.Default].
+//
+// It also keeps the policy's tables up to date, and logs their loads to slog.Default.
 func (p *Policy) Watch(ctx context.Context, report func(error)) {
+	p.live().FollowTables(ctx, logqueue.Default())
 	p.live().Watch(ctx, nil, func(inForce *rules.Set, err error) {
 		if err == nil {
 			inForce.LogWarnings(ctx, logqueue.Default())

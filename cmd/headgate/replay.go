@@ -37,13 +37,13 @@ func (c *replayCmd) Run(ctx context.Context, std streams) error {
 	policy := rules.Default()
 	options.Policy, options.OldPolicy = cmp.Or(c.Policy, "the built-in policy"), c.Against
 	if c.Policy != "" {
-		if policy, err = loadPolicy(std, c.Policy); err != nil {
+		if policy, err = loadPolicy(ctx, std, c.Policy); err != nil {
 			return err
 		}
 	}
 	var old *rules.Set
 	if c.Against != "" {
-		if old, err = loadPolicy(std, c.Against); err != nil {
+		if old, err = loadPolicy(ctx, std, c.Against); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/internal/ops"
+	"github.com/headgate/headgate/internal/pgquery"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/internal/server"
 )
@@ -105,6 +106,7 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) (err error) {
 		store.follow(s)
 	}
 	go s.WatchPolicy(s.ctx, s.hangups())
+	go s.FollowTables(s.ctx, s.hangups())
 	log.Info("starting", "version", thisBuild().Version, "policy", policy.Current().Version, "rules", len(policy.Current().Rules))
 	return s.listeners.Run(ctx)
 }
@@ -113,7 +115,7 @@ func (c *serveCmd) openPolicy() (*rules.Live, error) {
 	if c.Policy == "" {
 		return rules.Fixed(rules.Default()), nil
 	}
-	policy, err := rules.Open(c.Policy)
+	policy, err := rules.OpenWith(c.Policy, pgquery.Run)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the policy:\n%w", err)
 	}

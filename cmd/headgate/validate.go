@@ -1,20 +1,23 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
 
 	"github.com/headgate/headgate/internal/envoy"
+	"github.com/headgate/headgate/internal/pgquery"
 	"github.com/headgate/headgate/internal/rules"
 )
 
 type validateCmd struct {
-	Files     []string `arg:"" optional:"" name:"file" help:"Policies to check. A directory, or a file with a domain, is checked as a config for Envoy."`
-	JSON      bool     `help:"Print JSON."`
-	Strict    bool     `help:"Fail on warnings too."`
-	WithAttrs bool     `help:"The policy is for the decision API or Go code, which supply attr.NAME: do not warn of keys that use it."`
+	Files       []string `arg:"" optional:"" name:"file" help:"Policies to check. A directory, or a file with a domain, is checked as a config for Envoy."`
+	JSON        bool     `help:"Print JSON."`
+	Strict      bool     `help:"Fail on warnings too."`
+	WithAttrs   bool     `help:"The policy is for the decision API or Go code, which supply attr.NAME: do not warn of keys that use it."`
+	FetchTables bool     `help:"Also load the tables that have a url or a query. Those in files are always loaded."`
 
 	Envoy envoyConfigFlags `embed:"" group:"Envoy's rate limit service:"`
 }
@@ -33,22 +36,25 @@ type validation struct {
 	Errors []rules.Problem `json:"errors"`
 	// Warnings name what loads and does nothing. Only under --strict do they make Valid false.
 	Warnings []rules.Problem `json:"warnings,omitempty"`
+	Tables   []checkedTable  `json:"tables,omitempty"`
 }
 
-func (c *validateCmd) Run(std streams) error {
+func (c *validateCmd) Run(ctx context.Context, std streams) error {
 	result := validation{Errors: []rules.Problem{}}
 	files := c.Files
 	if c.Envoy.EnvoyConfig != "" && !slices.Contains(files, c.Envoy.EnvoyConfig) {
 		files = append(files, c.Envoy.EnvoyConfig)
 	}
 	for _, file := range files {
-		count, warnings, err := c.load(file)
+		before := len(result.Tables)
+		count, warnings, err := c.load(ctx, file, &result)
 		problems := problemsOf(file, err)
 		result.Warnings = append(result.Warnings, warnings...)
 		result.Rules += count
 		result.Errors = append(result.Errors, problems...)
 		if !c.JSON {
 			c.print(std, file, count, problems, warnings)
+			printTables(std, result.Tables[before:])
 		}
 	}
 	result.Valid = len(result.Errors) == 0 && (!c.Strict || len(result.Warnings) == 0)
@@ -63,7 +69,7 @@ func (c *validateCmd) Run(std streams) error {
 	return nil
 }
 
-func (c *validateCmd) load(file string) (count int, warnings []rules.Problem, err error) {
+func (c *validateCmd) load(ctx context.Context, file string, result *validation) (count int, warnings []rules.Problem, err error) {
 	if file == c.Envoy.EnvoyConfig || envoy.IsConfig(file) {
 		config, err := envoy.Load(file, c.Envoy.options())
 		if err != nil {
@@ -75,13 +81,17 @@ func (c *validateCmd) load(file string) (count int, warnings []rules.Problem, er
 	if err == nil {
 		err = set.OpenJWTKeys(nil)
 	}
+	if err == nil {
+		err = set.LoadTables(ctx, rules.TableOptions{Querier: pgquery.Run, FilesOnly: !c.FetchTables})
+	}
 	if err != nil {
 		return 0, nil, err
 	}
+	result.Tables = append(result.Tables, checkTables(file, set)...)
+	warnings = slices.Concat(set.Warnings, set.TableWarnings())
 	if c.WithAttrs {
-		return len(set.Rules), set.Warnings, nil
+		return len(set.Rules), warnings, nil
 	}
-	warnings = slices.Clone(set.Warnings)
 	for _, warning := range set.AttrKeyWarnings() {
 		warning.Message += ", or pass --with-attrs if the callers supply it"
 		warnings = append(warnings, warning)
@@ -89,11 +99,14 @@ func (c *validateCmd) load(file string) (count int, warnings []rules.Problem, er
 	return len(set.Rules), warnings, nil
 }
 
-// loadPolicy is for a command that reads a policy once, and prints its warnings.
-func loadPolicy(std streams, path string) (*rules.Set, error) {
+// loadPolicy is for a command that reads a policy and its tables once, and prints their warnings.
+func loadPolicy(ctx context.Context, std streams, path string) (*rules.Set, error) {
 	set, err := rules.Load(path)
 	if err == nil {
-		printWarnings(std, set.Warnings)
+		err = set.LoadTables(ctx, rules.TableOptions{Querier: pgquery.Run})
+	}
+	if err == nil {
+		printWarnings(std, slices.Concat(set.Warnings, set.TableWarnings()))
 	}
 	return set, err
 }

@@ -165,6 +165,11 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 		switch {
 		case m.Mode == rules.Off:
 			finding.pass("the rule is off")
+		case m.Standing == rules.NeedsTable:
+			finding.Key, finding.Why = "", "it reads a table that has yet to load"
+			finding.Reason, finding.Verdict = engine.TableNotLoaded, "cannot judge the request, which gets 503 if the rule is enforced"
+		case v.Reason == engine.TableNotLoaded:
+			finding.pass("it is not asked while another rule waits for a table")
 		case m.Standing == rules.Unlimited:
 			finding.pass("the key is unlimited")
 		default:
@@ -191,6 +196,7 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 	if problem := attributes.TokenProblem(); problem != "" {
 		e.Notes = append(e.Notes, problem)
 	}
+	e.Notes = append(e.Notes, attributes.TableNotes()...)
 	if v.Policy.Fleet != nil || v.Policy.Worker != nil {
 		e.Notes = append(e.Notes, "The request's priority is "+attributes.Priority().String()+". The shedders, which depend on the load of the moment, were not asked.")
 	}

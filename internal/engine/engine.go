@@ -66,6 +66,9 @@ func New(config Config) *Engine {
 	if config.Policy != nil {
 		HooksOf(config.Policy).join(e)
 		ops.Enforces(config.Agent, e, func(e *Engine) ops.Source { return describePolicy(e.Policy()) })
+		if config.Agent != nil {
+			config.Policy.RefreshTablesWithFleet(config.Agent.RefreshAsked)
+		}
 	}
 	return e
 }
@@ -136,6 +139,9 @@ func (e *Engine) DecideAttributes(ctx context.Context, attributes *rules.Attribu
 			return nil, err
 		}
 	}
+	if !v.hasTables() {
+		return v.decide(ctx, nil)
+	}
 	fleet := v.checkShedders(ctx, attributes)
 	if attributes.Waited() {
 		v.started = time.Now() // a slow client must not use up the store's time
@@ -167,7 +173,7 @@ func (e *Engine) DecideKey(ctx context.Context, rule string, key []string, r *ru
 	if err := v.include(&m); err != nil {
 		return nil, err
 	}
-	if v.intent == Peek {
+	if v.hasTables() && v.intent == Peek {
 		v.notePlanUnknown(&m, key, r)
 	}
 	return v.decide(ctx, nil)

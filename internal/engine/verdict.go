@@ -114,7 +114,7 @@ func (v *Verdict) Status() int {
 	switch v.Reason {
 	case "":
 		return http.StatusOK
-	case Overloaded, StoreDown, Canceled:
+	case Overloaded, StoreDown, Canceled, TableNotLoaded:
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusTooManyRequests

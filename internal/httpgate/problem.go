@@ -70,7 +70,7 @@ func detail(v *engine.Verdict) string {
 		return "The limit " + v.Name + " needs " + strings.Join(v.Deciding.Rule.KeyAttributes(), " and ") + "."
 	case engine.Overloaded:
 		return "The service is overloaded." + retry
-	case engine.StoreDown:
+	case engine.StoreDown, engine.TableNotLoaded:
 		return "The limit cannot be checked at the moment." + retry
 	case engine.Canceled:
 		return "The request ended before its turn came." + retry

@@ -46,7 +46,8 @@ type Agent struct {
 	seen     lastSeen
 	sources  sync.Map // weak pointer to func() (Source, bool)
 
-	reports reports
+	reports      reports
+	refreshAsked atomic.Pointer[time.Time]
 }
 
 // agents holds the one Agent of each open store, which counts as one node.

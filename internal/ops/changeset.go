@@ -102,6 +102,7 @@ func (a *Agent) put(e *entry) {
 	set.entries[e.Name] = e
 	heap.Push(&set.due, e)
 	a.setInForce(replaced, e.change)
+	a.noteRefresh(e)
 }
 
 // setInForce puts next in the place of old. Either may be nil.

@@ -88,8 +88,9 @@ func (g *keyGaps) add(m *rules.Match) {
 	}
 }
 
-// noteKey says that a key is not in the log, and what was done instead.
-func (in *Input) noteKey(subject string, rule *rules.Rule, gaps keyGaps, matched int64, s *accesslog.Summary) {
+// noteKey says that a key is not in the log, and what was done instead. sources
+// are the parts of a request that the key is, or is looked up by.
+func (in *Input) noteKey(subject string, sources []string, rule *rules.Rule, gaps keyGaps, matched int64, s *accesslog.Summary) {
 	if gaps.missing == 0 {
 		return
 	}
@@ -103,10 +104,24 @@ func (in *Input) noteKey(subject string, rule *rules.Rule, gaps keyGaps, matched
 		outcome = "counted as one client"
 	}
 	key := Printable(strings.Join(rule.KeyAttributes(), ", "))
-	if gaps.missing == matched {
-		in.notef("%s (%s) is not in the log, so all requests were %s. If a column holds it, pass --field key=COLUMN.", subject, key, outcome)
+	if inTable := !slices.Equal(sources, rule.KeyAttributes()); inTable && (s.Present["key"] || absent(slices.Clone(sources), s) == "") {
+		in.notef("%s (%s) was not found in its table for %s of %s, which were %s.", subject, key, humanize.Comma(gaps.missing), Count(matched, "request"), outcome)
+	} else if gaps.missing == matched {
+		in.notef("%s (%s) is not in the log, so all requests were %s. If a column holds it, pass --field key=COLUMN.", subject, Printable(strings.Join(sources, ", ")), outcome)
 	} else {
 		in.notef("%s (%s) is missing from %s of %s, which were %s.", subject, key, humanize.Comma(gaps.missing), Count(matched, "request"), outcome)
+	}
+}
+
+// noteTables says which rows were used: a log does not tell what a table held at the time.
+func (in *Input) noteTables(policy *rules.Set, s *accesslog.Summary) {
+	for _, t := range policy.Tables() {
+		rows := t.Status().Rows
+		if name := absent(policy.SourcesOf([]string{t.By}), s); name != "" && !s.Present["key"] {
+			in.notef("The table %s is looked up by %s, which is not in the log, so no request had a row. If a column holds it, pass --field %[2]s=COLUMN.", t.Name, name)
+		} else if rows != nil {
+			in.notef("The table %s was used as it is now (%s, version %s), for the whole log.", t.Name, Count(int64(rows.Len()), "row"), rows.Version)
+		}
 	}
 }
 

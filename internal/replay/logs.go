@@ -98,10 +98,11 @@ func newDescriber(fields accesslog.Fields, policies ...*rules.Set) *describer {
 		if source := policy.TokenSource(); source != "" {
 			d.want(index, false, false, source)
 		}
+		d.want(index, false, false, policy.TableSources()...)
 		for _, rule := range policy.Rules {
 			d.want(index, false, false, rule.MatchAttributes()...)
 			d.want(index, false, false, rule.NumberAttributes()...)
-			d.want(index, true, false, rule.KeyAttributes()...)
+			d.want(index, true, false, policy.SourcesOf(rule.KeyAttributes())...)
 			d.want(index, false, true, rule.CostAttributes()...)
 		}
 	}
@@ -113,7 +114,7 @@ func (d *describer) want(index map[string]int, isKey, isCost bool, attributes ..
 	for _, attribute := range attributes {
 		family, name, _ := strings.Cut(attribute, ".")
 		switch family {
-		case "ip", "method", "host", "path":
+		case "ip", "method", "host", "path", "table":
 			continue
 		case "bearer":
 			d.want(index, false, false, "header.authorization")

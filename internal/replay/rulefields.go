@@ -36,8 +36,8 @@ func ruleFieldsOf(rule *rules.Rule) RuleFields {
 }
 
 // noteNumbers says where the log could not give a rule the numbers that it reads from attributes.
-func (in *Input) noteNumbers(rule *rules.Rule, unreadable int64, s *accesslog.Summary) {
-	if names := absent(rule.NumberAttributes(), s); names != "" {
+func (in *Input) noteNumbers(policy *rules.Set, rule *rules.Rule, unreadable int64, s *accesslog.Summary) {
+	if names := absent(policy.SourcesOf(rule.NumberAttributes()), s); names != "" {
 		in.notef("Rule %q cannot be judged fully: it takes numbers from %s, which is not in the log, so its own were used.", rule.Name, names)
 	}
 	if unreadable > 0 {

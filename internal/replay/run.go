@@ -225,9 +225,10 @@ func (r *run) explain(policy *rules.Set, s *accesslog.Summary) {
 		case rule.HoldsSlot():
 			in.notef("Rule %q cannot be judged: it limits requests in flight, and a replay has only their times.", rule.Name)
 		default:
-			in.explainRule(rule, t, s)
+			in.explainRule(policy, rule, t, s)
 		}
 	}
+	in.noteTables(policy, s)
 	if policy.Fleet != nil || policy.Worker != nil {
 		in.notef("Load shedding cannot be judged: it depends on requests in flight, and a replay has only their times.")
 	}
@@ -243,16 +244,16 @@ func (r *run) explain(policy *rules.Set, s *accesslog.Summary) {
 	in.notef(noRetries)
 }
 
-func (in *Input) explainRule(rule *rules.Rule, t *ruleTally, s *accesslog.Summary) {
-	if names := absent(rule.MatchAttributes(), s); names != "" {
+func (in *Input) explainRule(policy *rules.Set, rule *rules.Rule, t *ruleTally, s *accesslog.Summary) {
+	if names := absent(policy.SourcesOf(rule.MatchAttributes()), s); names != "" {
 		in.notef("Rule %q cannot be judged fully: its match, except or overrides look at %s, which is not in the log.", rule.Name, names)
 	}
 	if t.matched == 0 {
 		return
 	}
-	in.noteKey(fmt.Sprintf("The key of rule %q", rule.Name), rule, t.gaps, t.matched, s)
-	in.noteNumbers(rule, t.unreadable, s)
-	if names := absent(rule.CostAttributes(), s); names != "" {
+	in.noteKey(fmt.Sprintf("The key of rule %q", rule.Name), policy.SourcesOf(rule.KeyAttributes()), rule, t.gaps, t.matched, s)
+	in.noteNumbers(policy, rule, t.unreadable, s)
+	if names := absent(policy.SourcesOf(rule.CostAttributes()), s); names != "" {
 		in.notef("Rule %q cannot be judged fully: its cost comes from %s, which is not in the log.", rule.Name, names)
 	}
 	if rule.CostFromResponse != nil {

@@ -141,7 +141,7 @@ func (s Selection) each(ctx context.Context, logs Logs, visit func(*Hit) error) 
 
 	traffic.Input = newInput(traffic.summary, logs.Options.Fields)
 	traffic.measure(d, gaps)
-	traffic.noteKey("The key", traffic.rule, gaps, traffic.Matched, traffic.summary)
+	traffic.noteKey("The key", traffic.rule.KeyAttributes(), traffic.rule, gaps, traffic.Matched, traffic.summary)
 	if malformed > 0 {
 		traffic.notef("%s left out, for a key that is repeated with different values.", Count(malformed, "request"))
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/headgate/headgate/internal/tables"
 )
 
 // ParseAddr reads an address with or without a port, brackets or a zone, and
@@ -79,16 +81,7 @@ func CountedAddr(addr netip.Addr) netip.Addr {
 }
 
 // parsePrefix reads a network or a single address.
-func parsePrefix(text string) (netip.Prefix, bool) {
-	p, err := netip.ParsePrefix(text)
-	if addr, addrErr := netip.ParseAddr(text); addrErr == nil {
-		p, err = addr.Prefix(addr.BitLen())
-	}
-	if p.Addr().Is4In6() && p.Bits() >= 96 {
-		p = netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-96)
-	}
-	return p.Masked(), err == nil
-}
+func parsePrefix(text string) (netip.Prefix, bool) { return tables.ParsePrefix(text) }
 
 // prefixSet is a sorted list of networks that do not overlap.
 type prefixSet []netip.Prefix

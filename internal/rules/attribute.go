@@ -24,6 +24,8 @@ const (
 	attrBodyBytes // these come late, so that a clause reads a body only if the rest of it holds
 	attrJSON
 	attrForm
+	attrTable
+	attrTableRow // has no name in a policy
 )
 
 // attribute is something that a rule reads from a request. A policy has one of
@@ -35,6 +37,9 @@ type attribute struct {
 	globs    glob.Set
 	globUses int
 	claim    int // its position among the policy's claims
+	// table is set for table.NAME. column counts from 1, and is 0 for the table alone.
+	table  *tableUse
+	column int
 }
 
 type attributeName struct {
@@ -60,6 +65,8 @@ func (a *attributeName) normalise(value string) string {
 		}
 	case attrHeader:
 		return a.normaliseHeader(value)
+	case attrTable:
+		return a.normaliseTableValue(value)
 	}
 	return value
 }

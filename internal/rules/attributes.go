@@ -34,6 +34,8 @@ type Attributes struct {
 	fault *UnreadableError
 	modes ModeSource
 	token token
+	// unloaded is a table that the rule in hand needs, and that has yet to load.
+	unloaded *tableUse
 
 	addressText string
 	keyBytes    int // in the keys made so far
@@ -74,7 +76,7 @@ func (v *Attributes) Set() *Set { return v.set }
 func (v *Attributes) Request() *Request { return &v.request }
 
 func (v *Attributes) ref(a *attribute) attributeRef {
-	if a.kind == attrPathName {
+	if a.source().kind == attrPathName {
 		return attributeRef{a, v.route}
 	}
 	return attributeRef{attribute: a}
@@ -144,6 +146,10 @@ func (v *Attributes) read(a *attribute) (value attributeValue, costly bool) {
 		return v.readClaim(a), false
 	case attrBodyBytes, attrJSON, attrForm:
 		return v.readBody(a), true
+	case attrTable:
+		return v.readCell(a), false
+	case attrTableRow:
+		return v.readRow(a.table)
 	case attrQuery:
 		return v.readPair(a, &v.query, querySyntax, []string{v.request.Query})
 	default:

@@ -127,6 +127,6 @@ func (r *Rule) orderExcept() {
 			return slices.ContainsFunc(c, func(one condition) bool { return is(one.attribute) })
 		})
 	}
-	r.exceptsFirst = names(r.match, func(a *attribute) bool { return a.kind > attrBearer }) &&
-		!names(r.except.clauses, func(a *attribute) bool { return a.kind > attrBearer || a.kind == attrPathName })
+	r.exceptsFirst = names(r.match, func(a *attribute) bool { return a.source().kind > attrBearer }) &&
+		!names(r.except.clauses, func(a *attribute) bool { return a.source().kind > attrBearer || a.source().kind == attrPathName })
 }

@@ -121,6 +121,8 @@ func (v *Attributes) knows(a *attribute) bool {
 		described = r.Body != nil
 	case attrCaller:
 		described = r.Attrs != nil
+	case attrTable:
+		described = v.knows(a.table.by)
 	}
 	return described || hasAttribute(v.pinned, a)
 }

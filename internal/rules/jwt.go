@@ -135,7 +135,7 @@ func appendClaim(texts []string, value gjson.Result, path string) []string {
 // quantifierOf lets any one value of a claim earn an except or an override. The issuer
 // wrote them all, so a client cannot add one.
 func (a *attribute) quantifierOf(q quantifier) quantifier {
-	if a.kind == attrJWT {
+	if a.source().kind == attrJWT {
 		return anyValue
 	}
 	return q

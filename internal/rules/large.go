@@ -172,14 +172,15 @@ type keyRef struct {
 // shareKey is [Match.readKey], done once for all the rules that have the same key.
 func (m *Match) shareKey(v *Attributes) {
 	ref := keyRef{attributes: m.Rule.keyText, form: m.Rule.KeyForm, onMissing: m.Rule.onMissingKey}
-	if slices.ContainsFunc(m.Rule.key, func(a *attribute) bool { return a.kind == attrPathName }) {
+	if slices.ContainsFunc(m.Rule.key, func(a *attribute) bool { return a.source().kind == attrPathName }) {
 		ref.route = v.route
 	}
 	made, known := v.shared().keys[ref]
 	if !known || made.Standing == Malformed { // each rule must meet a fault itself
 		made = Match{Rule: m.Rule}
-		made.readKey(v)
-		v.large.keys[ref] = made
+		if made.readKey(v); v.unloaded == nil {
+			v.large.keys[ref] = made
+		}
 	}
 	m.Key, m.KeyMissing, m.Standing, m.Err = made.Key, made.KeyMissing, made.Standing, made.Err
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/headgate/headgate/internal/tables"
 	"github.com/headgate/headgate/internal/watch"
 )
 
@@ -15,13 +16,21 @@ type Live struct {
 	current atomic.Pointer[Set]
 	watcher *watch.Watcher // nil if there is nothing to read again
 	hooks   atomic.Value
+
+	querier  tables.Querier
+	follower tables.Follower
 }
 
 // Fixed returns a Live that always holds s.
 func Fixed(s *Set) *Live {
 	l := &Live{}
-	l.current.Store(s)
+	l.use(s)
 	return l
+}
+
+func (l *Live) use(s *Set) {
+	l.current.Store(s)
+	l.follower.Set(s.Tables())
 }
 
 // Load compiles the policy at path. The error is an *Error, unless the file
@@ -34,9 +43,12 @@ func Load(path string) (*Set, error) {
 	return Parse(path, file.Data)
 }
 
-// Open is Load for a policy that will be reloaded.
-func Open(path string) (*Live, error) {
-	l := &Live{}
+// Open is Load for a policy that will be reloaded. It also loads the tables that are in files.
+func Open(path string) (*Live, error) { return OpenWith(path, nil) }
+
+// OpenWith is Open for a program that can run the queries of tables.
+func OpenWith(path string, querier tables.Querier) (*Live, error) {
+	l := &Live{querier: querier}
 	l.watcher = watch.New(func() ([]watch.File, error) {
 		file, err := watch.ReadFile(path, MaxBytes)
 		return append([]watch.File{file}, l.Current().currentBodyFiles()...), err
@@ -58,7 +70,10 @@ func (l *Live) load(files []watch.File) error {
 		err = s.OpenJWTKeys(l.Current())
 	}
 	if err == nil {
-		l.current.Store(s)
+		err = l.loadTables(s)
+	}
+	if err == nil {
+		l.use(s)
 	}
 	return err
 }

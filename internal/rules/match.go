@@ -41,15 +41,16 @@ type Standing uint8
 
 // The standings.
 const (
-	Counted   Standing = iota // checked against the limit
-	Unlimited                 // let through by an override
-	Skipped                   // let through for want of a key
-	Keyless                   // refused for want of a key
-	Malformed                 // its key or cost cannot be read
+	Counted    Standing = iota // checked against the limit
+	Unlimited                  // let through by an override
+	Skipped                    // let through for want of a key
+	Keyless                    // refused for want of a key
+	Malformed                  // its key or cost cannot be read
+	NeedsTable                 // a table that the rule reads has yet to load
 )
 
 func (s Standing) String() string {
-	return [...]string{"counted", "unlimited", "skipped", "keyless", "malformed"}[s]
+	return [...]string{"counted", "unlimited", "skipped", "keyless", "malformed", "needs a table"}[s]
 }
 
 // Check is the match as the limiter takes it, in mode Enforce.
@@ -96,13 +97,16 @@ func (s *Set) Match(r *Request, into []Match) []Match {
 func (v *Attributes) Match(into []Match) []Match {
 	var room [32]int
 	for _, i := range v.set.index.candidates(v, room[:0]) {
-		rule := v.set.Rules[i]
-		if v.request.Body != nil && v.sparesBody(rule) {
+		rule, before := v.set.Rules[i], len(into)
+		if v.unloaded = nil; v.request.Body != nil && v.sparesBody(rule) && v.unloaded == nil {
 			continue
 		}
 		if v.fault = nil; (rule.match.covers(v) || v.fault != nil) && rule.except.first(v) < 0 {
 			into = append(into, Match{})
-			into[len(into)-1].apply(rule, v)
+			into[before].apply(rule, v)
+		}
+		if v.unloaded != nil {
+			into = append(into[:before], unjudged(rule))
 		}
 	}
 	return into
@@ -129,7 +133,10 @@ func (s *Set) MatchKey(name string, key []string, r *Request) (Match, error) {
 	rule.match.covers(&v) // for path.NAME
 	v.fault = nil
 	var m Match
-	m.apply(rule, &v)
+	v.unloaded = nil
+	if m.apply(rule, &v); v.unloaded != nil {
+		m.Standing = NeedsTable
+	}
 	if r.Cost != nil && m.Standing == Counted {
 		m.Cost = *r.Cost
 	}

@@ -13,6 +13,7 @@ var policyFields = []string{
 	"priorities", "shedders", "rules",
 	"max_body", "jwt",
 	"refusal",
+	"tables",
 }
 
 // parser builds a Set. It makes each attribute and path pattern once.
@@ -71,6 +72,7 @@ func parsePolicy(root yamlfile.Value) *parser {
 		p.parseResponses(top)
 		p.Refusal = p.parseRefusal(top.Get("refusal"), nil)
 		p.parseShedders(top)
+		p.parseTables(top.Get("tables"))
 		p.parsePriorities(top.Get("priorities"))
 		if p.Fleet == nil && p.Worker == nil {
 			top.Require("rules", "[{name: api, key: ip, rate: 10/s}]")
@@ -78,6 +80,7 @@ func parsePolicy(root yamlfile.Value) *parser {
 		p.parseRules(top.Get("rules"))
 		p.parseMaxBody(top.Get("max_body"))
 		p.warnOfUnusedJWT(top.Get("jwt"))
+		p.finishTables(top.Get("tables"))
 	}
 	return p
 }

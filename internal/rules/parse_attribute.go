@@ -16,7 +16,7 @@ var (
 	}
 	namedAttributes = map[string]attributeKind{
 		"path": attrPathName, "header": attrHeader, "query": attrQuery, "cookie": attrCookie, "attr": attrCaller,
-		"jwt": attrJWT, "json": attrJSON, "form": attrForm,
+		"jwt": attrJWT, "json": attrJSON, "form": attrForm, "table": attrTable,
 	}
 )
 
@@ -44,7 +44,7 @@ func parseAttributeName(v yamlfile.Value, text string) (attributeName, bool) {
 		return a, false
 	case kind == attrHeader:
 		a.name, a.text = http.CanonicalHeaderKey(name), strings.ToLower(a.text)
-	case kind == attrPathName:
+	case kind == attrPathName, kind == attrTable:
 		a.name, a.text = strings.ToLower(name), strings.ToLower(a.text)
 	}
 	return a, true
@@ -54,13 +54,13 @@ func attributeHint(text, name string) string {
 	family, _, _ := strings.Cut(text, ".")
 	candidates, suffix := []string{"ip", "method", "host", "path", "bearer", "body_bytes"}, ""
 	if name != "" && len(name) < yamlfile.LongestQuoted {
-		candidates, suffix = []string{"path", "header", "query", "cookie", "attr", "jwt", "json", "form"}, "."+name
+		candidates, suffix = []string{"path", "header", "query", "cookie", "attr", "jwt", "json", "form", "table"}, "."+name
 	}
 	if near := spelling.Nearest(family, candidates); near != "" {
 		return "; did you mean " + yamlfile.Quote(near+suffix) + "?"
 	}
 	return "; expected one of ip, method, host, path, path.NAME, header.NAME, query.NAME, cookie.NAME, attr.NAME, " +
-		"bearer, jwt.CLAIM, json.PATH, form.NAME, body_bytes"
+		"bearer, jwt.CLAIM, json.PATH, form.NAME, body_bytes, table.NAME.COLUMN"
 }
 
 // attribute returns the policy's one attribute of that name. v is where it is named.
@@ -72,6 +72,9 @@ func (p *parser) attribute(v yamlfile.Value, name attributeName) *attribute {
 		warnOfAttributeName(v, name)
 		p.noteBodyAttribute(v, a)
 		p.noteClaim(v, a)
+		if a.kind == attrTable {
+			p.bindTable(v, a)
+		}
 	}
 	return a
 }
@@ -92,7 +95,7 @@ func (p *parser) attributeOf(v yamlfile.Value, pathNames []string) (*attribute, 
 }
 
 func checkPathName(v yamlfile.Value, a *attribute, pathNames []string) {
-	if a.kind == attrPathName && !slices.Contains(pathNames, a.name) {
+	if a = a.source(); a.kind == attrPathName && !slices.Contains(pathNames, a.name) {
 		v.Failf("%s needs a segment %s in every path of the rule's match", yamlfile.Quote(a.text), yamlfile.Quote("{"+a.name+"}"))
 	}
 }

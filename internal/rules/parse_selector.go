@@ -54,11 +54,11 @@ func (p *parser) parseSelector(v yamlfile.Value, pathNamesOf func(clause) []stri
 			name.keepsHead = name.kind == attrMethod
 			a := p.attribute(e.Value, name)
 			c = append(c, p.parseCondition(e.Value, a))
-			if p.noteCallerAttr(e.Value, a, false); a.kind == attrPathName {
+			if p.noteCallerAttr(e.Value, a, false); a.source().kind == attrPathName {
 				uses = append(uses, pathNameUse{e.Value, a})
 			}
 		}
-		slices.SortStableFunc(c, func(a, b condition) int { return int(a.attribute.kind) - int(b.attribute.kind) })
+		slices.SortStableFunc(c, func(a, b condition) int { return a.attribute.readingOrder() - b.attribute.readingOrder() })
 		pathNames := pathNamesOf(c)
 		for _, use := range uses {
 			checkPathName(use.at, use.attribute, pathNames)

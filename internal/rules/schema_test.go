@@ -54,7 +54,7 @@ func TestSchemaAndManualKnowEveryName(t *testing.T) {
 	}
 	fields := func(n schemaNode) []string { return slices.Collect(maps.Keys(n.Properties)) }
 	rule := root.Defs["rule"].Properties
-	manual := readFile(t, "../../docs/policy.md") + readFile(t, "../../docs/refusals.md")
+	manual := readFile(t, "../../docs/policy.md") + readFile(t, "../../docs/refusals.md") + readFile(t, "../../docs/tables.md")
 	for _, c := range []struct{ schema, parser []string }{
 		{fields(root), policyFields},
 		{fields(root.Properties["jwt"]), jwtFields},
@@ -66,6 +66,7 @@ func TestSchemaAndManualKnowEveryName(t *testing.T) {
 		{fields(root.Defs["shedders"]), shedderFields},
 		{fields(root.Defs["fleet"]), fleetFields},
 		{fields(root.Defs["worker"]), workerFields},
+		{fields(root.Defs["table"]), tableFields},
 		{root.Defs["mode"].Enum, Modes},
 		{root.Defs["priority"].Properties["priority"].Enum, priorityNames},
 		{root.Properties["headers"].AnyOf[0].Enum, Dialects},

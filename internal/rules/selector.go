@@ -63,6 +63,10 @@ func (c *condition) holds(v *Attributes, q quantifier) bool {
 		return c.addresses.contains(addr) || c.takesCarried && addr.Is6() && c.addresses.contains(CountedAddr(addr))
 	case attrPath:
 		return c.holdsForPath(v, q)
+	case attrTable:
+		if c.holdsForCarried(v) {
+			return true
+		}
 	}
 	value, q := v.get(c.attribute), c.attribute.quantifierOf(q)
 	switch {

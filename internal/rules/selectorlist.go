@@ -120,7 +120,7 @@ func (l *selectorList) index() {
 func (l *selectorList) rarest(c clause, uses map[term]int) *condition {
 	best, least := 0, 0
 	for i := range c {
-		if c[i].attribute.kind == attrPathName && l.quantifier == anyValue {
+		if c[i].attribute.source().kind == attrPathName && l.quantifier == anyValue {
 			continue // it has no value until the clause's own path has matched
 		}
 		most := 0

@@ -78,6 +78,7 @@ type Set struct {
 	body        bodyUse
 	jwt         *jwtSettings
 	bodyFiles   map[string]string // the refusals' bodies, by path
+	tables      []*tableUse
 
 	trusted        prefixSet
 	trustsUnix     bool

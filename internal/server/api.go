@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync/atomic"
 
 	"github.com/headgate/headgate"
@@ -57,6 +58,7 @@ func (a *api) routes() map[string]http.Handler {
 		"POST /v1/settle":   post(a.settle),
 		"POST /v1/renew":    post(a.renew),
 		"POST /v1/block":    post(a.block),
+		"POST /v1/refresh":  post(a.refresh),
 		"/v1/auth":          a.guard(a.auth),
 		"/v1/auth/nginx":    a.guard(a.authNginx),
 		"GET /healthz":      PlainText("ok\n"),
@@ -85,6 +87,10 @@ func (a *api) guard(next http.HandlerFunc) http.Handler {
 func (a *api) readiness(w http.ResponseWriter, _ *http.Request) {
 	if !a.ready() {
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
+		return
+	}
+	if names := a.Engine.Policy().UnloadedTables(); names != nil {
+		http.Error(w, "waiting for tables: "+strings.Join(names, ", "), http.StatusServiceUnavailable)
 		return
 	}
 	_, _ = io.WriteString(w, "ok\n")

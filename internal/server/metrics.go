@@ -33,7 +33,7 @@ type Metrics struct {
 }
 
 var (
-	requestOutcomes = []string{ops.Admitted.String(), ops.Delayed.String(), ops.Refused.String(), ops.Shed.String(), engine.StoreDown, engine.Canceled}
+	requestOutcomes = []string{ops.Admitted.String(), ops.Delayed.String(), ops.Refused.String(), ops.Shed.String(), engine.StoreDown, engine.Canceled, engine.TableNotLoaded}
 	priorities      = []shed.Priority{shed.Low, shed.Normal, shed.High, shed.Critical}
 )
 
@@ -132,7 +132,7 @@ func (m *Metrics) shedCounter(s engine.Shed, priority shed.Priority) prometheus.
 
 // requestOutcome tells apart the refusals that no limit made.
 func requestOutcome(v *engine.Verdict) string {
-	if v.Reason == engine.StoreDown || v.Reason == engine.Canceled {
+	if v.Reason == engine.StoreDown || v.Reason == engine.Canceled || v.Reason == engine.TableNotLoaded {
 		return v.Reason
 	}
 	return v.Outcome().String()

@@ -48,7 +48,7 @@ func NewNode(config NodeConfig) *Node {
 	}
 	n.Engine = engine.New(engine.Config{Limiter: config.Limiter, Policy: config.Policy, Agent: config.Agent, Observers: observers})
 	n.Metrics.watch(n.Engine)
-	n.Metrics.Registry.MustRegister(liveChanges{config.Agent})
+	n.Metrics.Registry.MustRegister(liveChanges{config.Agent}, tableState{config.Policy})
 	return n
 }
 

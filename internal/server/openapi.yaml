@@ -114,6 +114,26 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "503": {$ref: "#/components/responses/StoreDown"}
 
+  /v1/refresh:
+    post:
+      operationId: refresh
+      summary: Have every node read its tables again
+      description: It ignores any body, and does not wait for the loads. Calls that come close together are merged.
+      responses:
+        "200":
+          description: The nodes have been asked.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [scope, tables]
+                properties:
+                  scope: {enum: [fleet, local], description: "Every node on the store, or this one alone if it shares none."}
+                  tables: {type: integer, description: How many this node's policy has.}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/CrossOrigin"}
+        "503": {$ref: "#/components/responses/StoreDown"}
+
   /v1/auth:
     get:
       operationId: auth
@@ -187,7 +207,7 @@ paths:
       security: []
       responses:
         "200": {description: Ready., content: {text/plain: {}}}
-        "503": {description: Stopping., content: {text/plain: {}}}
+        "503": {description: "Stopping, or a table has yet to load for the first time.", content: {text/plain: {}}}
 
   /metrics:
     get:
@@ -338,7 +358,7 @@ components:
         reason:
           description: Only on a refusal.
           type: string
-          enum: [over_limit, never_fits, blocked, missing_key, overloaded, store_down, canceled]
+          enum: [over_limit, never_fits, blocked, missing_key, overloaded, store_down, canceled, table_not_loaded]
         rule: {type: string, description: "The deciding rule or shedder, ip#block for a blocked address, or empty if none applied."}
         shadow: {type: boolean, description: "In rules: the answer is only what the rule would have done."}
         remaining: {type: integer, format: int64, minimum: 0}

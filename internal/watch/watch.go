@@ -7,6 +7,7 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"io"
@@ -43,7 +44,18 @@ type Watcher struct {
 
 	mu    sync.Mutex
 	tried uint64 // the digest of the last read that was acted on, good or bad
+	// backoff is 0 unless the last load failed for now, at failedAt.
+	backoff  time.Duration
+	failedAt time.Time
 }
+
+type temporary struct{ error }
+
+func (t temporary) Unwrap() error { return t.error }
+
+// Temporary marks the error of a load that may succeed later with the same files.
+// Run tries again after a second, then twice that, up to half a minute.
+func Temporary(err error) error { return temporary{err} }
 
 // New returns a Watcher that has read nothing yet. load must change nothing if it fails.
 func New(read func() ([]File, error), load func([]File) error) *Watcher {
@@ -61,10 +73,15 @@ func (w *Watcher) Reload() error {
 }
 
 func (w *Watcher) apply(files []File, err error) error {
-	if w.tried = digest(files, err); err != nil {
-		return err
+	if w.tried = digest(files, err); err == nil {
+		err = w.load(files)
 	}
-	return w.load(files)
+	if _, again := errors.AsType[temporary](err); again {
+		w.backoff, w.failedAt = min(max(2*w.backoff, time.Second), 30*time.Second), time.Now()
+	} else {
+		w.backoff = 0
+	}
+	return err
 }
 
 // Run reloads the files when they change and on each signal, until ctx ends. It
@@ -97,7 +114,7 @@ func (w *Watcher) poll(previous *uint64) (changed bool, err error) {
 	now := digest(files, err)
 	steady := now == *previous
 	*previous = now
-	if !steady || now == w.tried {
+	if !steady || now == w.tried && (w.backoff == 0 || time.Since(w.failedAt) < w.backoff) {
 		return false, nil
 	}
 	return true, w.apply(files, err)

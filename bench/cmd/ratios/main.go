@@ -33,7 +33,7 @@ var suites = []suite{
 	{"envoy", "Envoy", "1x", true},
 	{"proxy", "Proxy", "1x", false},
 	{"state", "State", "1x", false},
-	{"policy", "PolicyMatch|PolicyOverrides|PolicyJWT|PolicyMiddleware", "300ms", false},
+	{"policy", "PolicyMatch|PolicyOverrides|PolicyTable|PolicyJWT|PolicyMiddleware", "300ms", false},
 	{"replay", "Replay|ReplayMemory", "1x", true},
 }
 

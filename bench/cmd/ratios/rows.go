@@ -67,6 +67,7 @@ func rows() (all []row) {
 		row{"Matching 1,000 rules, against 10 (ns)", "PolicyMatch/rules=1000 ns/op", "PolicyMatch/rules=10 ns/op", 0, 3},
 		row{"Matching 100,000 overrides by key, against 10 (ns)", "PolicyOverrides/overrides=100000 ns/op", "PolicyOverrides/overrides=10 ns/op", 0, 3},
 		row{"A request whose JWT was seen before, against a key in a header (ns)", "PolicyJWT/token ns/op", "PolicyJWT/header ns/op", 0, 1.5},
+		row{"Matching with a table of 1,000,000 rows, against 10 (ns)", "PolicyTable/rows=1000000 ns/op", "PolicyTable/rows=10 ns/op", 0, 3},
 		row{title: "Replay's time over awk's", ours: "Replay times-awk", atMost: 5},
 		row{"Replay's memory at 10,000,000 lines, against 1,000,000 (MiB)", "ReplayMemory/lines=10000000 peak-MiB", "ReplayMemory/lines=1000000 peak-MiB", 0, 1.1},
 	)
