@@ -20,7 +20,7 @@ func (n *node) explain(t *testing.T, args ...string) string {
 
 var withConsole = []string{"--admin=127.0.0.1:0", "--admin-token=the token"}
 
-func wantText(t *testing.T, got string, wants ...string) {
+func wantParts(t *testing.T, got string, wants ...string) {
 	t.Helper()
 	for _, want := range wants {
 		if !strings.Contains(got, want) {
@@ -39,13 +39,13 @@ func TestTheManualsBodyRules(t *testing.T) {
 	_ = form.WriteField("username", "ann")
 	_ = form.Close()
 	for _, front := range []string{n.url("listen", ""), traefik} {
-		wantText(t, wantStatus(t, fetch("POST", front+"/login", "username=%61nn&password=x"), 200).body, "username=%61nn&password=x")
-		wantText(t, wantStatus(t, fetch("POST", front+"/login", upload.String(), "Content-Type", form.FormDataContentType()), 200).body, upload.String())
+		wantParts(t, wantStatus(t, fetch("POST", front+"/login", "username=%61nn&password=x"), 200).body, "username=%61nn&password=x")
+		wantParts(t, wantStatus(t, fetch("POST", front+"/login", upload.String(), "Content-Type", form.FormDataContentType()), 200).body, upload.String())
 		wantStatus(t, fetch("POST", front+"/login", "username=bob&username=ann"), 400)
 		wantStatus(t, fetch("POST", front+"/login", "username=ann&x="+strings.Repeat("x", 64<<10)), 413)
 	}
-	wantText(t, n.explain(t, "--path", "/login", "--body", "username=ann"), "Admitted.", "left 1 of 5")
-	wantText(t, n.explain(t, "--path", "/chat", "--body", `{"model": "large", "max_tokens": 10001}`), "costs more than the limit ever allows")
+	wantParts(t, n.explain(t, "--path", "/login", "--body", "username=ann"), "Admitted.", "left 1 of 5")
+	wantParts(t, n.explain(t, "--path", "/chat", "--body", `{"model": "large", "max_tokens": 10001}`), "costs more than the limit ever allows")
 	wantStatus(t, fetch("POST", traefik+"/login", "username=ann"), 200)
 	wantStatus(t, fetch("POST", n.url("listen", "/login"), "username=ann"), 429)
 
@@ -73,7 +73,7 @@ func TestTheManualsJWTRule(t *testing.T) {
 			}
 		}
 	}
-	wantText(t, n.explain(t, "--path", "/orders", "-H", "Authorization: Bearer "+forged), "lacks jwt.org.id", "The token in bearer has a signature that does not verify")
+	wantParts(t, n.explain(t, "--path", "/orders", "-H", "Authorization: Bearer "+forged), "lacks jwt.org.id", "The token in bearer has a signature that does not verify")
 	if log := n.output(); strings.Contains(log, partner[:40]) {
 		t.Errorf("the log has a token: %s", log)
 	}
