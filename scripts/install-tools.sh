@@ -25,9 +25,10 @@ from_system() {
     program=postgresql other=postgresql
     has dnf && other=postgresql-server
   fi
+  [ "$program" = node ] && program=nodejs
   if has apt-get; then
     case $program in
-      caddy | docker-compose | goreleaser | traefik) return 1 ;; # Debian's are too old, or absent
+      caddy | docker-compose | goreleaser | nodejs | npm | traefik) return 1 ;; # Debian's are too old, or absent
       systemd-analyze) program=systemd ;;
     esac
     as_root apt-get update -qq && as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$program" >/dev/null
@@ -47,7 +48,9 @@ from_conda_forge() {
   conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
   # PostgreSQL refuses to run as root, so root's tests run it as a user who may not be able to enter this folder.
   case $(id -u):$name in 0:postgres*) prefix=/var/cache/headgate-tools/$name ;; esac
-  "$conda" create -y -q -p "$prefix" --override-channels -c conda-forge "${wanted/#postgres/postgresql}" >/dev/null &&
+  local package=${wanted/#postgres/postgresql}
+  case $wanted in node | npm) package=nodejs ;; python3) package=python ;; esac
+  "$conda" create -y -q -p "$prefix" --override-channels -c conda-forge "$package" >/dev/null &&
     ln -sf "$prefix/bin/${wanted%=*}" "$tools/bin/$name"
 }
 
