@@ -18,7 +18,9 @@ func TestAFleetOnPostgresIsSetUpAndOperated(t *testing.T) {
 	server.Exec("CREATE ROLE app LOGIN PASSWORD 'old-password'")
 	schema, _, _ := runHeadgate(t, "postgres-schema", "--postgres-schema=limits", "--role=app")
 	server.Exec(schema)
-	urlWith := func(password string) string { return strings.Replace(server.URL(), "postgres@", "app:"+password+"@", 1) }
+	urlWith := func(password string) string {
+		return strings.Replace(server.URL(), "postgres@", "app:"+password+"@", 1)
+	}
 	urlFile := tempFile(t, "url", "\ufeff"+urlWith("old-password")+"\r\n")
 	args := []string{
 		"--postgres-file", urlFile, "--postgres-schema=limits", "--store-timeout=20s", "--on-failure=deny",

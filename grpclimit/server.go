@@ -108,7 +108,7 @@ func serve(ctx context.Context, v *engine.Verdict, handle handler) error {
 	}
 	var end engine.Ending
 	var response *responseMetadata
-	if slices.ContainsFunc(v.Rules, func(r engine.Result) bool { return len(r.Rule.CostFromResponse) > 0 }) {
+	if slices.ContainsFunc(v.Rules, func(r engine.Result) bool { return r.Rule.CostFromResponse != nil }) {
 		response = &responseMetadata{header: http.Header{}}
 	}
 	defer func() {

@@ -16,14 +16,18 @@ import (
 type trafficFlags struct {
 	Listen          address       `default:"127.0.0.1:8080" help:"Where limited traffic arrives, or off."`
 	TLS             tlsFlags      `embed:"" prefix:"listen-"`
-	Upstream        string        `placeholder:"URL" help:"Where admitted requests go: http, https or h2c. Without it they get 200, for trying a policy."`
+	Upstream        string        `placeholder:"URL" help:"Where admitted requests go: http, https or h2c, with a path to put before theirs if need be. Without it they get 200, for trying a policy."`
 	UpstreamCA      string        `name:"upstream-ca" placeholder:"FILE" help:"Authorities that verify an https upstream, in place of the system's."`
 	UpstreamTimeout time.Duration `default:"0s" help:"How long the upstream may take to begin its response. 0 is no limit."`
+	Vendor          vendorFlags   `embed:""`
 }
 
 func (f *trafficFlags) add(s *serving) error {
 	if f.Listen == "" && f.Upstream != "" {
 		return errors.New("--upstream gets no traffic while --listen is off")
+	}
+	if f.Upstream == "" && f.Vendor != (vendorFlags{}) {
+		return errors.New("--upstream-host and --upstream-header-file need --upstream")
 	}
 	next, err := f.destination(s)
 	if err != nil {
@@ -36,8 +40,12 @@ func (f *trafficFlags) destination(s *serving) (http.Handler, error) {
 	if f.Upstream == "" {
 		return server.PlainText("admitted\n"), nil
 	}
+	options, err := f.Vendor.options(s, f.TLS.ClientCA != "")
+	if err != nil {
+		return nil, err
+	}
 	var current swappableHandler
-	if err := f.connect(s, &current); err != nil || f.UpstreamCA == "" {
+	if err := f.connect(s, options, &current); err != nil || f.UpstreamCA == "" {
 		return &current, err
 	}
 	ca := followedFile{flag: "--upstream-ca", path: f.UpstreamCA, read: func() (string, error) {
@@ -45,14 +53,14 @@ func (f *trafficFlags) destination(s *serving) (http.Handler, error) {
 		return string(pem), err
 	}}
 	ca.value, _ = ca.read() // if this fails, the next read counts as a change
-	s.follow(ca, func(string) error { return f.connect(s, &current) })
+	s.follow(ca, func(string) error { return f.connect(s, options, &current) })
 	return &current, nil
 }
 
 // connect gives to a new proxy the requests that arrive from now on. The
 // connections of an earlier one close once they have been idle for a while.
-func (f *trafficFlags) connect(s *serving, current *swappableHandler) (err error) {
-	options := proxy.Options{Timeout: f.UpstreamTimeout}
+func (f *trafficFlags) connect(s *serving, options proxy.Options, current *swappableHandler) (err error) {
+	options.Timeout = f.UpstreamTimeout
 	if f.UpstreamCA != "" {
 		if options.CAs, err = tlsfiles.ReadAuthorities(f.UpstreamCA); err != nil {
 			return fmt.Errorf("--upstream-ca: %w", err)

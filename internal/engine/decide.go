@@ -34,6 +34,9 @@ func (v *Verdict) admitsClient(client netip.Addr) bool {
 
 // include files a match under the rules that apply, or under those passed over.
 func (v *Verdict) include(m *rules.Match) error {
+	if m.Err != nil && v.intent == Peek {
+		m.AllowUnpriced()
+	}
 	last := len(v.Rules)
 	v.Rules = append(v.Rules, Result{Match: *m})
 	r := &v.Rules[last]

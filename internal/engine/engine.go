@@ -35,6 +35,9 @@ type Config struct {
 	Policy *rules.Live
 	// Observers hear what became of each request, in this order.
 	Observers []Observer
+	// UsageMissing hears of each response that gave a rule's cost_from_response no whole
+	// cost, and why: see [rules.UsageGaps]. If it is nil, the first of each kind is logged.
+	UsageMissing func(rule *rules.Rule, gap string)
 	// Agent applies operators' live changes, and hears what was decided. It may be nil.
 	Agent *ops.Agent
 	// Utilization replaces the worker shedder's count of requests in flight.
@@ -55,6 +58,7 @@ type Engine struct {
 
 	shedders    atomic.Pointer[shedders]
 	reconfigure sync.Mutex
+	loggedGaps  sync.Map
 }
 
 // New returns an Engine.
@@ -142,6 +146,7 @@ func (e *Engine) DecideAttributes(ctx context.Context, attributes *rules.Attribu
 	if !v.hasTables() {
 		return v.decide(ctx, nil)
 	}
+	v.notePrices(attributes)
 	fleet := v.checkShedders(ctx, attributes)
 	if attributes.Waited() {
 		v.started = time.Now() // a slow client must not use up the store's time

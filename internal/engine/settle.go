@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/bodyscan"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -20,8 +21,13 @@ type Ending struct {
 	// Header holds the response's headers, and its trailers with or without
 	// [http.TrailerPrefix]. It serves cost_from_response.
 	Header http.Header
+	// Body is what the response's body held, if [Verdict.ReadsResponseBody].
+	Body bodyscan.Result
 	// Costs gives true costs outright, by rule name. They win over the above.
 	Costs map[string]int64
+
+	of         *Verdict // nil for a reservation that was handed off, whose response nobody saw
+	clientGone bool
 }
 
 // NeedsFinish reports whether Finish has anything to do.
@@ -37,6 +43,7 @@ func (v *Verdict) Finish(ctx context.Context, end Ending) error {
 	if v.reservation = nil; reservation == nil {
 		return nil
 	}
+	end.of, end.clientGone = v, ctx.Err() != nil
 	corrected, counted := end.apply(v.Policy, reservation)
 	if len(counted) == 0 {
 		return reservation.Settle(ctx, corrected...)
@@ -190,25 +197,8 @@ func (end Ending) finalCost(rule *rules.Rule, estimate headgate.Check) (cost int
 	if rule.CountStatus != nil && end.Status != 0 && !slices.Contains(rule.CountStatus, end.Status) {
 		return 0, false
 	}
-	if cost, ok := end.reportedCost(rule.CostFromResponse); ok {
-		return cost, false
+	if rule.CostFromResponse != nil {
+		return end.reportedCost(rule, estimate.Cost()), false
 	}
 	return estimate.Cost(), false
-}
-
-// reportedCost adds up the named fields that are present. A trailer wins over a
-// header, and one unreadable value voids the sum.
-func (end Ending) reportedCost(names []string) (sum int64, found bool) {
-	for _, name := range names {
-		values := slices.Concat(end.Header[name], end.Header[http.TrailerPrefix+name])
-		if len(values) == 0 {
-			continue
-		}
-		cost, ok := rules.ParseCost(values[len(values)-1])
-		if !ok {
-			return 0, false
-		}
-		sum, found = min(sum+cost, rules.MaxCost), true
-	}
-	return sum, found
 }

@@ -105,6 +105,7 @@ type Verdict struct {
 	started     time.Time
 	reservation *headgate.Reservation
 	ticket      *shed.Ticket
+	prices      rules.Prices
 	room        [2]Result // spares most requests an allocation
 }
 

@@ -60,7 +60,7 @@ func (x *watcher) serve(next http.Handler, r *http.Request, unseen func()) {
 // finish ignores the error: the limiter reports a failing store, and a slot that
 // the store kept expires with its lease.
 func (x *watcher) finish() {
-	_ = x.verdict.Finish(x.request, engine.Ending{Status: x.status, Header: x.w.Header()})
+	_ = x.verdict.Finish(x.request, engine.Ending{Status: x.status, Header: x.w.Header(), Body: x.usage})
 }
 
 // finishAtFirstWrite waits for a status until the request ends.

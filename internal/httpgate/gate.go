@@ -79,7 +79,11 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (g *Gate) serve(w http.ResponseWriter, r *http.Request, v *engine.Verdict) {
 	response := &watcher{w: w, request: r.Context(), verdict: v}
-	response.serve(g.Next, r, g.UnseenStatus)
+	next := g.Next
+	if v.ReadsResponseBody() {
+		next = response.readingUsage(next)
+	}
+	response.serve(next, r, g.UnseenStatus)
 }
 
 // fail tells the client of its own faults, and only the log of the policy's.

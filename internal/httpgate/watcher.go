@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/headgate/headgate/internal/bodyscan"
 	"github.com/headgate/headgate/internal/engine"
 )
 
@@ -18,6 +19,8 @@ type watcher struct {
 	verdict           *engine.Verdict
 	headersSet, begun bool
 	status            int // 0 if the client got none
+	// usage is what the body held for cost_from_response, once the handler has returned.
+	usage bodyscan.Result
 	// late finishes the verdict, if the handler returned before the status was known.
 	late func()
 }

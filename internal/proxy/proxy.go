@@ -3,12 +3,14 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -30,6 +32,10 @@ type Options struct {
 	Timeout time.Duration
 	// CAs verify an https upstream. Nil means the system's.
 	CAs *x509.CertPool
+	// Host, unless empty, replaces the client's.
+	Host string
+	// Headers returns those that replace the client's: see [ParseHeaders]. It may be nil.
+	Headers func() http.Header
 	// Trusts reports whether a peer's Forwarded, X-Forwarded-Host and
 	// X-Forwarded-Proto are passed on.
 	Trusts func(peer netip.Addr) bool
@@ -39,11 +45,13 @@ type Options struct {
 }
 
 // A Proxy passes requests to one upstream as they were sent: the same target,
-// Host, end-to-end headers and body, with X-Forwarded-* added.
+// Host, end-to-end headers and body, with X-Forwarded-* added. The upstream's own
+// path and the Options may change the first three.
 type Proxy struct {
 	options   Options
 	faults    *slog.Logger
 	upstream  *url.URL
+	base      string // the upstream's path, escaped and with no final slash
 	transport *http.Transport
 	reverse   httputil.ReverseProxy
 }
@@ -72,6 +80,7 @@ func New(upstream string, options Options) (*Proxy, error) {
 		transport.Protocols.SetUnencryptedHTTP2(true)
 	}
 	p := &Proxy{options: options, faults: logthrottle.New(options.Log), upstream: target, transport: transport}
+	p.base = strings.TrimRight(target.EscapedPath(), "/")
 	p.reverse = httputil.ReverseProxy{
 		Rewrite:        p.rewrite,
 		Transport:      transport,
@@ -89,10 +98,22 @@ func parseUpstream(text string) (*url.URL, error) {
 	switch {
 	case err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" && target.Scheme != "h2c":
 		return nil, errors.New("want a URL like http://127.0.0.1:3000, with the scheme http, https or h2c")
-	case target.User != nil || target.RawQuery != "" || strings.Trim(target.Path, "/") != "":
-		return nil, errors.New("requests are passed on as they were sent, so the URL takes no user, path or query")
+	case target.User != nil || target.RawQuery != "" || target.Fragment != "":
+		return nil, errors.New("the URL takes no user, query or fragment; put a key in --upstream-header-file")
+	case strings.Contains(strings.TrimRight(target.Path, "/"), "//") || climbs(target.Path):
+		return nil, errors.New("the URL's path must not hold // or ..")
 	}
 	return target, nil
+}
+
+// climbs reports whether some server would find a ".." segment in a decoded path.
+func climbs(path string) bool {
+	for segment := range strings.FieldsFuncSeq(path, func(c rune) bool { return c == '/' || c == '\\' }) {
+		if name, _, _ := strings.Cut(segment, ";"); name == ".." {
+			return true
+		}
+	}
+	return false
 }
 
 // Close closes the idle connections to the upstream.
@@ -106,6 +127,15 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The upstream could find a path in these other than the one that the rules saw.
 	if r.URL.Opaque != "" || strings.Contains(r.RequestURI, "#") {
 		httpgate.WriteProblem(w, http.StatusBadRequest, "the request's target must be a path, with no fragment")
+		return
+	}
+	if p.base != "" && (climbs(r.URL.Path) || r.URL.Path == "*") {
+		httpgate.WriteProblem(w, http.StatusBadRequest, "the request's target must be a path with no .. in it")
+		return
+	}
+	// The answer to a TRACE repeats the request's headers.
+	if p.options.Headers != nil && (strings.EqualFold(r.Method, http.MethodTrace) || strings.EqualFold(r.Method, "TRACK")) {
+		httpgate.WriteProblem(w, http.StatusNotImplemented, "TRACE is not passed on")
 		return
 	}
 	// ReverseProxy would report this as the upstream's failure.
@@ -143,6 +173,10 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	if raw := in.URL.RawPath; raw != "" && !strings.HasPrefix(raw, "//") && !strings.Contains(raw, `\`) {
 		out.URL.Opaque = raw
 	}
+	if p.base != "" {
+		out.URL.Opaque = p.base + cmp.Or(out.URL.Opaque, in.URL.EscapedPath(), "/")
+	}
+	out.Host = cmp.Or(p.options.Host, in.Host)
 	// After an upgrade to HTTP/2 the client's requests would pass uncounted.
 	if strings.Contains(strings.ToLower(out.Header.Get("Upgrade")), "h2") {
 		out.Header.Del("Upgrade")
@@ -165,6 +199,9 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 		if sent := in.Header[name]; sent != nil && p.options.Trusts(rules.ParseAddr(in.RemoteAddr)) {
 			out.Header[name] = sent
 		}
+	}
+	if p.options.Headers != nil {
+		maps.Copy(out.Header, p.options.Headers()) // a name with no values is not sent
 	}
 }
 

@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"strings"
+
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/rules"
 )
@@ -22,6 +24,8 @@ type Terms struct {
 	Except string   `json:"except,omitempty"`
 	Key    []string `json:"key"`
 	Cost   string   `json:"cost,omitempty"`
+	// CostFromResponse would replace Cost, but a log has no responses.
+	CostFromResponse string `json:"cost_from_response,omitempty"`
 	// MaxDelayLimitMS is the rule's max_delay, and not a delay that was seen.
 	MaxDelayLimitMS int64      `json:"max_delay_limit_ms,omitempty"`
 	CountStatus     []int      `json:"count_status,omitempty"`
@@ -71,6 +75,7 @@ func (o *Options) terms(rule *rules.Rule) Terms {
 		MaxDelayLimitMS: rule.MaxDelay.Milliseconds(), CountStatus: rule.CountStatus, BlockForMS: rule.BlockFor.Milliseconds(),
 	}
 	t.RuleFields = ruleFieldsOf(rule)
+	t.CostFromResponse = Printable(strings.Join(rule.CostFromResponse.Terms(), " + "))
 	for _, override := range d.Overrides {
 		described := Override{Match: Printable(override.Match), Unlimited: override.Unlimited}
 		if !override.Unlimited {

@@ -35,6 +35,7 @@ func describeRule(t *replay.Terms) string {
 		"Key: "+cmp.Or(strings.Join(t.Key, ", "), "none, so one counter for everybody"),
 		title(t.Algorithm)+", "+describeNumbers(t.Numbers)+when(t.MaxDelayLimitMS > 0, ", waiting at most "+delay(float64(t.MaxDelayLimitMS))),
 		when(t.Cost != "", "Cost: "+t.Cost),
+		when(t.CostFromResponse != "", "Cost from the response: "+t.CostFromResponse),
 		when(len(statuses) > 0, "Counts only status "+strings.Join(statuses, ", ")+andMore(len(t.CountStatus)-mostStatuses)),
 		when(t.BlockForMS > 0, "Blocks for "+duration(time.Duration(t.BlockForMS)*time.Millisecond)+describeRising(t)),
 		describeNumberSources(t), describeKeyForm(t),

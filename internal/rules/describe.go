@@ -32,7 +32,9 @@ func (r *Rule) Describe(show func(string) string) Description {
 	if r.cost.stated && (r.cost.fixed > 0 || len(parts) == 0) {
 		parts = append(parts, strconv.FormatInt(r.cost.fixed, 10))
 	}
-	d.Cost = strings.Join(parts, " + ")
+	if d.Cost = strings.Join(parts, " + "); r.cost.weighted != nil {
+		d.Cost = strings.Join(r.cost.weighted.terms(), " + ")
+	}
 	for i, match := range r.overridden.split() {
 		o := r.overrides[i]
 		d.Overrides = append(d.Overrides, DescribedOverride{match.text(show), o.limit, o.unlimited})

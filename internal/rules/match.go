@@ -83,6 +83,8 @@ type cost struct {
 	stated     bool
 	fixed      int64
 	attributes []*attribute
+	// weighted, unless nil, is the cost in place of that sum. It reads those attributes.
+	weighted weightedSum
 }
 
 // Match is [Attributes.Match], for a caller with nothing else to ask about the request.
@@ -136,6 +138,9 @@ func (s *Set) MatchKey(name string, key []string, r *Request) (Match, error) {
 	v.unloaded = nil
 	if m.apply(rule, &v); v.unloaded != nil {
 		m.Standing = NeedsTable
+	}
+	if r.Cost != nil {
+		m.AllowUnpriced()
 	}
 	if r.Cost != nil && m.Standing == Counted {
 		m.Cost = *r.Cost
@@ -246,6 +251,10 @@ func (m *Match) readCost(v *Attributes) {
 		if v.request.Cost != nil && !m.Rule.HoldsSlot() {
 			m.Cost = *v.request.Cost
 		}
+		return
+	}
+	if c.weighted != nil {
+		m.readWeightedCost(v)
 		return
 	}
 	m.Cost = c.fixed

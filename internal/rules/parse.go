@@ -14,6 +14,7 @@ var policyFields = []string{
 	"max_body", "jwt",
 	"refusal",
 	"tables",
+	"read_after_hangup",
 }
 
 // parser builds a Set. It makes each attribute and path pattern once.
@@ -81,6 +82,7 @@ func parsePolicy(root yamlfile.Value) *parser {
 		p.parseMaxBody(top.Get("max_body"))
 		p.warnOfUnusedJWT(top.Get("jwt"))
 		p.finishTables(top.Get("tables"))
+		p.parseReadAfterHangup(top.Get("read_after_hangup"))
 	}
 	return p
 }

@@ -51,6 +51,7 @@ func (p *parser) parseRule(o yamlfile.Object) *Rule {
 	p.parseKey(r, o, pathNames)
 	r.parseKeyForm(o)
 	p.parseCost(r, o.Get("cost"), pathNames)
+	r.CostFromResponse = p.parseResponseCost(o.Get("cost_from_response"), pathNames)
 	r.parseEnd(o)
 
 	numbers := parseLimit(o, r.Name)
@@ -101,7 +102,9 @@ func (p *parser) parseKey(r *Rule, o yamlfile.Object, pathNames []string) {
 }
 
 func (p *parser) parseCost(r *Rule, v yamlfile.Value, pathNames []string) {
-	r.cost.stated = v.Present()
+	if r.cost.stated = v.Present(); p.parseWeightedCost(r, v, pathNames) {
+		return
+	}
 	for item := range v.SomeItems() {
 		if text := item.Node.Value; text != "" && strings.ContainsAny(text[:1], "0123456789+-.") {
 			r.cost.fixed += readInteger(item, 0, MaxCost-r.cost.fixed, 0)
@@ -117,13 +120,6 @@ func (p *parser) parseCost(r *Rule, v yamlfile.Value, pathNames []string) {
 // parseEnd reads what the rule does once a request is over.
 func (r *Rule) parseEnd(o yamlfile.Object) {
 	r.CountStatus = parseStatuses(o.Get("count_status"))
-	for item := range o.Get("cost_from_response").SomeItems() {
-		if strings.HasPrefix(strings.ToLower(item.Node.Value), "header.") {
-			item.Reject(`must be a header's name alone, without "header."`)
-		}
-		r.CostFromResponse = append(r.CostFromResponse, readHeaderName(item))
-		warnOfBodyField(item)
-	}
 	r.parseLockouts(o)
 }
 

@@ -78,7 +78,7 @@ func describe(s *Set) string {
 	var b strings.Builder
 	for _, r := range s.Rules {
 		fmt.Fprintln(&b, r.Limit, r.Limit.Capacity(), r.Mode, r.KeyAttributes(), r.MatchAttributes(),
-			r.CostAttributes(), r.MaxDelay, r.CountStatus, r.BlockFor, r.CostFromResponse)
+			r.CostAttributes(), r.MaxDelay, r.CountStatus, r.BlockFor, r.CostFromResponse.Terms())
 	}
 	return b.String()
 }

@@ -64,6 +64,7 @@ type Set struct {
 	Worker *shed.WorkerConfig
 	// Warnings name what is valid, and does not do what it seems to.
 	Warnings []Problem
+	responseReading
 
 	byName      map[string]*Rule
 	byLimitName map[string]*Rule // those whose limit has another name
@@ -126,8 +127,8 @@ type Rule struct {
 	KeyForm KeyForm
 	// Refusal is the rule's, or else the top level's, or nil.
 	Refusal *Refusal
-	// CostFromResponse names the headers or trailers that add up to the final cost.
-	CostFromResponse []string
+	// CostFromResponse gives the final cost. It is nil if the first one stands.
+	CostFromResponse *ResponseCost
 
 	operatorName string // if it differs from Name
 	match        selector

@@ -97,15 +97,6 @@ func warnOfAttributeName(v yamlfile.Value, a attributeName) {
 	}
 }
 
-// warnOfBodyField looks for a member of a JSON body in cost_from_response.
-func warnOfBodyField(v yamlfile.Value) {
-	name := v.Node.Value
-	if !isMeant(v) && (strings.ContainsAny(name, ".$") || strings.HasSuffix(name, "_tokens") && !strings.Contains(name, "-")) {
-		v.Warnf("%s looks like a field of the body, and only headers and trailers are read, so the estimate always stands; "+
-			"have the application send the number in a header, such as X-Total-Tokens", yamlfile.Quote(name))
-	}
-}
-
 var capitalM = regexp.MustCompile(`(?:^|/|\s)\s*\d*\s*M\s*$`)
 
 // WarnOfCapitalM warns of a period or a duration such as 1M, which other tools take for a month.

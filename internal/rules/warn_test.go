@@ -52,7 +52,7 @@ func TestWhatCanNeverActIsAWarning(t *testing.T) {
 		{matching("header.x-*: a"), "letter for letter"},
 		{matching("header.x-key: !include keys.txt"), `the tag "!include" does nothing`},
 		{rule("rate: 1/s, key: header.HTTP_X_API_KEY"), `did you mean "x-api-key"?`},
-		{rule("rate: 1/s, cost_from_response: [usage.total_tokens]"), "only headers and trailers are read"},
+		{rule("rate: 1/s, cost_from_response: [usage.total_tokens]"), "as in response.json.usage.total_tokens"},
 		{rule("rate: 1/s, cost_from_response: X-In+X-Out"), "name each header in full"},
 		{rule("rate: 10/1M"), "rules[0].rate: M is a minute"},
 		{rule("rate: 10/M"), "for a month 30d"},

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/headgate/headgate/internal/httpgate"
 	"github.com/headgate/headgate/internal/logthrottle"
 )
 
@@ -36,7 +37,7 @@ func (g *Group) AddHTTP(name, address string, tlsConfig *tls.Config, handler htt
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
-		BaseContext:       func(net.Listener) context.Context { return requests },
+		BaseContext:       func(net.Listener) context.Context { return httpgate.WithCutOff(requests) },
 		ErrorLog:          slog.NewLogLogger(logthrottle.New(g.Log.With("listener", name)).Handler(), slog.LevelWarn),
 	}
 	s.server.Protocols.SetHTTP1(true)

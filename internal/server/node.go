@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
@@ -37,6 +38,9 @@ type Node struct {
 
 	policy  *rules.Live
 	proxies bool // set by Limit, before the node serves
+
+	addsCredentials     atomic.Bool
+	checkedForStrangers atomic.Pointer[rules.Set]
 }
 
 // NewNode returns a Node. It starts no goroutine.
@@ -46,7 +50,9 @@ func NewNode(config NodeConfig) *Node {
 	if n.Log.Enabled(context.Background(), slog.LevelDebug) {
 		observers = append(observers, n.logRefusals)
 	}
-	n.Engine = engine.New(engine.Config{Limiter: config.Limiter, Policy: config.Policy, Agent: config.Agent, Observers: observers})
+	missing := &missingUsage{policy: config.Policy}
+	n.Metrics.Registry.MustRegister(missing)
+	n.Engine = engine.New(engine.Config{Limiter: config.Limiter, Policy: config.Policy, Agent: config.Agent, Observers: observers, UsageMissing: missing.count})
 	n.Metrics.watch(n.Engine)
 	n.Metrics.Registry.MustRegister(liveChanges{config.Agent}, tableState{config.Policy})
 	return n
@@ -101,6 +107,7 @@ func (n *Node) LogPolicyWarnings(ctx context.Context) {
 	if keys := set.JWTKeys(); keys != nil {
 		keys.Start(n.Log)
 	}
+	n.warnOfStrangers(set)
 	if set.LogWarnings(ctx, n.Log); n.proxies {
 		set.WarnOfMissingAttrs(ctx, n.Log)
 	}
