@@ -37,6 +37,7 @@ type group struct {
 	itemOf   []int      // for each check
 	settling bool       // its refunds free slots that this node held
 	leased   bool       // slots may be taken
+	tolerant bool       // some of its limits have a tolerance
 }
 
 var groups = sync.Pool{New: func() any { return new(group) }}
@@ -56,6 +57,7 @@ func (g *group) add(item store.Item, def *definition) {
 	g.Items = append(g.Items, item)
 	g.Results = append(g.Results, store.Result{})
 	g.meta = append(g.meta, itemMeta{def: def})
+	g.tolerant = g.tolerant || def.isTolerant()
 }
 
 func (g *group) addChecks(checks []Check) error {

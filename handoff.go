@@ -94,6 +94,9 @@ func (r *Reservation) Handoff(ctx context.Context, ttl time.Duration) (token str
 	content := tokenPayload{Nonce: rand.Text()}
 	for _, c := range r.charges {
 		content.Charges = append(content.Charges, encodeCharge(&c))
+		if c.answeredBy == bySharedStore && c.def.isTolerant() {
+			r.limiter.tracker.Hurry(c.item.ID) // so that another node's refund finds the charge
+		}
 	}
 	token, err = r.issue(ctx, content, ttl)
 	if errors.Is(err, ErrStoreDown) && !slices.ContainsFunc(r.charges, r.limiter.failsClosed) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/headgate/headgate/internal/algorithm"
 	"github.com/headgate/headgate/internal/store"
+	"github.com/headgate/headgate/internal/tolerance"
 )
 
 // The stated bounds of input.
@@ -42,14 +43,16 @@ type terms struct {
 	size      int64 // burst or queue
 	onFailure FailureMode
 	perNode   bool
+	tolerance float64
 }
 
 type definition struct {
 	terms
 	whole  store.Limit
 	err    error
-	isRate bool                      // valid, and not a Concurrency limit
-	share  atomic.Pointer[nodeShare] // the last one asked for
+	isRate bool                            // valid, and not a Concurrency limit
+	share  atomic.Pointer[nodeShare]       // the last one asked for
+	split  atomic.Pointer[tolerance.Split] // likewise
 }
 
 type nodeShare struct {
@@ -199,7 +202,7 @@ func (t terms) validate() error {
 	if t.kind < algorithm.TokenBucket || t.kind > algorithm.Concurrency {
 		return errZeroLimit
 	}
-	if err := cmp.Or(checkName(t.name), t.onFailure.validate()); err != nil {
+	if err := cmp.Or(checkName(t.name), t.onFailure.validate(), checkTolerance(t.tolerance)); err != nil {
 		return err
 	}
 	if t.kind == algorithm.Concurrency {

@@ -3,10 +3,12 @@ package headgate
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/headgate/headgate/internal/memory"
 	"github.com/headgate/headgate/internal/store"
+	"github.com/headgate/headgate/internal/tolerance"
 	"github.com/headgate/headgate/internal/writeback"
 )
 
@@ -20,8 +22,9 @@ type Limiter struct {
 	config    Config
 	err       error // of config
 	local     *memory.Store
-	shared    store.Shared // nil if counters are local, as writeBack is
+	shared    store.Shared // nil if counters are local, as writeBack and tracker are
 	writeBack *writeback.Queue
+	tracker   *tolerance.Tracker
 	kept      store.Kept // holds the local counters in place of local, unless nil
 	// alone is set when a single check needs nothing but the local store.
 	alone bool
@@ -54,6 +57,7 @@ func New(config Config) *Limiter {
 	}
 	if l.shared != nil {
 		l.writeBack = writeback.New(writeback.Config{Local: l.local, MaxBytes: l.config.MaxMemory / 2, Digest: l.shared.Digest, Send: l.sendWriteBack})
+		l.tracker = tolerance.New(tolerance.Config{Local: l.local, MaxBytes: l.config.MaxMemory / 4, Shared: l.shared, Send: l.sendWriteBack, LeaveOut: l.writeBack.LeaveOut})
 	}
 	if config.Clock != nil {
 		l.clockID = store.NewClockID()
@@ -75,8 +79,8 @@ func (l *Limiter) invalid() error {
 
 // Close stops the Limiter's background work: sweeping idle keys and renewing
 // slots. Callers of [Limiter.Wait] that are waiting, or would have to, get an error
-// that matches [context.Canceled]. If an outage left charges that the store
-// has yet to hear of, it spends up to two seconds sending them.
+// that matches [context.Canceled]. If a tolerance or an outage left charges that
+// the store has yet to hear of, it spends up to two seconds sending them.
 // It leaves [Config.Store] open, and always returns nil.
 func (l *Limiter) Close() error {
 	if l.local == nil {
@@ -84,7 +88,10 @@ func (l *Limiter) Close() error {
 	}
 	l.close()
 	if l.writeBack != nil {
+		var closing sync.WaitGroup
+		closing.Go(l.tracker.Close)
 		l.writeBack.Close()
+		closing.Wait()
 	}
 	l.local.Close()
 	return nil
@@ -216,6 +223,10 @@ type Stats struct {
 	WriteBackPending    int64 // charges and blocks that wait for it, merged by counter and window
 	WriteBackUnanswered int64 // calls left out since the start, as they were sent and never answered
 	WriteBackDropped    int64 // those left out since the start, at half of MaxMemory
+
+	// See [Limit.WithTolerance].
+	Tolerated  int64 // checks since the start that were admitted without asking the Store
+	Unreported int64 // their units that the Store has yet to acknowledge
 }
 
 // Stats reads the Limiter's figures, without a call to its Store.
@@ -229,6 +240,7 @@ func (l *Limiter) Stats() Stats {
 	if l.writeBack != nil {
 		counts := l.writeBack.Stats()
 		stats.WriteBackPending, stats.WriteBackUnanswered, stats.WriteBackDropped = counts.Pending, counts.Unanswered, counts.Dropped
+		stats.Tolerated, stats.Unreported = l.tracker.Stats()
 	}
 	return stats
 }

@@ -28,6 +28,9 @@ func (l *Limiter) apply(ctx context.Context, g *group) bool {
 
 // applyToStore is apply for a group whose counters are all shared.
 func (l *Limiter) applyToStore(ctx context.Context, g *group) bool {
+	if g.tolerant && l.applyWithinTolerance(g) {
+		return true
+	}
 	l.prepare(g)
 	if partitions := l.partitions(g.Items); len(partitions) > 1 {
 		return l.applyPartitions(ctx, g, partitions)
@@ -46,15 +49,15 @@ func (l *Limiter) prepare(g *group) {
 	if l.config.Clock != nil {
 		g.Now, g.Clock = l.local.Now(), l.clockID
 	}
-	// FailClosed has no use for what was last seen.
-	if !g.DigestKeys && slices.ContainsFunc(g.meta, func(m itemMeta) bool { return l.failureMode(m.def) != FailClosed }) {
+	// Without a tolerance, FailClosed has no use for what was last seen.
+	if !g.DigestKeys && (g.tolerant || slices.ContainsFunc(g.meta, func(m itemMeta) bool { return l.failureMode(m.def) != FailClosed })) {
 		g.Memory = l.local
 	}
 }
 
 // applyShared is apply for a prepared group whose keys are in one partition.
 func (l *Limiter) applyShared(ctx context.Context, g *group) bool {
-	err := l.shared.Apply(ctx, &g.Request)
+	err := l.askShared(ctx, g)
 	for i := 0; err != nil && i < len(g.meta); i++ {
 		g.meta[i].sent = g.Outcome != nil
 	}
@@ -142,8 +145,11 @@ func (l *Limiter) applyAt(ctx context.Context, where answeredBy, g *group) error
 		}
 		return nil
 	}
+	if g.tolerant && !g.Guarded && l.applyWithinTolerance(g) {
+		return nil
+	}
 	l.prepare(g)
-	err := l.shared.Apply(context.WithoutCancel(ctx), &g.Request)
+	err := l.askShared(context.WithoutCancel(ctx), g)
 	if err == nil {
 		if indexes := g.withoutRoom(); indexes != nil {
 			sub := g.subset(indexes)

@@ -58,6 +58,12 @@ func (d deployment) ours(limit headgate.Limit) contender {
 	}}
 }
 
+func (d deployment) tolerant() contender {
+	c := d.ours(busyBucket.WithTolerance(0.05))
+	c.name = "tolerant"
+	return c
+}
+
 func (d deployment) redisRate() contender {
 	return contender{"redis_rate", func(b *testing.B) func(string) bool {
 		client := d.client()
@@ -162,8 +168,8 @@ func BenchmarkRedis(b *testing.B) {
 	for _, callers := range []int{64, 256} {
 		d.race(b, callers, 10_000, d.ours(busyBucket), d.redisRate(), d.ours(slidingLog), d.ulule())
 	}
-	d.race(b, 64, 10_000, d.ours(fixedWindow), d.ours(slidingCounter))
-	d.race(b, 256, 1, d.ours(busyBucket), d.redisRate(), d.ulule())
+	d.race(b, 64, 10_000, d.ours(fixedWindow), d.ours(slidingCounter), d.tolerant())
+	d.race(b, 256, 1, d.ours(busyBucket), d.redisRate(), d.tolerant(), d.ulule())
 }
 
 func BenchmarkCluster(b *testing.B) {

@@ -132,7 +132,9 @@ func (k *kept) Now() int64                               { return time.Now().Uni
 
 // The store is a fleet of one node, at no distance.
 
-func (k *kept) SpansKeys() bool             { return true }
-func (k *kept) Nodes() int                  { return 1 }
+func (k *kept) SpansKeys() bool  { return true }
+func (k *kept) Nodes() int       { return 1 }
+func (k *kept) KnowsFleet() bool { return true }
+
 func (k *kept) AwaitJoined(context.Context) {}
 func (k *kept) RoundTrip() time.Duration    { return 0 }

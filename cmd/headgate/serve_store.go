@@ -117,4 +117,7 @@ func closeLimiter(limiter *headgate.Limiter, log *slog.Logger) {
 	if pending := limiter.Stats().WriteBackPending; pending > 0 {
 		log.Warn("stopping before the store has heard of an outage's charges and blocks, so they are lost", "count", pending)
 	}
+	if units := limiter.Stats().Unreported; units > 0 {
+		log.Warn("stopping before the store has acknowledged what a tolerance admitted, so it may be lost", "units", units)
+	}
 }

@@ -1,6 +1,7 @@
 package agreement_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -192,11 +193,11 @@ func openForwardAuth(st *stage) sender {
 func openEnvoy(st *stage) sender {
 	text := "domain: d\nrefusals: free\ndescriptors:\n"
 	for _, l := range st.limits {
-		queue := ""
+		more := ", tolerance: " + cmp.Or(l.tolerance, "0%")
 		if l.algorithm == "leaky_bucket" {
-			queue = fmt.Sprint(", queue: ", l.queue)
+			more += fmt.Sprint(", queue: ", l.queue)
 		}
-		text += fmt.Sprintf("- {key: %s, rate_limit: {algorithm: %s, unit: minute, requests_per_unit: %d%s}}\n", l.name, l.algorithm, l.perMinute, queue)
+		text += fmt.Sprintf("- {key: %s, rate_limit: {algorithm: %s, unit: minute, requests_per_unit: %d%s}}\n", l.name, l.algorithm, l.perMinute, more)
 	}
 	config, err := envoy.Parse("d.yaml", []watch.File{{Path: "d.yaml", Data: []byte(text)}}, envoy.LoadOptions{})
 	must(st.T, err)

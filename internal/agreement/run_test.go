@@ -185,6 +185,9 @@ func (s scenario) policy(userAttribute string) string {
 		case "leaky_bucket":
 			fields = append(fields, fmt.Sprint("queue: ", l.queue))
 		}
+		if l.tolerance != "" {
+			fields = append(fields, "tolerance: "+l.tolerance)
+		}
 		if !l.shared {
 			fields = append(fields, "key: "+userAttribute)
 		}

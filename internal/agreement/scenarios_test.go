@@ -39,6 +39,7 @@ type limit struct {
 	// perMinute is the rate or, under concurrency, the slots.
 	perMinute, queue int64
 	shared           bool
+	tolerance        string
 	// more holds further fields of a policy's rule.
 	more string
 }
@@ -96,6 +97,17 @@ var scenarios = []scenario{
 		requests: []request{
 			{at: 0, user: "a", want: served}, {at: 1, user: "a", want: limited}, {at: 2, user: "a", want: limited},
 			{at: 3, user: "b", want: served}, {at: 4, user: "c", want: limited},
+		},
+	},
+	{
+		name: "a tolerance changes no answer of one node", needs: severalLimits,
+		limits: []limit{
+			{name: "user", algorithm: "fixed_window", perMinute: 3, tolerance: "50%"},
+			{name: "site", algorithm: "sliding_counter", perMinute: 4, shared: true, tolerance: "50%"},
+		},
+		requests: []request{
+			{at: 1, user: "a", want: served}, {at: 3, user: "a", want: served}, {at: 5, user: "a", want: served}, {at: 7, user: "a", want: limited},
+			{at: 9, user: "b", want: served}, {at: 11, user: "b", want: limited},
 		},
 	},
 	{

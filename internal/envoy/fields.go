@@ -20,7 +20,7 @@ var (
 	replacesKeys   = []string{"name"}
 
 	// envoyproxy/ratelimit does not know these.
-	addedLimitKeys = []string{"algorithm", "burst", "queue", "period", "timezone", "overdraft"}
+	addedLimitKeys = []string{"algorithm", "burst", "queue", "period", "timezone", "overdraft", "tolerance"}
 )
 
 // dialect bounds the work that aliases can make of a small file, and the nesting

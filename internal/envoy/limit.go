@@ -74,6 +74,7 @@ func (r *DescriptorRule) readLimit(f fields, freeRefusals bool) {
 	if f.has("burst") {
 		spec.Burst = f.count("burst")
 	}
+	spec.Tolerance = readTolerance(f)
 	if !ok || algorithm == "" {
 		return
 	}
@@ -86,8 +87,21 @@ func (r *DescriptorRule) readLimit(f fields, freeRefusals bool) {
 		f.reject(field, "%s", problem)
 		return
 	}
+	if why := spec.WhyExact(1); why != "" {
+		f.Get("tolerance").Warnf("%s", why)
+	}
 	r.reported = reportedLimit(rate)
 	r.reported.Name = name
+}
+
+func readTolerance(f fields) float64 {
+	text := cmp.Or(f.text("tolerance"), "0")
+	share, ok := limits.ParseTolerance(text)
+	if !ok {
+		f.reject("tolerance", "must be %s, not %.60q", limits.ToleranceForm, text)
+		return 0
+	}
+	return share
 }
 
 // readAlgorithm returns "" for an unknown one.

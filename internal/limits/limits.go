@@ -34,11 +34,13 @@ type Spec struct {
 	// OnFailure is 0 for the Limiter's mode.
 	OnFailure headgate.FailureMode
 	PerNode   bool
+	Tolerance float64
 }
 
 // SpecOf describes a valid limit.
 func SpecOf(limit headgate.Limit) Spec {
 	s := Spec{Name: limit.Name(), Algorithm: limit.Algorithm(), Rate: limit.Rate(), OnFailure: limit.FailureMode(), PerNode: limit.IsPerNode()}
+	s.Tolerance = limit.Tolerance()
 	return s.WithCapacity(limit.Capacity())
 }
 
@@ -80,6 +82,9 @@ func (s Spec) Build() (headgate.Limit, error) {
 	if s.PerNode {
 		limit = limit.PerNode()
 	}
+	if s.Tolerance != 0 {
+		limit = limit.WithTolerance(s.Tolerance)
+	}
 	return limit, limit.Validate()
 }
 
@@ -88,6 +93,10 @@ func (s Spec) String() string {
 	if s.PerNode {
 		s.PerNode = false
 		return s.String() + " on each node"
+	}
+	if share := s.Tolerance; share != 0 {
+		s.Tolerance = 0
+		return s.String() + ", tolerance " + formatTolerance(share)
 	}
 	switch s.Algorithm {
 	case Concurrency:

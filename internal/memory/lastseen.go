@@ -50,6 +50,25 @@ func (s *shard) remember(item *store.Item, c *store.Counter) {
 	}
 }
 
+// LastSeen returns the fleet's counter as [Store.Remember] last heard of it, if it
+// is still held, and the end of its block. Of a list of charges it has the total
+// and the last expiry.
+func (s *Store) LastSeen(id store.CounterID) (state algorithm.State, blockedUntil int64, held bool) {
+	shard := &s.shards[s.shardIndex(id)]
+	id = seenID(id)
+	shard.Lock()
+	if e, _ := shard.find(counterEntry(id)); e != nil {
+		state, held = e.state(), true
+	}
+	if shard.blocks > 0 {
+		if block, _ := shard.find(blockEntry(id)); block != nil {
+			blockedUntil = block.expires()
+		}
+	}
+	shard.Unlock()
+	return state, blockedUntil, held
+}
+
 // applyWithSeen applies a group to its loaded counters, whose shards are locked.
 func (s *Store) applyWithSeen(group *store.Group, counters []store.Counter, nodes int64) {
 	own := make([]algorithm.Charges, len(counters))

@@ -273,7 +273,7 @@ func (k *keyChanges) renumber(from headgate.Limit) headgate.Limit {
 		return last.to
 	}
 	to, err := LimitOf(from).With(*k.override.Numbers).Build()
-	if to = to.WithFailureMode(from.FailureMode()); err != nil {
+	if to = to.WithFailureMode(from.FailureMode()).WithTolerance(from.Tolerance()); err != nil {
 		to = from
 	}
 	k.last.Store(&renumbered{from, to})

@@ -31,6 +31,9 @@ func (f *fleet) start() { f.size.Store(1) }
 // Nodes implements [store.Shared].
 func (s *Store) Nodes() int { return int(s.fleet.size.Load()) }
 
+// KnowsFleet implements [store.Shared].
+func (s *Store) KnowsFleet() bool { return s.fleet.countedAt.Load() != nil }
+
 // AwaitJoined implements [store.Shared].
 func (s *Store) AwaitJoined(ctx context.Context) {
 	for ctx.Err() == nil && !s.closed.Load() && !s.Degraded() {

@@ -40,6 +40,7 @@ func parseLimit(o yamlfile.Object, name string) draft {
 		o.Get("on_failure").Failf("has no effect with scope: node, which never asks the store")
 	}
 	before := o.Failures()
+	s.Tolerance = readTolerance(o.Get("tolerance"))
 	if v := o.Get("algorithm"); v.Present() {
 		s.Algorithm = ""
 		if i := v.Choice(algorithms); i >= 0 {

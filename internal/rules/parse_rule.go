@@ -13,7 +13,7 @@ import (
 
 var (
 	ruleFields = []string{
-		"name", "match", "except", "key", "on_missing_key", "cost", "cost_from_response", "mode", "scope", "on_failure",
+		"name", "match", "except", "key", "on_missing_key", "cost", "cost_from_response", "mode", "scope", "on_failure", "tolerance",
 		"algorithm", "rate", "timezone", "burst", "queue", "max_delay", "max", "lease",
 		"count_status", "block_for", "overrides",
 		"rate_from", "burst_from", "max_from", "fold_key", "ipv4_prefix", "ipv6_prefix", "forgive_after", "refusal",
@@ -71,6 +71,7 @@ func (p *parser) parseRule(o yamlfile.Object) *Rule {
 	p.parseNumbersFrom(r, o, pathNames)
 	r.Refusal = p.parseRefusal(o.Get("refusal"), p.Refusal)
 	r.warnOfNumbers(o)
+	r.warnOfTolerance(o.Get("tolerance"), numbers)
 	return r
 }
 

@@ -152,6 +152,8 @@ type Shared interface {
 	Digest(key string) string
 	// Nodes is the last known size of the fleet, at least 1.
 	Nodes() int
+	// KnowsFleet reports whether Nodes has come from the store yet.
+	KnowsFleet() bool
 	// AwaitJoined returns once the other nodes count this one and its connections
 	// are open, or when the store fails or ctx ends.
 	AwaitJoined(ctx context.Context)

@@ -21,6 +21,7 @@ func Run(t *testing.T, newStore NewStore) {
 			t.Run(name, func(t *testing.T) { play(newStage(t, newStore)) })
 		}
 	}
+	t.Run("tolerance", func(t *testing.T) { checkTolerance(t, newStore) })
 	for _, algorithm := range limits.Algorithms {
 		t.Run("properties/"+algorithm, func(t *testing.T) { checkProperties(t, newStore, algorithm) })
 	}

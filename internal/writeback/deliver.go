@@ -1,8 +1,7 @@
 package writeback
 
 import (
-	"crypto/rand"
-	mathrand "math/rand/v2"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,30 +18,14 @@ const (
 	// retryPause, and up to as much again, follows a round that got nowhere. It
 	// also spreads the nodes' first rounds after an outage.
 	retryPause = 125 * time.Millisecond
-	// debtsPerGroup leaves room for the receipt.
-	debtsPerGroup = 63
-
-	// A write-back that may have been applied is tried again for retryWindow. Its
-	// receipt outlasts that, and the store's own clock ends the window.
-	retryWindow, receiptLife = time.Minute, time.Minute + 10*time.Second
 
 	closeTimeout = 2 * time.Second
 )
 
-// receipts holds a lease for each write-back that the store has applied. It is
-// part of the stored format.
-var receipts = store.NewInternalLimit(store.InternalName("receipts"), algorithm.Limit{
-	Kind: algorithm.Concurrency, Rate: algorithm.MaxUnits, Period: receiptLife.Microseconds(), Capacity: algorithm.MaxUnits,
-})
-
 // A delivery is some debts of one key, under one receipt.
 type delivery struct {
-	debts    []*debt
-	receipt  algorithm.LeaseID
-	deadline int64
-	// inDoubt is set once an attempt's outcome is unknown. From then on the debts
-	// may be sent under this receipt only.
-	inDoubt bool
+	debts   []*debt
+	receipt Receipt
 }
 
 // Close sends what it can within a short time. The rest stays Pending.
@@ -59,7 +42,7 @@ func (q *Queue) Close() {
 }
 
 func (q *Queue) run() {
-	for pause := retryPause + mathrand.N(retryPause); ; {
+	for pause := retryPause + rand.N(retryPause); ; {
 		select {
 		case <-time.After(pause):
 		case <-q.closing.Done():
@@ -68,7 +51,7 @@ func (q *Queue) run() {
 			return
 		}
 		started := time.Now()
-		if pause = retryPause + mathrand.N(retryPause); q.round() {
+		if pause = retryPause + rand.N(retryPause); q.round() {
 			pause = time.Since(started)
 		}
 	}
@@ -129,24 +112,21 @@ func (q *Queue) deliver(a *account) bool {
 	if group == nil {
 		return expired
 	}
-	outcome, err := q.config.Send(group)
-	unknown := err != nil && outcome != nil && outcome() != store.NotApplied
+	sent := a.sent // only this goroutine replaces it
+	status := sent.receipt.Send(q.config.Send, group, q.config.Local.Now)
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	sent, receipt := a.sent, &group.Results[0]
-	switch {
-	case err == nil && !receipt.NoRoom && receipt.At < sent.deadline:
+	switch status {
+	case Delivered:
 		a.sent = nil
 		q.release(len(sent.debts))
 		q.forgetLocalCopies(a, sent.debts)
 		return true
-	case sent.inDoubt && max(receipt.At, q.config.Local.Now()) >= sent.deadline:
+	case Abandoned:
 		q.unanswered.Add(1)
 		q.reopen(a, func(d *debt) bool { return d.id.op == store.Block }) // a block may be repeated
-	case unknown:
-		sent.inDoubt = true
-	case !sent.inDoubt:
+	case Undelivered:
 		q.reopen(a, func(*debt) bool { return true })
 	}
 	return expired
@@ -162,10 +142,7 @@ func (q *Queue) prepare(a *account) (group *store.Group, expired bool) {
 		a.sent = q.takeDebts(a, now)
 	}
 	sent := a.sent
-	group = &store.Group{Guarded: true, Items: []store.Item{{
-		Limit: &receipts, Key: a.digest, ID: receipts.Counter(a.digest), Op: store.Claim, Cost: 1, Time: sent.deadline,
-		Lease: algorithm.Lease{ID: sent.receipt, Life: receiptLife.Microseconds()},
-	}}}
+	group = sent.receipt.Group(a.digest)
 	taken := len(sent.debts)
 	sent.debts = slices.DeleteFunc(sent.debts, func(d *debt) bool {
 		item, owed := d.item(a.digest, now)
@@ -178,16 +155,14 @@ func (q *Queue) prepare(a *account) (group *store.Group, expired bool) {
 		a.sent = nil
 		return nil, taken > 0
 	}
-	group.Results = make([]store.Result, len(group.Items))
 	return group, taken > len(sent.debts)
 }
 
 // takeDebts takes the oldest debt of each counter, as a group holds a counter once.
 func (q *Queue) takeDebts(a *account, now int64) *delivery {
-	next := &delivery{deadline: now + retryWindow.Microseconds()}
-	rand.Read(next.receipt[:])
+	next := &delivery{receipt: NewReceipt(now)}
 	a.debts = slices.DeleteFunc(a.debts, func(d *debt) bool {
-		if len(next.debts) == debtsPerGroup || slices.ContainsFunc(next.debts, d.sameCounter) {
+		if len(next.debts) == MaxItems || slices.ContainsFunc(next.debts, d.sameCounter) {
 			return false
 		}
 		delete(q.open, d.id)

@@ -25,9 +25,7 @@ type Config struct {
 	MaxBytes int64
 	// Digest is [store.Shared.Digest].
 	Digest func(key string) string
-	// Send applies a group of one key, given as its digest. After an error, outcome
-	// is as in [store.Request].
-	Send func(group *store.Group) (outcome func() store.Outcome, err error)
+	Send   Sender
 }
 
 // A Queue holds a node's debts. It runs a goroutine only while there are any.

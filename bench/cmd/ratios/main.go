@@ -28,6 +28,7 @@ var suites = []suite{
 	{"memory", "Memory", "150ms", false},
 	{"heap", "Heap", "1x", true},
 	{"redis", "Redis|Cluster|Flood", "1500ms", false},
+	{"regions", "Regions", "1x", true},
 	{"sizes", "RedisMemory", "1x", true},
 	{"postgres", "Postgres", "1500ms", false},
 	{"envoy", "Envoy", "1x", true},
@@ -42,7 +43,7 @@ type samples map[string][]float64
 
 func main() {
 	rounds := flag.Int("rounds", 9, "how often to run each benchmark")
-	only := flag.String("only", "", "run only the suites that match: memory, heap, redis, sizes, postgres, envoy, proxy, state, policy, replay")
+	only := flag.String("only", "", "run only the suites that match: memory, heap, redis, regions, sizes, postgres, envoy, proxy, state, policy, replay")
 	flag.Parse()
 	if err := run(*rounds, *only); err != nil {
 		log.Fatal(err)

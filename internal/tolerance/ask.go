@@ -1,0 +1,45 @@
+package tolerance
+
+import (
+	"math"
+
+	"github.com/headgate/headgate/internal/store"
+)
+
+// An Ask is an item with a tolerance that the store is deciding.
+type Ask struct {
+	item   *store.Item
+	result *store.Result
+	limit  *store.Limit
+	margin int64
+	// left is the most that can remain before the charge, as the store's answer may
+	// not count this node's unacknowledged units.
+	left int64
+}
+
+// Ask readies an item that decides for the store, and reports its counter at once.
+// Call [Ask.Finish] when the store has answered or failed.
+func (t *Tracker) Ask(item *store.Item, result *store.Result, split *Split) Ask {
+	ask := Ask{item: item, result: result, limit: item.Limit, left: math.MaxInt64}
+	s := t.lock(item.ID)
+	if c := s.counters[item.ID]; c != nil {
+		var v view
+		t.look(item, split, t.config.Local.Now(), &v)
+		ask.left = item.Limit.Capacity - v.Used
+		t.schedule(c, atOnce)
+	}
+	s.Unlock()
+	if item.Cost <= item.Limit.Capacity {
+		item.Limit, ask.margin = &split.asked, split.margin
+	}
+	return ask
+}
+
+// Finish gives the item its own limit back, and the result that limit's figures.
+func (a *Ask) Finish() {
+	a.item.Limit = a.limit
+	if a.result.Changed {
+		a.left -= a.item.Cost
+	}
+	a.result.Remaining = max(min(a.result.Remaining-a.margin, a.left), 0)
+}

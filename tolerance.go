@@ -1,0 +1,119 @@
+package headgate
+
+import (
+	"context"
+
+	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/store"
+	"github.com/headgate/headgate/internal/tolerance"
+)
+
+// WithTolerance trades exactness for latency. The fleet may admit a share of the
+// capacity, such as 0.05, before the [Store] has heard of it, and so pass the
+// limit by that much. The default is 0, and the most is 1.
+//
+// Each node then decides from what it last saw of a key, and reports to the store
+// in the background. It asks first when the key is near its limit, when its own
+// part of the share is used up, and when the group has a check with no tolerance.
+// Only the store refuses, so a key under its limit is never refused.
+//
+// A [LeakyBucket] or [Concurrency] limit is always exact, and is returned as it is.
+// So is any limit without a shared store, or whose share is under one unit a node.
+func (l Limit) WithTolerance(share float64) Limit {
+	t := l.terms()
+	if t.kind == algorithm.Concurrency || t.kind.Queues() {
+		return l
+	}
+	t.tolerance = share
+	return t.limit()
+}
+
+// Tolerance is the share of [Limit.WithTolerance].
+func (l Limit) Tolerance() float64 { return l.terms().tolerance }
+
+func checkTolerance(share float64) error {
+	if share >= 0 && share <= 1 {
+		return nil
+	}
+	return invalid("tolerance", "must be a share from 0 to 1, such as 0.05 for 5%%, not %v", share)
+}
+
+func (d *definition) isTolerant() bool { return d.tolerance > 0 && !d.perNode }
+
+func (d *definition) splitBetween(nodes int64) *tolerance.Split {
+	split := d.split.Load()
+	if split == nil || split.Nodes != nodes {
+		split = tolerance.NewSplit(&d.whole, d.tolerance, nodes)
+		d.split.Store(split)
+	}
+	return split
+}
+
+// applyWithinTolerance reports whether it answered the whole group without the store.
+func (l *Limiter) applyWithinTolerance(g *group) bool {
+	if store.OptionsOf(l).DigestKeys {
+		return false
+	}
+	if l.correctUnreported(g) || l.admitWithinTolerance(g) {
+		for i := range g.meta {
+			g.meta[i].answeredBy = bySharedStore
+		}
+		return true
+	}
+	return false
+}
+
+// correctUnreported keeps refunds and resets from overtaking the charges that they
+// correct. It reports whether that left nothing for the store.
+func (l *Limiter) correctUnreported(g *group) (done bool) {
+	done = true
+	for i := range g.Items {
+		switch item := &g.Items[i]; {
+		case g.meta[i].def.isTolerant() && item.Op == store.Refund && l.tracker.Refund(item):
+			item.Cost = 0
+			continue
+		case g.meta[i].def.isTolerant() && item.Op == store.Reset:
+			l.tracker.Forget(item.ID)
+		}
+		done = false
+	}
+	return done
+}
+
+func (l *Limiter) admitWithinTolerance(g *group) bool {
+	if g.Refused || (l.config.Nodes == 0 && !l.shared.KnowsFleet()) {
+		return false
+	}
+	splits, nodes := make([]*tolerance.Split, 0, 4), l.nodes()
+	for i := range g.Items {
+		switch def := g.meta[i].def; {
+		case !def.isTolerant():
+			return false
+		case g.leased && def.kind == algorithm.SlidingLog: // a refund needs the store's time of the charge
+			return false
+		case l.failureMode(def) == FailClosed && l.shared.Degraded():
+			return false
+		default:
+			splits = append(splits, def.splitBetween(nodes))
+		}
+	}
+	return l.tracker.Admit(&g.Group, splits)
+}
+
+// askShared runs a prepared group on the store.
+func (l *Limiter) askShared(ctx context.Context, g *group) error {
+	if !g.tolerant {
+		return l.shared.Apply(ctx, &g.Request)
+	}
+	asks, nodes := make([]tolerance.Ask, 0, 4), l.nodes()
+	for i := range g.Items {
+		if def := g.meta[i].def; def.isTolerant() && g.Items[i].Op.Decides() {
+			asks = append(asks, l.tracker.Ask(&g.Items[i], &g.Results[i], def.splitBetween(nodes)))
+		}
+	}
+	err := l.shared.Apply(ctx, &g.Request)
+	for i := range asks {
+		asks[i].Finish()
+	}
+	return err
+}
