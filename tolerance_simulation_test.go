@@ -35,6 +35,7 @@ func simulate(t *testing.T, seeds int, play func(s *simulation, limit headgate.L
 		for seed := range uint64(seeds) {
 			t.Run(fmt.Sprint(algorithm, " seed ", seed), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
+					t.Cleanup(func() { time.Sleep(time.Minute) }) // for calls that outlast their store
 					s := &simulation{T: t, random: rand.New(rand.NewPCG(seed, 0))}
 					s.db.ByKey = seed%2 == 1
 					for range 1 + seed%5 {

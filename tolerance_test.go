@@ -43,6 +43,7 @@ func TestToleranceAdmitsItsAllowanceWithoutWaiting(t *testing.T) {
 					if !d.Allowed || d.Err != nil || d.Remaining != 999-i {
 						f.Fatalf("call %d: %+v", i+1, d)
 					}
+					synctest.Wait() // for a report whose reply came with the call's
 				}
 				time.Sleep(time.Second)
 				f.want("left in the store", f.left(limit), 1000-allowance-2)

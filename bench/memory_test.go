@@ -216,7 +216,6 @@ func BenchmarkHeap(b *testing.B) {
 		switch c.name {
 		case "token_bucket":
 			c = ours(headgate.TokenBucket("bench", lasting, 10))
-			measure(5_000_000, c)
 		case "leaky_bucket":
 			c = ours(headgate.LeakyBucket("bench", lasting, 10))
 		case "sliding_log":
@@ -224,4 +223,6 @@ func BenchmarkHeap(b *testing.B) {
 		}
 		measure(1_000_000, c)
 	}
+	// Last, as a stopped timer can keep its table alive into the next measurement.
+	measure(5_000_000, ours(headgate.TokenBucket("bench", lasting, 10)))
 }

@@ -29,8 +29,8 @@ func (s *Store) Remember(items []store.Item, counters []store.Counter) {
 
 func (s *shard) remember(item *store.Item, c *store.Counter) {
 	id := seenID(item.ID)
-	if e, _ := s.find(counterEntry(id)); e != nil && e.at > c.At && item.Op != store.Reset {
-		return // replies can overtake each other
+	if e, _ := s.find(counterEntry(id)); e != nil && overtaken(item, c, e.state()) {
+		return
 	}
 	if c.Used == 0 {
 		s.forget(counterEntry(id))
@@ -48,6 +48,15 @@ func (s *shard) remember(item *store.Item, c *store.Counter) {
 	} else if s.blocks > 0 {
 		s.forget(blockEntry(id))
 	}
+}
+
+// overtaken reports a reply that is older than the one held. Of two at one instant,
+// a charge is the older if it left less used.
+func overtaken(item *store.Item, c *store.Counter, held algorithm.State) bool {
+	if held.At == c.At {
+		return c.Units < held.Units && (item.Op == store.ChargeLate || (item.Op.Decides() && item.Limit.Kind != algorithm.Concurrency))
+	}
+	return held.At > c.At && item.Op != store.Reset
 }
 
 // LastSeen returns the fleet's counter as [Store.Remember] last heard of it, if it
