@@ -66,7 +66,7 @@ func (f frontEnd) supports(s scenario, c condition) bool {
 	if f.isLibrary && c.inMemory {
 		has &^= liveChanges // operators reach a program through its store
 	}
-	return s.needs&^has == 0 && (s.onFailure == 0 || c.isOutage())
+	return s.needs&^has == 0 && (s.onFailure == 0 || c.isOutage()) && (!s.noOutage || !c.isOutage())
 }
 
 // longestAnswer is one timeout, or two if the fleet shedder decides apart from the limits.

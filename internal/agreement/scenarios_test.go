@@ -29,8 +29,10 @@ type scenario struct {
 	fleet, worker int64
 	// onFailure makes the scenario one for outages alone.
 	onFailure headgate.FailureMode
-	requests  []request
-	changes   []change
+	// noOutage makes it one for the other conditions alone.
+	noOutage bool
+	requests []request
+	changes  []change
 }
 
 // A limit has a counter for each user, unless it is shared.
@@ -100,7 +102,7 @@ var scenarios = []scenario{
 		},
 	},
 	{
-		name: "a tolerance changes no answer of one node", needs: severalLimits,
+		name: "a tolerance changes no answer of one node", needs: severalLimits, noOutage: true,
 		limits: []limit{
 			{name: "user", algorithm: "fixed_window", perMinute: 3, tolerance: "50%"},
 			{name: "site", algorithm: "sliding_counter", perMinute: 4, shared: true, tolerance: "50%"},
