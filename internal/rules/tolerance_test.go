@@ -10,9 +10,10 @@ import (
 
 func TestTolerance(t *testing.T) {
 	for fields, want := range map[string]string{
-		"rate: 1000/s, tolerance: 5%":     "0.05 []",
-		"rate: 1000/s, tolerance: 12.5 %": "0.125 []",
-		"rate: 1000/s, tolerance: 0":      "0 []",
+		"rate: 1000/s, tolerance: 5%":                                                  "0.05 []",
+		"rate: 1000/s, tolerance: 12.5 %":                                              "0.125 []",
+		"rate: 10/s, tolerance: 5%, rate_from: attr.rate":                              "0.05 []",
+		"rate: 1000/s, tolerance: 0":                                                   "0 []",
 		"rate: 10/s, tolerance: 5%, overrides: [{match: {method: GET}, rate: 1000/s}]": "0.05 []",
 
 		"rate: 1000/s, tolerance: 5":    "such as 5%",

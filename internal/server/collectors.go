@@ -71,15 +71,17 @@ func (c *ruleCounts) Collect(out chan<- prometheus.Metric) {
 }
 
 var (
-	keysDesc      = prometheus.NewDesc("headgate_keys", "Counters and blocks held in this process.", nil, nil)
-	bytesDesc     = prometheus.NewDesc("headgate_memory_bytes", "Memory that those take, out of --max-memory.", nil, nil)
-	evictionsDesc = prometheus.NewDesc("headgate_evictions_total", "Counters forgotten early, at --max-memory.", nil, nil)
-	pendingDesc   = prometheus.NewDesc("headgate_write_back_pending", "Charges and blocks from an outage that the store has yet to hear of.", nil, nil)
-	skippedDesc   = prometheus.NewDesc("headgate_write_back_skipped_total", "Calls from an outage that the store will not hear of again: sent and unanswered, or dropped for want of memory.", []string{"reason"}, nil)
-	nodesDesc     = prometheus.NewDesc("headgate_nodes", "Nodes between which limits are split without a store, or in an outage.", nil, nil)
-	degradedDesc  = prometheus.NewDesc("headgate_store_degraded", "1 while the store is failing some calls, or all.", nil, nil)
-	policyDesc    = prometheus.NewDesc("headgate_policy_info", "The version of the policy in force, as a label.", []string{"version"}, nil)
-	sheddingDesc  = prometheus.NewDesc("headgate_shedding_ratio", "Share of requests that the worker shedder turns away.", []string{"priority"}, nil)
+	keysDesc       = prometheus.NewDesc("headgate_keys", "Counters and blocks held in this process.", nil, nil)
+	bytesDesc      = prometheus.NewDesc("headgate_memory_bytes", "Memory that those take, out of --max-memory.", nil, nil)
+	evictionsDesc  = prometheus.NewDesc("headgate_evictions_total", "Counters forgotten early, at --max-memory.", nil, nil)
+	pendingDesc    = prometheus.NewDesc("headgate_write_back_pending", "Charges and blocks from an outage that the store has yet to hear of.", nil, nil)
+	skippedDesc    = prometheus.NewDesc("headgate_write_back_skipped_total", "Calls from an outage that the store will not hear of again: sent and unanswered, or dropped for want of memory.", []string{"reason"}, nil)
+	toleratedDesc  = prometheus.NewDesc("headgate_tolerance_admitted_total", "Checks that a tolerance admitted without waiting for the store.", nil, nil)
+	unreportedDesc = prometheus.NewDesc("headgate_tolerance_unreported", "Their units that the store has yet to acknowledge.", nil, nil)
+	nodesDesc      = prometheus.NewDesc("headgate_nodes", "Nodes between which limits are split without a store, or in an outage.", nil, nil)
+	degradedDesc   = prometheus.NewDesc("headgate_store_degraded", "1 while the store is failing some calls, or all.", nil, nil)
+	policyDesc     = prometheus.NewDesc("headgate_policy_info", "The version of the policy in force, as a label.", []string{"version"}, nil)
+	sheddingDesc   = prometheus.NewDesc("headgate_shedding_ratio", "Share of requests that the worker shedder turns away.", []string{"priority"}, nil)
 )
 
 // engineState reads its figures at each scrape.
@@ -104,6 +106,8 @@ func (s engineState) Collect(out chan<- prometheus.Metric) {
 		gauge(sheddingDesc, s.engine.Shedding(priority), priority.String())
 	}
 	out <- prometheus.MustNewConstMetric(evictionsDesc, prometheus.CounterValue, float64(stats.Evictions))
+	out <- prometheus.MustNewConstMetric(toleratedDesc, prometheus.CounterValue, float64(stats.Tolerated))
+	gauge(unreportedDesc, float64(stats.Unreported))
 	gauge(pendingDesc, float64(stats.WriteBackPending))
 	out <- prometheus.MustNewConstMetric(skippedDesc, prometheus.CounterValue, float64(stats.WriteBackUnanswered), "unanswered")
 	out <- prometheus.MustNewConstMetric(skippedDesc, prometheus.CounterValue, float64(stats.WriteBackDropped), "dropped")
