@@ -35,6 +35,9 @@ func TestTheManualsTablesAreFollowed(t *testing.T) {
 	if got := [5]int{get("k-4f9a").status, get("k-77c1").status, get("k-4f9a").status, get("k-d03e").status, get("k-0000").status}; got != [5]int{200, 200, 429, 200, 429} {
 		t.Fatalf("statuses %v", got)
 	}
+	if got := get("k-0000").body; !strings.Contains(got, "The limit api needs a known header.x-api-key.") {
+		t.Errorf("a stranger is told %s", got)
+	}
 	if got := n.ask(t, "check", `{"ip": "2001:db8:bad::1", "headers": {"x-api-key": "k-d03e"}}`); got.Allowed {
 		t.Error("a denied network is admitted")
 	}

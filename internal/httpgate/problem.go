@@ -67,7 +67,7 @@ func detail(v *engine.Verdict) string {
 		}
 		return "The request costs more than the limit " + v.Name + " ever allows."
 	case engine.MissingKey:
-		return "The limit " + v.Name + " needs " + strings.Join(v.Deciding.Rule.KeyAttributes(), " and ") + "."
+		return "The limit " + v.Name + " needs " + strings.Join(v.Deciding.Rule.KeyNeeds(), " and ") + "."
 	case engine.Overloaded:
 		return "The service is overloaded." + retry
 	case engine.StoreDown, engine.TableNotLoaded:

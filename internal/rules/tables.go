@@ -200,3 +200,16 @@ func (s *Set) TableSources() (names []string) {
 	}
 	return s.SourcesOf(names)
 }
+
+// KeyNeeds is [Rule.KeyAttributes] for a client, who can send a token and not a table's cell.
+func (r *Rule) KeyNeeds() []string {
+	var needs textSet
+	for _, a := range r.key {
+		if a.kind == attrTable {
+			needs.add("a known " + a.source().text)
+		} else {
+			needs.add(a.text)
+		}
+	}
+	return needs.list
+}
