@@ -56,7 +56,7 @@ func (p *parser) parseTables(v yamlfile.Value) {
 
 func newTableUse(name string, o yamlfile.Object) *tableUse {
 	t := &tableUse{spec: tables.Spec{Name: name}, place: Problem(o.Problem(""))}
-	t.row = &attribute{attributeName: attributeName{kind: attrTableRow}, table: t}
+	t.row = &attribute{attributeName: attributeName{kind: attrTableRow, text: "the row in " + name}, table: t}
 	sources := slices.DeleteFunc(slices.Clone(tableSources), func(field string) bool { return !o.Get(field).Present() })
 	if len(sources) != 1 {
 		o.Failf("needs exactly one of file, url and query")
