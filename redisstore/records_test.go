@@ -4,8 +4,10 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -66,4 +68,16 @@ func TestRecordsSayOnceThatACommandIsForbidden(t *testing.T) {
 	if s.Close(); strings.Count(log.String(), "lacks a command") != 1 {
 		t.Errorf("logged %q", &log)
 	}
+}
+
+func TestAFullServerTakesOperatorsChanges(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "maxmemory 1")
+	records, list := open(t, server.URL(), redisstore.Options{}).Shared(store.Seal{}).Records(), store.List{Name: "changes", Most: 10}
+	block := store.Record{Name: "block", Value: "a flood", Written: 1, Expires: time.Now().Add(time.Hour).UnixMilli()}
+	testenv.Await(t, "the post", func() bool { return records.Post(t.Context(), list, block) == nil })
+	testenv.Await(t, "the record", func() bool {
+		page, err := records.Read(t.Context(), list, "")
+		return err == nil && slices.Equal(page.Records, []store.Record{block})
+	})
 }

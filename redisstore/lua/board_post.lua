@@ -38,6 +38,8 @@ local function addToJournal(from, to, writes)
   redis.call('HSET', journal, '', cjson.encode(chain))
 end
 
+-- A full server lets a script write if its first write is a removal. That is when a block is needed most.
+redis.call('ZREM', expiries, '')
 remove(redis.call('ZRANGEBYSCORE', expiries, '-inf', string.format('%d', now)))
 
 local writes, added = {}, 0
