@@ -13,11 +13,12 @@ type charge struct {
 	def        *definition
 	answeredBy answeredBy
 	at         int64
+	window     store.Window
 	outcome    func() store.Outcome // as in itemMeta
 }
 
 func (g *group) charge(i int) charge {
-	return charge{item: g.Items[i], def: g.meta[i].def, answeredBy: g.meta[i].answeredBy, at: g.Results[i].At, outcome: g.meta[i].outcome}
+	return charge{item: g.Items[i], def: g.meta[i].def, answeredBy: g.meta[i].answeredBy, at: g.Results[i].At, window: g.Results[i].Window, outcome: g.meta[i].outcome}
 }
 
 // addCorrection adds an item that corrects a charge.

@@ -66,6 +66,11 @@ type Decision struct {
 // figures lets Headgate's own packages use store.NextUnitOf, and adds nothing to the exported API.
 type figures = store.Figures
 
+// Used is the whole units in use after this call. Debt, and the overage of a
+// [Limit.Soft] limit, take it above the capacity. Like Remaining, it is that of
+// this node's share if the limit is divided between nodes.
+func (d Decision) Used() int64 { return store.UsedOf(d.figures) }
+
 // Degraded reports whether the failure mode answered in place of the store.
 func (d Decision) Degraded() bool { return d.Err != nil && errors.Is(d.Err, ErrStoreDown) }
 

@@ -31,7 +31,7 @@ func (l *Limiter) fail(g *group, cause error) {
 		case mode == FailLocal, mode == FailOpen && forced:
 			local = append(local, i)
 			continue
-		case item.Cost > item.Limit.Capacity:
+		case item.Limit.NeverFits(item.Cost):
 			result.Verdict = store.NeverFits
 		case mode == FailOpen:
 			result.Remaining = item.Limit.Capacity
@@ -79,6 +79,7 @@ func (l *Limiter) countUnchecked(g *group, open []int, charges []writeback.Charg
 	for at, i := range open {
 		if result := &sub.Results[at]; sub.Items[at].Op != store.DryRun {
 			g.Results[i].Changed, g.Results[i].At, g.meta[i].answeredBy = result.Changed, result.At, byLocalStore
+			g.Results[i].Window = result.Window
 			charges = l.appendCharge(charges, &g.Items[i], result, g.Items[i].Op != store.Force)
 		}
 	}

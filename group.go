@@ -92,8 +92,8 @@ func (g *group) addCheck(check *Check) error {
 	}
 	g.itemOf = append(g.itemOf, at)
 	twin.Cost, twin.Time = min(twin.Cost+item.Cost, algorithm.MaxUnits), min(twin.Time, item.Time)
-	if a, b := item.Limit, twin.Limit; a.Capacity < b.Capacity || (a.Capacity == b.Capacity && a.Rate < b.Rate) {
-		twin.Limit, g.meta[at].def = a, def
+	if item.Limit.TighterThan(&twin.Limit.Limit) {
+		twin.Limit, g.meta[at].def = item.Limit, def
 	}
 	return nil
 }

@@ -67,6 +67,10 @@ type tokenCharge struct {
 	PerNode    bool           `json:"e,omitempty"`
 	// Sent says that the store may have been charged as well as the node's share.
 	Sent bool `json:"x,omitempty"`
+
+	Soft   bool     `json:"f,omitempty"`
+	Anchor [2]int32 `json:"d,omitzero"` // days and seconds
+	Window [2]int64 `json:"w,omitzero"` // if it is not the one that the limit gives for At
 }
 
 // Handoff passes the reservation to whoever has the token: any node on the same
@@ -191,7 +195,11 @@ func encodeCharge(c *charge) tokenCharge {
 		Kind: t.kind, Name: t.name, Units: t.rate.units, Period: t.rate.period, Size: t.size, Unit: t.rate.unit,
 		Key: []byte(c.item.Key), Cost: c.item.Cost, Mode: modeOf(c.item.Op), At: c.at, AnsweredBy: c.answeredBy, PerNode: t.perNode, Sent: c.outcome != nil,
 	}
+	encoded.Soft, encoded.Anchor = t.soft, [2]int32{t.anchor.Days, t.anchor.Seconds}
 	if t.rate.zone != nil {
+		if c.window != c.def.windowAt(c.at) {
+			encoded.Window = [2]int64{c.window.Start, c.window.End}
+		}
 		encoded.Zone = t.rate.zone.String()
 		_, encoded.Offset = time.UnixMicro(c.at).In(t.rate.zone).Zone()
 	}
@@ -210,12 +218,16 @@ func (e tokenCharge) decode() (c charge, ok bool) {
 		}
 		rate = PerCalendar(e.Units, e.Unit, cmp.Or(zone, time.FixedZone(e.Zone, e.Offset)))
 	}
-	check := terms{kind: e.Kind, name: e.Name, rate: rate, size: e.Size, perNode: e.PerNode}.limit().For(string(e.Key)).WithMode(e.Mode)
+	anchor := algorithm.Anchor{Days: e.Anchor[0], Seconds: e.Anchor[1]}
+	check := terms{kind: e.Kind, name: e.Name, rate: rate, size: e.Size, perNode: e.PerNode, soft: e.Soft, anchor: anchor}.limit().For(string(e.Key)).WithMode(e.Mode)
 	if check.validate(true) != nil || e.Cost < 0 || e.Cost > algorithm.MaxUnits || e.AnsweredBy > byLocalStore {
 		return charge{}, false
 	}
 	c = charge{item: check.item(), def: check.limit.def, answeredBy: e.AnsweredBy, at: e.At}
 	c.item.Cost = e.Cost
+	if c.window = (store.Window{Start: e.Window[0], End: e.Window[1]}); c.window.End == 0 {
+		c.window = c.def.windowAt(e.At)
+	}
 	if e.Sent {
 		c.outcome = func() store.Outcome { return store.Unknown }
 	}

@@ -44,6 +44,8 @@ type terms struct {
 	onFailure FailureMode
 	perNode   bool
 	tolerance float64
+	soft      bool
+	anchor    algorithm.Anchor
 }
 
 type definition struct {
@@ -185,10 +187,10 @@ func (t terms) limit() Limit {
 }
 
 func (t terms) numbers() algorithm.Limit {
-	numbers := algorithm.Limit{Kind: t.kind, Rate: t.rate.units, Period: t.rate.period.Microseconds(), Capacity: t.rate.units}
+	numbers := algorithm.Limit{Kind: t.kind, Rate: t.rate.units, Period: t.rate.period.Microseconds(), Capacity: t.rate.units, Soft: t.soft}
 	switch {
 	case t.rate.zone != nil:
-		numbers.Calendar = &algorithm.Calendar{Unit: algorithm.CalendarUnit(t.rate.unit), Zone: t.rate.zone}
+		numbers.Calendar = &algorithm.Calendar{Unit: algorithm.CalendarUnit(t.rate.unit), Zone: t.rate.zone, Anchor: t.anchor}
 	case t.rate.units == 0:
 	case t.kind == algorithm.TokenBucket:
 		numbers.Capacity = t.size
@@ -202,7 +204,7 @@ func (t terms) validate() error {
 	if t.kind < algorithm.TokenBucket || t.kind > algorithm.Concurrency {
 		return errZeroLimit
 	}
-	if err := cmp.Or(checkName(t.name), t.onFailure.validate(), checkTolerance(t.tolerance)); err != nil {
+	if err := cmp.Or(checkName(t.name), t.onFailure.validate(), checkTolerance(t.tolerance), t.checkSoft(), t.checkAnchor()); err != nil {
 		return err
 	}
 	if t.kind == algorithm.Concurrency {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/internal/memory"
+	"github.com/headgate/headgate/internal/meter"
 	"github.com/headgate/headgate/internal/store"
 	"github.com/headgate/headgate/internal/tolerance"
 	"github.com/headgate/headgate/internal/writeback"
@@ -19,6 +20,7 @@ import (
 // whose context ends first is refused as [Canceled], and may have been charged.
 type Limiter struct {
 	access
+	meterAccess
 	config    Config
 	err       error // of config
 	local     *memory.Store
@@ -39,6 +41,9 @@ type Limiter struct {
 // access lets Headgate's own packages use store.SharedOf and store.WithOptions.
 // Embedded under this name, it adds nothing to the exported API.
 type access = store.Access
+
+// meterAccess does the same for meter.Of.
+type meterAccess = meter.Access
 
 // New makes a Limiter. See [Config.Validate].
 func New(config Config) *Limiter {
@@ -63,6 +68,7 @@ func New(config Config) *Limiter {
 		l.clockID = store.NewClockID()
 	}
 	l.base, l.access = l, store.NewAccess(l.shared, l.kept, l.config.Timeout)
+	l.meterAccess = meter.NewAccess(meter.New(cmp.Or(l.shared, store.Shared(l.kept)), l.config.MaxMemory, l.local.Now))
 	l.alone = l.err == nil && config.Store == nil && config.Nodes <= 1 && config.OnDecision == nil
 	return l
 }
@@ -80,13 +86,15 @@ func (l *Limiter) invalid() error {
 // Close stops the Limiter's background work: sweeping idle keys and renewing
 // slots. Callers of [Limiter.Wait] that are waiting, or would have to, get an error
 // that matches [context.Canceled]. If a tolerance or an outage left charges that
-// the store has yet to hear of, it spends up to two seconds sending them.
+// the store has yet to hear of, it spends up to two seconds sending them, and as
+// long on the totals of a policy's metered rules.
 // It leaves [Config.Store] open, and always returns nil.
 func (l *Limiter) Close() error {
 	if l.local == nil {
 		return nil
 	}
 	l.close()
+	meter.Of(l).Close()
 	if l.writeBack != nil {
 		var closing sync.WaitGroup
 		closing.Go(l.tracker.Close)
@@ -122,6 +130,7 @@ func (l *Limiter) allow(ctx context.Context, limit Limit, key string, cost int64
 		return
 	}
 	d.Allowed, d.Limit, d.Remaining = true, limit, def.whole.Capacity-used
+	d.figures = store.FiguresOfUse(used)
 	d.ResetAfter, d.Delay, d.At = micros(expires-at), micros(delay), time.UnixMicro(at)
 }
 

@@ -102,6 +102,7 @@ func (l *Limiter) takeBack(ctx context.Context, g *group) {
 	for at, after := range l.refundUntil(ctx, charges, g.GiveUp) {
 		if i := indexes[at]; after.Changed {
 			g.Results[i].Remaining, g.Results[i].ResetAfter = after.Remaining, after.ResetAfter
+			g.Results[i].Used = after.Used
 			g.Results[i].NextUnit = min(g.Results[i].NextUnit, after.ResetAfter)
 		}
 	}

@@ -20,6 +20,7 @@ import (
 // A nil Reservation, which a refusal gives, holds nothing.
 type Reservation struct {
 	slotAccess
+	correctionAccess
 	limiter *Limiter
 	// charges has every check of the group, marked byFailureMode if it was not charged.
 	charges []charge
@@ -191,6 +192,7 @@ func (r *Reservation) update(ctx context.Context, tokenOp store.Op, life int64, 
 		if len(g.Items) > 0 {
 			errs[p] = r.limiter.applyAt(ctx, first.answeredBy, g)
 			r.limiter.waitQueues.wakeForFreed(&g.Group)
+			r.reportCorrections(g, charges, errs[p])
 		}
 		if errs[p] == nil && g.Guarded && !g.Results[0].Changed {
 			errs[p] = ErrSettled

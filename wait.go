@@ -66,7 +66,7 @@ func (l *Limiter) newWait(ctx context.Context, checks []Check) (*wait, error) {
 		if item.Op != store.Enforce {
 			continue
 		}
-		if item.Cost > item.Limit.Capacity {
+		if item.Limit.NeverFits(item.Cost) {
 			return nil, ErrNeverFits
 		}
 		w.costs[item.ID] = item.Cost

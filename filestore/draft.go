@@ -3,8 +3,6 @@ package filestore
 import (
 	"context"
 	"time"
-
-	"github.com/headgate/headgate/internal/memory"
 )
 
 // draftBatches is how many batches a draft holds in memory before it writes them.
@@ -17,26 +15,30 @@ type draft struct {
 	cancel  context.CancelFunc
 	// done gets the result of the filling, once.
 	done chan error
-	// tail is the changes that were taken since it started.
-	tail [][]byte
+	// tail and laterTotals are the changes that were taken since it started.
+	tail        [][]byte
+	laterTotals map[string][]byte
 }
 
-func startDraft(path string, secret secret, counters *memory.Journaled) *draft {
+func startDraft(path string, from *kept) *draft {
 	ctx, cancel := context.WithCancel(context.Background())
-	d := &draft{file: new(file), started: time.Now(), cancel: cancel, done: make(chan error, 1)}
+	d := &draft{file: new(file), started: time.Now(), cancel: cancel, done: make(chan error, 1), laterTotals: map[string][]byte{}}
 	go func() {
 		defer cancel()
-		d.done <- d.fill(ctx, path, secret, counters)
+		d.done <- d.fill(ctx, path, from)
 	}()
 	return d
 }
 
-func (d *draft) fill(ctx context.Context, path string, secret secret, counters *memory.Journaled) error {
-	if err := d.file.create(path, secret); err != nil {
+func (d *draft) fill(ctx context.Context, path string, from *kept) error {
+	if err := d.file.create(path, from.secret); err != nil {
+		return err
+	}
+	if err := from.totals.writeTo(ctx, func(totals map[string][]byte) error { return d.write(nil, totals) }); err != nil {
 		return err
 	}
 	var batches [][]byte
-	for rows := range counters.Snapshot() {
+	for rows := range from.counters.Snapshot() {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -51,8 +53,8 @@ func (d *draft) fill(ctx context.Context, path string, secret secret, counters *
 	return d.write(batches, nil)
 }
 
-func (d *draft) write(batches [][]byte, records map[string][]byte) error {
-	if err := d.file.commit(batches, records); err != nil {
+func (d *draft) write(batches [][]byte, totals map[string][]byte) error {
+	if err := d.file.commit(batches, pairs{totals: totals}); err != nil {
 		return err
 	}
 	return d.file.db.Sync()
@@ -60,7 +62,7 @@ func (d *draft) write(batches [][]byte, records map[string][]byte) error {
 
 // finish adds the tail, which must end after the filling did, and all records.
 func (d *draft) finish(records map[string][]byte) error {
-	if err := d.file.commit(d.tail, records); err != nil {
+	if err := d.file.commit(d.tail, pairs{records, d.laterTotals}); err != nil {
 		return err
 	}
 	return d.write(nil, nil) // see saver.confirm

@@ -4,7 +4,7 @@ import "fmt"
 
 // Found describes all that Open has read, before a limiter is made on the store.
 func Found(s *Store) string {
-	return fmt.Sprintf("%x %x %q", s.kept.secret, s.kept.batches, s.kept.records.all())
+	return fmt.Sprintf("%x %x %q %v", s.kept.secret, s.kept.batches, s.kept.records.all(), s.kept.saved)
 }
 
 // Stall holds up the saver after one more save, as a slow disk would.

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"os"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -17,6 +19,7 @@ const format = "1"
 
 var (
 	metaBucket, countersBucket, recordsBucket = []byte("meta"), []byte("counters"), []byte("records")
+	totalsBucket                              = []byte("totals")
 	formatKey, secretKey                      = []byte("format"), []byte("secret")
 
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -85,13 +88,13 @@ func (f *file) create(path string, secret secret) error {
 		return err
 	}
 	return f.update(func(tx *bbolt.Tx) error {
-		for _, name := range [][]byte{metaBucket, countersBucket, recordsBucket} {
+		for _, name := range [][]byte{metaBucket, countersBucket, recordsBucket, totalsBucket} {
 			if _, err := tx.CreateBucket(name); err != nil {
 				return err
 			}
 		}
 		meta := tx.Bucket(metaBucket)
-		return errors.Join(put(meta, formatKey, []byte(format)), put(meta, secretKey, secret[:]))
+		return errors.Join(put(meta, formatKey, []byte(format)), put(meta, secretKey, secret[:]), put(meta, totalsBucket, []byte("1")))
 	})
 }
 
@@ -101,8 +104,11 @@ func (f *file) update(work func(*bbolt.Tx) error) error {
 	return err
 }
 
-// commit adds batches and sets records, all or none. After an error the file must be closed.
-func (f *file) commit(batches [][]byte, records map[string][]byte) error {
+// pairs are keys and values to set in the buckets of those names.
+type pairs struct{ records, totals map[string][]byte }
+
+// commit adds batches and sets pairs, all or none. After an error the file must be closed.
+func (f *file) commit(batches [][]byte, set pairs) error {
 	return f.update(func(tx *bbolt.Tx) error {
 		counters := tx.Bucket(countersBucket)
 		counters.FillPercent = 1 // keys only ever go at the end
@@ -112,13 +118,18 @@ func (f *file) commit(batches [][]byte, records map[string][]byte) error {
 				return err
 			}
 		}
-		for key, value := range records {
-			if err := put(tx.Bucket(recordsBucket), []byte(key), value); err != nil {
-				return err
-			}
-		}
-		return nil
+		return errors.Join(putAll(tx.Bucket(recordsBucket), set.records), putAll(tx.Bucket(totalsBucket), set.totals))
 	})
+}
+
+// putAll goes in order, since bbolt moves all of a transaction's later keys for each one that it inserts.
+func putAll(bucket *bbolt.Bucket, values map[string][]byte) error {
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if err := put(bucket, []byte(key), values[key]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *file) close() {

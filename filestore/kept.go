@@ -17,19 +17,21 @@ type kept struct {
 	log       *slog.Logger
 	health    *health
 	records   *records
-	// counters and saver are set by the first Attach.
+	// counters, totals and saver are set by the first Attach.
 	counters *memory.Journaled
+	totals   *totals
 	saver    *saver
 
 	mu       sync.Mutex
-	batches  [][]byte // as they were read, until Attach
+	batches  [][]byte     // as they were read, until Attach
+	saved    []savedTotal // likewise
 	maxBytes int64
 	onClose  []func(context.Context)
 	closed   bool
 }
 
 func newKept(directory *directory, found *contents, log *slog.Logger) *kept {
-	k := &kept{secret: found.secret, directory: directory, log: log, health: newHealth(log), batches: found.batches}
+	k := &kept{secret: found.secret, directory: directory, log: log, health: newHealth(log), batches: found.batches, saved: found.totals}
 	k.records = newRecords(found.records, func(ctx context.Context) error { return k.saver.flush(ctx) })
 	return k
 }
@@ -47,7 +49,8 @@ func (k *kept) Attach(maxBytes int64, clock func() time.Time) {
 	started := time.Now()
 	k.maxBytes, k.counters = maxBytes, memory.NewJournaled(maxBytes, clock)
 	k.counters.Restore(rowsOf(k.batches))
-	k.batches = nil
+	k.totals = newTotals(k.saved, maxBytes)
+	k.batches, k.saved = nil, nil
 	k.saver = newSaver(k)
 	if k.closed {
 		k.counters.Close()
@@ -128,6 +131,7 @@ func (k *kept) Stats() (entries, bytes, evictions int64) { return k.counters.Sta
 func (k *kept) Digest(key string) string                 { return k.secret.digest(key).String() }
 func (k *kept) Degraded() bool                           { return k.health.stats().Err != nil }
 func (k *kept) Records() store.Records                   { return k.records }
+func (k *kept) Totals() store.Totals                     { return k.totals }
 func (k *kept) Now() int64                               { return time.Now().UnixMicro() }
 
 // The store is a fleet of one node, at no distance.

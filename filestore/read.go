@@ -19,6 +19,9 @@ type contents struct {
 	secret  secret
 	batches [][]byte
 	records map[string][]store.Record // by list
+	totals  []savedTotal
+	// hasTotals says that the file has a bucket for them.
+	hasTotals bool
 }
 
 func emptyContents() *contents {
@@ -71,6 +74,9 @@ func (c *contents) read(path string, size int64) error {
 			c.readMeta(r)
 			r.each(countersBucket, c.addBatch)
 			r.each(recordsBucket, c.addRecord)
+			if c.hasTotals {
+				r.each(totalsBucket, c.addTotal)
+			}
 			return r.err
 		})
 	})
@@ -82,6 +88,7 @@ func (c *contents) readMeta(r *reader) {
 		meta[string(key)] = string(value)
 		return nil
 	})
+	_, c.hasTotals = meta[string(totalsBucket)]
 	switch found := meta[string(formatKey)]; {
 	case r.err != nil:
 	case found != format:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/headgate/headgate/internal/memory"
@@ -128,7 +129,7 @@ func (s *saver) save() {
 	now := time.Now()
 	rows, complete := s.counters.Changes(s.spare)
 	s.spare = rows
-	records := s.records.takeChanged()
+	set := pairs{s.records.takeChanged(), s.totals.takeChanged()}
 	if !complete {
 		s.abandonDraft()
 		s.fail(cmp.Or(s.health.stats().Err, errBehind))
@@ -139,14 +140,15 @@ func (s *saver) save() {
 	batches := appendBatches(nil, rows)
 	if s.draft != nil {
 		s.draft.tail = append(s.draft.tail, batches...)
+		maps.Copy(s.draft.laterTotals, set.totals)
 	}
 	if s.file == nil {
 		return
 	}
-	changed := len(batches)+len(records) > 0
+	changed := len(batches)+len(set.records)+len(set.totals) > 0
 	var err error
 	if changed {
-		err, s.unconfirmed = s.file.commit(batches, records), true
+		err, s.unconfirmed = s.file.commit(batches, set), true
 	} else {
 		err = s.confirm()
 	}
@@ -160,7 +162,7 @@ func (s *saver) confirm() error {
 		return nil
 	}
 	s.unconfirmed = false
-	return s.file.commit(nil, nil)
+	return s.file.commit(nil, pairs{})
 }
 
 // report takes the result of saving all that happened before a time.
@@ -192,14 +194,16 @@ func (s *saver) wantsDraft() bool {
 	if s.draft != nil || time.Now().Before(s.nextDraft) {
 		return false
 	}
-	return s.file == nil || s.file.bytes > 2*s.startBytes+growthSlack || (held < s.peak/2 && s.file.bytes > shrinkSlack)
+	// A draft writes every total again, which is worth it only to free as much.
+	totals := s.totals.Bytes()
+	return s.file == nil || s.file.bytes > 2*s.startBytes+growthSlack+totals || (held < s.peak/2 && s.file.bytes > shrinkSlack+totals)
 }
 
 func (s *saver) beginDraft() {
 	if path, err := s.directory.prepareDraft(); err != nil {
 		s.draftFailed(err, 0)
 	} else {
-		s.draft = startDraft(path, s.secret, s.counters)
+		s.draft = startDraft(path, s.kept)
 	}
 }
 

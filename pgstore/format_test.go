@@ -27,6 +27,7 @@ var (
 	sampleList  = store.List{Name: "samples", Most: 5}
 	// sampleRecord expires in 2100.
 	sampleRecord = store.Record{Name: "a name", Value: "a value \xff", Written: 5, Expires: 4_102_444_800_000}
+	sampleTotal  = store.Total{ID: "an ID", Units: 250, Note: "a note", Written: 5}
 )
 
 func sampleLimit(algorithm string) headgate.Limit {
@@ -67,6 +68,7 @@ func TestFormat1Opens(t *testing.T) {
 	expect(t, "slots once it is settled", peek(sampleSlots, "alice", 0).Remaining, 10)
 
 	storetest.RecordsClient{T: t, Records: s.remote.Records()}.Want(sampleList, sampleRecord)
+	storetest.NewTotalsClient(t, s.remote.Totals()).Want("samples", sampleTotal)
 }
 
 func TestWriteFormatSamples(t *testing.T) {
@@ -93,13 +95,14 @@ func TestWriteFormatSamples(t *testing.T) {
 	clock.Set(45 * time.Second)
 	chargeEach(2)
 	must(t, s.remote.Records().Post(t.Context(), sampleList, sampleRecord))
+	storetest.NewTotalsClient(t, s.remote.Totals()).Add("samples", sampleTotal)
 
 	// So that no sweep removes the samples.
 	server.Exec("UPDATE headgate.counters SET keep_until = '2100-01-01', check_at = '2100-01-01'; UPDATE headgate.charges SET keep_until = '2100-01-01'")
 	schema, err := SchemaSQL("", "")
 	must(t, err)
 	text := "-- The reservation's token: " + token + "\n\n" + schema + "\n"
-	for _, table := range []string{"counters", "charges", "lists", "records"} {
+	for _, table := range []string{"counters", "charges", "lists", "records", "totals"} {
 		rows, _ := s.driver.db.Load().pool.Query(t.Context(), "SELECT to_json(r)::text FROM headgate."+table+" r ORDER BY r")
 		all, err := pgx.CollectRows(rows, pgx.RowTo[string])
 		must(t, err)

@@ -92,7 +92,7 @@ func (b *batch) listCounters() {
 
 // needsLock is false for an item that only looks at a counter which is all in its row.
 func needsLock(item *remote.Item) bool {
-	looks := item.Op == store.DryRun || (item.Op == store.Enforce && item.Cost > item.Limit.Capacity)
+	looks := item.Op == store.DryRun || (item.Op == store.Enforce && item.Limit.NeverFits(item.Cost))
 	return !looks || item.Limit.Kind.ListsCharges()
 }
 

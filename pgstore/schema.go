@@ -36,7 +36,8 @@ func SchemaSQL(schema, role string) (string, error) {
 GRANT USAGE ON SCHEMA {schema} TO {role};
 GRANT SELECT ON {schema}.format TO {role};
 GRANT SELECT, INSERT, UPDATE, DELETE
-    ON {schema}.counters, {schema}.charges, {schema}.nodes, {schema}.lists, {schema}.records TO {role};
+    ON {schema}.counters, {schema}.charges, {schema}.nodes, {schema}.lists, {schema}.records,
+       {schema}.totals, {schema}.writers TO {role};
 `
 	}
 	return strings.NewReplacer("{schema}", quote(cmp.Or(schema, defaultSchema)), "{role}", quote(role)).Replace(text) + "\nCOMMIT;\n", nil

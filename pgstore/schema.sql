@@ -39,3 +39,20 @@ CREATE TABLE {schema}.records (
     serial     bigint NOT NULL,
     PRIMARY KEY (list, id)
 ) WITH (fillfactor = 70, vacuum_truncate = false);
+
+CREATE TABLE {schema}.totals (
+    list       text,
+    id         bytea,
+    units      bigint NOT NULL,
+    written    bigint NOT NULL,
+    note       bytea NOT NULL,
+    keep_until timestamptz NOT NULL,
+    PRIMARY KEY (list, id)
+) WITH (fillfactor = 80, vacuum_truncate = false);
+CREATE INDEX ON {schema}.totals (keep_until);
+
+CREATE TABLE {schema}.writers (
+    name       text PRIMARY KEY,
+    serial     bigint NOT NULL,
+    keep_until timestamptz NOT NULL
+) WITH (fillfactor = 50, vacuum_truncate = false);

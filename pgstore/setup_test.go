@@ -46,6 +46,7 @@ func TestSettingUp(t *testing.T) {
 		testenv.Await(t, "the tables to be found", func() bool { return failure(s) == nil })
 		must(t, s.driver.sweep())
 		storetest.RunRecords(t, s)
+		storetest.RunTotals(t, s.remote.Totals())
 	})
 
 	t.Run("a role that may make tables but no schema", func(t *testing.T) {

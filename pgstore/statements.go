@@ -80,6 +80,8 @@ func newStatements(schema string) *statements {
 			in(deleteExpired("charges", "ORDER BY keep_until")),
 			in(deleteExpired("records", "")),
 			in(deleteExpired("nodes", "")),
+			in(deleteExpired("totals", "ORDER BY keep_until")),
+			in(deleteExpired("writers", "")),
 		},
 	}
 }

@@ -18,6 +18,7 @@ func TestTheContract(t *testing.T) {
 			empty, schema := emptyStores(url), newSchema()
 			t.Run("suite", func(t *testing.T) { storetest.Run(t, empty) })
 			t.Run("records", func(t *testing.T) { storetest.RunRecords(t, empty(t)) })
+			t.Run("totals", func(t *testing.T) { storetest.RunTotals(t, open(t, url, Options{Schema: newSchema()}).remote.Totals()) })
 			t.Run("differential", func(t *testing.T) { storetest.RunDifferential(t, empty(t), seeds) })
 			t.Run("linearizable", func(t *testing.T) {
 				storetest.RunLinearizable(t, func(t testing.TB) headgate.Store { return open(t, url, Options{Schema: schema}) })

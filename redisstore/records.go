@@ -87,40 +87,53 @@ func parseRecord(name, field string) (store.Record, bool) {
 	return store.Record{Name: name, Value: parts[2], Written: written, Expires: expires}, badWritten == nil && badExpires == nil
 }
 
-// run calls from a goroutine of its own, as the client may ignore deadlines.
 func (r *records) run(ctx context.Context, script *redis.Script, list store.List, args ...any) (*redis.Cmd, error) {
+	key := r.driver.names.prefix + "{list:" + list.Name + "}"
+	return callAside(ctx, r, func(ctx context.Context, client redis.UniversalClient) (*redis.Cmd, error) {
+		reply := script.Run(ctx, client, []string{key, key + ":expiry", key + ":journal"}, args...)
+		if reply.Err() != nil {
+			r.warnIfForbidden(reply.Err())
+		}
+		return reply, reply.Err()
+	})
+}
+
+// callAside calls from a goroutine of its own, as the client may ignore deadlines.
+func callAside[Reply any](ctx context.Context, r *records, call func(context.Context, redis.UniversalClient) (Reply, error)) (none Reply, _ error) {
 	switch {
 	case r.driver.err != nil:
-		return nil, r.driver.err
+		return none, r.driver.err
 	case r.driver.ctx.Err() != nil:
-		return nil, remote.ErrClosed
+		return none, remote.ErrClosed
 	case ctx.Err() != nil:
-		return nil, remote.ErrTimeout
+		return none, remote.ErrTimeout
 	case r.calls.Add(1) > maxListCalls:
 		r.calls.Add(-1)
-		return nil, errListsBusy
+		return none, errListsBusy
 	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	key := r.driver.names.prefix + "{list:" + list.Name + "}"
-	l := r.driver.link.Load()
-	replies := make(chan *redis.Cmd, 1)
+	var (
+		reply Reply
+		err   error
+	)
+	l, done := r.driver.link.Load(), make(chan struct{})
 	go func() {
 		defer r.calls.Add(-1)
-		replies <- script.Run(ctx, l.client, []string{key, key + ":expiry", key + ":journal"}, args...)
+		defer close(done)
+		reply, err = call(ctx, l.client)
 	}()
 	select {
-	case reply := <-replies:
-		if reply.Err() != nil {
-			r.warnIfForbidden(reply.Err())
+	case <-done:
+		if err != nil {
 			l.doubtSlots()
 		}
-		return reply, withoutArguments(reply.Err())
+		return reply, withoutArguments(err)
 	case <-ctx.Done():
 		l.doubtSlots()
-		return nil, remote.ErrTimeout
+		return none, remote.ErrTimeout
 	case <-r.driver.ctx.Done():
-		return nil, remote.ErrClosed
+		return none, remote.ErrClosed
 	}
 }
 

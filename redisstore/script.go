@@ -202,7 +202,11 @@ func (e *encoder) checkNumber(one *store.Item, near int64) int {
 	if limit.Calendar != nil {
 		period = 0
 	}
-	e.plan = appendNumbers(append(e.plan, byte(limit.Kind), byte(one.Op)), limit.Rate, period, limit.Capacity, one.Cost, one.Time)
+	capacity := limit.Capacity
+	if limit.Soft {
+		capacity = math.MaxInt64
+	}
+	e.plan = appendNumbers(append(e.plan, byte(limit.Kind), byte(one.Op)), limit.Rate, period, capacity, one.Cost, one.Time)
 	if limit.Calendar != nil {
 		start, end := limit.Window(near)
 		before, _ := limit.Window(start - 1)

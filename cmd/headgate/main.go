@@ -33,6 +33,7 @@ type commands struct {
 
 	Top      topCmd      `cmd:"" group:"Operating a fleet, through serve --admin:" help:"List the most refused keys of the last 15 minutes."`
 	Explain  explainCmd  `cmd:"" group:"Operating a fleet, through serve --admin:" help:"Show what the rules make of a key or a request. It charges nothing."`
+	Usage    usageCmd    `cmd:"" group:"Operating a fleet, through serve --admin:" help:"List every key's total under a metered rule, for billing."`
 	Reset    resetCmd    `cmd:"" group:"Operating a fleet, through serve --admin:" help:"Forget what a key has used under a rule, and lift its block."`
 	Override overrideCmd `cmd:"" group:"Operating a fleet, through serve --admin:" help:"Give a key other numbers, or no limit, for a while."`
 	Block    blockCmd    `cmd:"" group:"Operating a fleet, through serve --admin:" help:"Refuse a key, an address or a network for a while."`

@@ -65,6 +65,7 @@ func (a *api) routes() map[string]http.Handler {
 		"GET /v1/status":    get(a, a.status),
 		"GET /v1/top":       get(a, a.top),
 		"GET /v1/changes":   get(a, a.changes),
+		"GET /v1/usage":     http.HandlerFunc(a.usage),
 		"POST /v1/explain":  post(a, a.explain),
 		"POST /v1/reset":    post(a, a.reset),
 		"POST /v1/override": post(a, a.override),

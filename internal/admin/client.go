@@ -82,6 +82,16 @@ func (c *Client) Post(ctx context.Context, route string, query url.Values, reque
 }
 
 func (c *Client) do(ctx context.Context, method, route string, query url.Values, body []byte, into any) error {
+	return c.exchange(ctx, method, route, query, body, func(response *http.Response) error {
+		if err := json.NewDecoder(io.LimitReader(response.Body, maxResponseBytes)).Decode(into); err != nil {
+			return fmt.Errorf("%w at %s: %w", ErrNoAnswer, c.base.Host, err)
+		}
+		return nil
+	})
+}
+
+// exchange calls read if the listener answers 200.
+func (c *Client) exchange(ctx context.Context, method, route string, query url.Values, body []byte, read func(*http.Response) error) error {
 	target := c.base.JoinPath("v1", route)
 	target.RawQuery = query.Encode()
 	var sent atomic.Bool
@@ -103,10 +113,7 @@ func (c *Client) do(ctx context.Context, method, route string, query url.Values,
 	decoder, refusal := json.NewDecoder(io.LimitReader(response.Body, maxResponseBytes)), &Refusal{}
 	switch ours := response.Header.Get(markHeader) != ""; {
 	case ours && response.StatusCode == http.StatusOK:
-		if err := decoder.Decode(into); err != nil {
-			return fmt.Errorf("%w at %s: %w", ErrNoAnswer, c.base.Host, err)
-		}
-		return nil
+		return read(response)
 	case ours && decoder.Decode(refusal) == nil:
 		return refusal
 	case response.StatusCode >= http.StatusInternalServerError:

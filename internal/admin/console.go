@@ -27,7 +27,7 @@ var consolePage = sync.OnceValues(func() (page, securityPolicy string) {
 	}
 	html, _ := read("index.html")
 	style, styleHash := read("style.css")
-	script, scriptHash := read("dom.js", "charts.js", "views.js", "fleet.js", "explain.js", "actions.js", "main.js")
+	script, scriptHash := read("dom.js", "charts.js", "views.js", "fleet.js", "explain.js", "actions.js", "usage.js", "main.js")
 	page = strings.NewReplacer("<style></style>", "<style>"+style+"</style>", "<script></script>", "<script>"+script+"</script>").Replace(html)
 	return page, "default-src 'none'; connect-src 'self'; img-src data:; style-src " + styleHash + "; script-src " + scriptHash +
 		"; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/jsonapi"
@@ -147,6 +148,11 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 		if r.KeyMissing {
 			why += "; the request lacks " + strings.Join(r.Rule.KeyAttributes(), " or ")
 		}
+		if r.AnchorProblem != 0 {
+			why += "; its windows follow the calendar, as " + r.Rule.AnchorAttribute() + " " + r.AnchorProblem.String()
+		} else if _, end := r.Window(); r.Rule.AnchorAttribute() != "" && !end.IsZero() {
+			why += "; the key's window ends at " + end.Format(time.RFC3339)
+		}
 		finding := f.finding(f.Agent.Subject(v.Counter(r)), why, r.Mode)
 		if slices.ContainsFunc(finding.Changes, func(c Change) bool { return c.Kind == ops.Override }) {
 			finding.Source = fromOperator
@@ -157,7 +163,12 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 	}
 	for i := range v.Rules {
 		finding := begin(&v.Rules[i])
-		finding.judge(ops.LimitOf(v.Rules[i].Limit), v.Rules[i].Answer)
+		if r := &v.Rules[i]; r.Unlimited {
+			finding.Mode = f.Agent.Snapshot().Mode(r.Rule.OperatorName(), r.Rule.Mode).String()
+			finding.pass(fmt.Sprintf("the key is unlimited, and has used %d", r.Used))
+		} else {
+			finding.judge(ops.LimitOf(r.Limit), r.Answer)
+		}
 		found[v.Rules[i].Rule] = finding
 	}
 	for _, m := range v.Skipped {

@@ -103,13 +103,16 @@ func (r *Finding) judge(limit ops.StoredLimit, answer engine.Answer) {
 	r.Allowed, r.Reason = answer.Allowed, answer.Reason
 	if answer.Reason != engine.MissingKey {
 		r.Usage = &Usage{
-			Algorithm: limit.Algorithm, Limit: limit.String(), Capacity: limit.Capacity, Remaining: answer.Remaining,
+			Algorithm: limit.Algorithm, Limit: limit.String(), Capacity: limit.Capacity, Used: answer.Used, Remaining: answer.Remaining,
 			RetryAfter: jsonapi.CeilMillis(answer.RetryAfter), ResetAfter: jsonapi.CeilMillis(answer.ResetAfter), Degraded: answer.Degraded,
 		}
 	}
 	if r.Verdict = "admits"; answer.Allowed {
 		if answer.Delay > 0 {
 			r.Verdict += " after a wait of " + Span(answer.Delay)
+		}
+		if limit.Soft && answer.Used > limit.Capacity {
+			r.Verdict += fmt.Sprintf(", and the key is %d over its soft limit", answer.Used-limit.Capacity)
 		}
 		return
 	}

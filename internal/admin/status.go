@@ -56,6 +56,9 @@ func (a *api) status(r *http.Request) (Status, error) {
 			Name: rule.Name, Kind: rule.Kind, Mode: a.modeOf(rule).String(), StatedMode: rule.Mode,
 			Algorithm: rule.Limit.Algorithm, Limit: rule.Limit.String(), Key: rule.Key, Traffic: traffic.Rules[rule.Name],
 		})
+		if own := a.Engine.Policy().Rule(rule.Name); own != nil && rule.Kind == ops.PolicyRule {
+			s.Rules[len(s.Rules)-1].Metered = own.Metered()
+		}
 	}
 	return s, nil
 }

@@ -232,6 +232,8 @@ type Rule struct {
 	Limit      string     `json:"limit,omitempty"`
 	Key        []string   `json:"key,omitempty"`
 	Traffic    ops.Series `json:"traffic,omitempty"`
+	// Metered reports that this node can give the rule's totals.
+	Metered bool `json:"metered,omitempty"`
 }
 
 // Explanation answers /v1/explain.
@@ -289,6 +291,7 @@ type Usage struct {
 	Algorithm  string `json:"algorithm"`
 	Limit      string `json:"limit"`
 	Capacity   int64  `json:"capacity"`
+	Used       int64  `json:"used"`
 	Remaining  int64  `json:"remaining"`
 	RetryAfter int64  `json:"retry_after_ms"`
 	ResetAfter int64  `json:"reset_after_ms"`

@@ -11,7 +11,7 @@ func (l *Limit) Admit(s State, now, cost int64) (after State, used, delay int64)
 	}
 	switch l.Kind {
 	case FixedWindow:
-		if now >= expires {
+		if units == 0 {
 			rest, expires = l.Window(now)
 		}
 		used = units

@@ -42,10 +42,10 @@ func (l *Limit) Advance(c *Counter, now int64) {
 	}
 }
 
-// Wait is the least time until cost fits, or 0 if it fits now. The cost is at
-// most the capacity.
+// Wait is the least time until cost fits, or 0 if it fits now. The cost is not
+// one that [Limit.NeverFits].
 func (l *Limit) Wait(c *Counter, cost int64) int64 {
-	if c.Used+cost <= l.Capacity {
+	if c.Used+cost <= l.Capacity || l.Soft {
 		return 0
 	}
 	return l.waitForRoom(c, l.Capacity-cost)
@@ -79,11 +79,13 @@ func (l *Limit) UntilEmpty(c *Counter) int64 {
 }
 
 // UntilNextUnit is the least time until Remaining rises, or 0 if nothing is used.
-// The counter must not be in debt.
+// In debt it is the time until nothing is used.
 func (l *Limit) UntilNextUnit(c *Counter) int64 {
 	switch {
 	case c.Used == 0:
 		return 0
+	case c.Used > l.Capacity:
+		return l.UntilEmpty(c)
 	case l.Kind.ListsCharges():
 		if list, ok := c.Charges.(orderedCharges); ok {
 			return list.UntilOldest(c.At, c.Used)

@@ -46,9 +46,21 @@ type Limit struct {
 	Period   int64 // for Concurrency, the lease
 	Capacity int64
 	Calendar *Calendar // replaces Period in a fixed window
+	Soft     bool      // every cost fits, and what passes the capacity is debt
 }
+
+// NeverFits reports a cost that not even an unused counter has room for.
+func (l *Limit) NeverFits(cost int64) bool { return cost > l.Capacity && !l.Soft }
 
 // DrainTime is the least time in which units leave at the limit's rate.
 func (l *Limit) DrainTime(units int64) int64 {
 	return multiply(units, l.Period).waitAt(l.Rate)
+}
+
+// TighterThan reports which of two limits on one counter refuses first.
+func (l *Limit) TighterThan(other *Limit) bool {
+	if l.Soft != other.Soft {
+		return other.Soft
+	}
+	return l.Capacity < other.Capacity || (l.Capacity == other.Capacity && l.Rate < other.Rate)
 }

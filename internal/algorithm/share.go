@@ -53,7 +53,9 @@ func (l *Limit) IncludeSeen(c *Counter, seen State, nodes int64) {
 		share.setSlidingCounterExpiry(c)
 	case FixedWindow:
 		c.Units = max(c.Units, l.shareUsed(fleet.Units, nodes))
-		c.Used = c.Units
+		if c.Used = c.Units; fleet.Rest <= c.At { // the fleet's window may be that of an earlier anchor
+			c.Rest, c.Expires = fleet.Rest, fleet.Expires
+		}
 	default:
 		if used := l.shareUsed(fleet.Used, nodes); used > c.Used {
 			c.Units, c.Rest, c.Used = used, 0, used

@@ -8,6 +8,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/store"
 )
 
 // chargeAllOrNone puts the rules, the fleet shedder and the attempts that count
@@ -136,6 +137,7 @@ func (v *Verdict) record(decisions []headgate.Decision) {
 
 func (v *Verdict) take(r *Result, d *headgate.Decision) {
 	r.Answer, r.unasked = AnswerOf(d, r.blockedFor), d.At.IsZero() && !r.BlockedByOperator()
+	r.window = store.WindowOf(d)
 	v.note(d)
 }
 

@@ -46,6 +46,8 @@ type RuleDecision struct {
 	Reason     string
 	Remaining  int64
 	RetryAfter time.Duration
+	// Used is the units in use. Debt and overage take it above the limit's capacity.
+	Used int64
 
 	rule *rules.Rule
 	key  string
@@ -80,7 +82,7 @@ func (v *Verdict) Decision() Decision {
 	for i := range v.Rules {
 		r := &v.Rules[i]
 		d.Rules[i] = RuleDecision{
-			Name: r.Rule.Name, Limit: r.Limit, Cost: r.Cost, Shadow: r.Mode == rules.Shadow,
+			Name: r.Rule.Name, Limit: r.Limit, Cost: r.Cost, Shadow: r.Mode == rules.Shadow && !r.Unlimited, Used: r.Used,
 			Allowed: r.Allowed, Reason: r.Reason, Remaining: r.Remaining, RetryAfter: r.RetryAfter, rule: r.Rule, key: r.Key,
 		}
 	}

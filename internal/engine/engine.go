@@ -16,13 +16,18 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/logqueue"
+	"github.com/headgate/headgate/internal/logthrottle"
+	"github.com/headgate/headgate/internal/meter"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/internal/store"
@@ -38,6 +43,10 @@ type Config struct {
 	// UsageMissing hears of each response that gave a rule's cost_from_response no whole
 	// cost, and why: see [rules.UsageGaps]. If it is nil, the first of each kind is logged.
 	UsageMissing func(rule *rules.Rule, gap string)
+	// Settled hear of each correction under a policy that [rules.Set.Bills], on any goroutine.
+	Settled []func(Settlement)
+	// Log hears of faults in the policy's data, and of totals that are late or lost. Nil is [slog.Default].
+	Log *slog.Logger
 	// Agent applies operators' live changes, and hears what was decided. It may be nil.
 	Agent *ops.Agent
 	// Utilization replaces the worker shedder's count of requests in flight.
@@ -47,6 +56,8 @@ type Config struct {
 	NoSlots bool
 	// Timed has each decision timed even if nothing observes it.
 	Timed bool
+	// NoTotals keeps none for metered rules.
+	NoTotals bool
 }
 
 // Engine is safe for concurrent use, and needs no closing.
@@ -54,7 +65,8 @@ type Engine struct {
 	config Config
 	// timeout is the limiter's, or 0 if its counters are in this process.
 	timeout time.Duration
-	hooks   *Hooks // nil without a policy
+	hooks   *Hooks              // nil without a policy
+	faults  func() *slog.Logger // throttled
 
 	shedders    atomic.Pointer[shedders]
 	reconfigure sync.Mutex
@@ -64,6 +76,10 @@ type Engine struct {
 // New returns an Engine.
 func New(config Config) *Engine {
 	e := &Engine{config: config}
+	e.faults = sync.OnceValue(func() *slog.Logger { return logthrottle.New(cmp.Or(config.Log, logqueue.Default())) })
+	if config.Log != nil {
+		meter.Of(config.Limiter).LogTo(config.Log)
+	}
 	if store.SharedOf(config.Limiter) != nil {
 		e.timeout = store.TimeoutOf(config.Limiter)
 	}

@@ -19,6 +19,7 @@ import (
 func (v *Verdict) resolve(r *Result) {
 	r.stated = r.Limit
 	v.fromOperator(r)
+	v.applyQuota(r)
 	if r.Mode == rules.Shadow {
 		r.Charge = headgate.Shadow
 	}

@@ -17,6 +17,7 @@ func (v *Verdict) report(ctx context.Context) {
 	if v.intent == Peek {
 		return
 	}
+	v.meterCharges()
 	if agent := v.engine.config.Agent; agent != nil {
 		v.recordTraffic(agent)
 	}
@@ -46,6 +47,8 @@ func (r *Result) Outcome() ops.Outcome {
 		return ops.ShadowRefused
 	case !r.Allowed:
 		return ops.Refused
+	case r.Overage() > 0:
+		return ops.Overage
 	case r.Delay > 0 && !shadow:
 		return ops.Delayed
 	}

@@ -44,6 +44,7 @@ func (v *Verdict) Finish(ctx context.Context, end Ending) error {
 		return nil
 	}
 	end.of, end.clientGone = v, ctx.Err() != nil
+	v.engine.observeSettlement(v.Policy, reservation)
 	corrected, counted := end.apply(v.Policy, reservation)
 	if len(counted) == 0 {
 		return reservation.Settle(ctx, corrected...)
@@ -106,6 +107,7 @@ func (e *Engine) Settle(ctx context.Context, token string, end Ending) error {
 	if err := end.validate(set, reservation); err != nil || reservation == nil {
 		return err
 	}
+	e.observeSettlement(set, reservation)
 	corrected, counted := end.apply(set, reservation)
 	giveUp := e.giveUpFromNow()
 	// Only a settlement that succeeds shows that the token is genuine and unused.

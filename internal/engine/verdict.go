@@ -35,6 +35,8 @@ type Answer struct {
 	RetryAfter, ResetAfter, Delay time.Duration
 	// NextUnit is how long it is until Remaining rises, for a rate limit that the request fits.
 	NextUnit time.Duration
+	// Used is the units in use, debt and overage included.
+	Used int64
 }
 
 // Hopeless reports a refusal that no wait will cure.
@@ -53,10 +55,13 @@ type Result struct {
 	// MissesDeadline reports a refusal by a queue that had room, but not before the
 	// caller's deadline.
 	MissesDeadline bool
+	// Unlimited reports a key that has no limit, and is counted for its totals alone. Mode is then Shadow.
+	Unlimited bool
 
 	stated     headgate.Limit // before any operator's change
 	blockedFor time.Duration  // by an operator
 	unasked    bool
+	window     store.Window
 }
 
 // Verdict is the decision on one request. It belongs to one goroutine.
@@ -124,7 +129,7 @@ func (v *Verdict) Status() int {
 // AnswerOf is the limiter's answer, unless an operator has blocked the key for a further blockedFor.
 func AnswerOf(d *headgate.Decision, blockedFor time.Duration) Answer {
 	a := Answer{
-		Allowed: d.Allowed, Remaining: d.Remaining, NextUnit: store.NextUnitOf(d),
+		Allowed: d.Allowed, Remaining: d.Remaining, Used: d.Used(), NextUnit: store.NextUnitOf(d),
 		RetryAfter: d.RetryAfter, ResetAfter: d.ResetAfter, Delay: d.Delay, Degraded: d.Degraded(),
 	}
 	if !d.Allowed {

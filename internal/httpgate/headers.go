@@ -88,4 +88,7 @@ func writeXRateLimit(h http.Header, v *engine.Verdict) {
 	all := string(strconv.AppendInt(digits, reset, 10))
 	values := []string{all[:first], all[first:second], all[second:]}
 	h["X-Ratelimit-Limit"], h["X-Ratelimit-Remaining"], h["X-Ratelimit-Reset"] = values[0:1:1], values[1:2:2], values[2:3:3]
+	if overage := r.Overage(); overage > 0 {
+		h["X-Ratelimit-Overage"] = []string{strconv.FormatInt(overage, 10)}
+	}
 }

@@ -35,11 +35,12 @@ type Spec struct {
 	OnFailure headgate.FailureMode
 	PerNode   bool
 	Tolerance float64
+	Soft      bool
 }
 
 // SpecOf describes a valid limit.
 func SpecOf(limit headgate.Limit) Spec {
-	s := Spec{Name: limit.Name(), Algorithm: limit.Algorithm(), Rate: limit.Rate(), OnFailure: limit.FailureMode(), PerNode: limit.IsPerNode()}
+	s := Spec{Name: limit.Name(), Algorithm: limit.Algorithm(), Rate: limit.Rate(), OnFailure: limit.FailureMode(), PerNode: limit.IsPerNode(), Soft: limit.IsSoft()}
 	s.Tolerance = limit.Tolerance()
 	return s.WithCapacity(limit.Capacity())
 }
@@ -85,11 +86,18 @@ func (s Spec) Build() (headgate.Limit, error) {
 	if s.Tolerance != 0 {
 		limit = limit.WithTolerance(s.Tolerance)
 	}
+	if s.Soft {
+		limit = limit.Soft()
+	}
 	return limit, limit.Validate()
 }
 
 // String gives the numbers as a policy writes them, such as "10/s, burst 100".
 func (s Spec) String() string {
+	if s.Soft {
+		s.Soft = false
+		return s.String() + ", soft"
+	}
 	if s.PerNode {
 		s.PerNode = false
 		return s.String() + " on each node"

@@ -17,6 +17,7 @@ type StoredLimit struct {
 	Calendar string `json:"calendar,omitempty"`
 	Zone     string `json:"zone,omitempty"`
 	PerNode  bool   `json:"per_node,omitempty"`
+	Soft     bool   `json:"soft,omitempty"`
 }
 
 // Numbers are the part of a limit that an override replaces.
@@ -37,6 +38,7 @@ func LimitOf(limit headgate.Limit) StoredLimit {
 	}
 	rate := limit.Rate()
 	l := StoredLimit{Name: limit.Name(), Algorithm: limit.Algorithm(), Numbers: Numbers{rate.Units(), rate.Period().Microseconds(), limit.Capacity()}, PerNode: limit.IsPerNode()}
+	l.Soft = limit.IsSoft()
 	if unit, zone := rate.Calendar(); unit != 0 {
 		l.Calendar, l.Zone = calendarNames[unit], zone.String()
 	}
@@ -45,7 +47,7 @@ func LimitOf(limit headgate.Limit) StoredLimit {
 
 // Build makes the limit again, without its failure mode.
 func (l StoredLimit) Build() (headgate.Limit, error) {
-	spec := limits.Spec{Name: l.Name, Algorithm: l.Algorithm, Rate: headgate.Per(l.Units, time.Duration(l.Period)*time.Microsecond), PerNode: l.PerNode}
+	spec := limits.Spec{Name: l.Name, Algorithm: l.Algorithm, Rate: headgate.Per(l.Units, time.Duration(l.Period)*time.Microsecond), PerNode: l.PerNode, Soft: l.Soft}
 	for unit, name := range calendarNames {
 		if name == l.Calendar {
 			zone, err := time.LoadLocation(l.Zone)
@@ -60,7 +62,7 @@ func (l StoredLimit) Build() (headgate.Limit, error) {
 
 // SharesCounters reports whether two limits differ in their numbers at most.
 func (l StoredLimit) SharesCounters(other StoredLimit) bool {
-	other.Units, other.Capacity = l.Units, l.Capacity
+	other.Units, other.Capacity, other.Soft = l.Units, l.Capacity, l.Soft
 	return l == other
 }
 

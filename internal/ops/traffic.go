@@ -32,11 +32,12 @@ const (
 	Refused
 	ShadowRefused
 	Shed
+	Overage // admitted past a soft limit
 	// Outcomes is how many there are.
 	Outcomes
 )
 
-var outcomeNames = [Outcomes]string{"admitted", "delayed", "refused", "shadow_refused", "shed"}
+var outcomeNames = [Outcomes]string{"admitted", "delayed", "refused", "shadow_refused", "shed", "overage"}
 
 // String names the outcome in metrics and in the console.
 func (o Outcome) String() string { return outcomeNames[o] }
@@ -143,7 +144,7 @@ func (t *traffic) history(now time.Time, most int) History {
 			for outcome, count := range counts {
 				h.add(rule, outcomeNames[outcome], step, count)
 			}
-			w.admitted += counts[Admitted] + counts[Delayed]
+			w.admitted += counts[Admitted] + counts[Delayed] + counts[Overage]
 			w.troubled += counts[Refused] + counts[ShadowRefused] + counts[Shed]
 		}
 		weights[rule] = w

@@ -102,7 +102,8 @@ func (b *batch) repeatsLastCall(request *store.Request) bool {
 
 func sameItem(a, b *store.Item) bool {
 	return a.ID == b.ID && a.Op == b.Op && a.Cost == b.Cost && a.Time == b.Time && a.Lease == b.Lease &&
-		a.Limit.Rate == b.Limit.Rate && a.Limit.Capacity == b.Limit.Capacity
+		a.Limit.Rate == b.Limit.Rate && a.Limit.Capacity == b.Limit.Capacity && a.Limit.Soft == b.Limit.Soft &&
+		(a.Limit.Calendar == nil || a.Limit.Calendar.Anchor == b.Limit.Calendar.Anchor)
 }
 
 // seal lists for the driver the calls that still have a caller.

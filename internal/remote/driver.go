@@ -21,6 +21,8 @@ type Driver interface {
 	Leave(ctx context.Context, node string)
 	// Records is where the fleet shares what is not a counter.
 	Records() store.Records
+	// Totals is where the fleet adds up what metered rules charge.
+	Totals() store.Totals
 }
 
 // A Server has a queue and a breaker of its own, so one that stalls delays no

@@ -183,3 +183,6 @@ func (s *Store) Digest(key string) string { return s.digester.digest(key).String
 
 // Records implements [store.Shared].
 func (s *Store) Records() store.Records { return s.driver.Records() }
+
+// Totals implements [store.Shared].
+func (s *Store) Totals() store.Totals { return s.driver.Totals() }

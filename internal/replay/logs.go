@@ -104,6 +104,9 @@ func newDescriber(fields accesslog.Fields, policies ...*rules.Set) *describer {
 			d.want(index, false, false, rule.NumberAttributes()...)
 			d.want(index, true, false, policy.SourcesOf(rule.KeyAttributes())...)
 			d.want(index, false, true, rule.CostAttributes()...)
+			if anchor := rule.AnchorAttribute(); anchor != "" {
+				d.want(index, false, false, anchor)
+			}
 		}
 	}
 	d.keyIsClient = len(fields["key"]) > 0 && !slices.ContainsFunc(d.places, func(p place) bool { return p.isKey })

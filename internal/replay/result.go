@@ -32,6 +32,8 @@ type RuleResult struct {
 	// Refusals is, for a shadow rule, what it would have refused.
 	Refusals
 	Delays
+	// Overage is the units that a soft rule admitted past its limit.
+	Overage int64 `json:"overage,omitempty"`
 }
 
 // Refusals is what one limit refused, and whom.

@@ -18,6 +18,7 @@ type ruleTally struct {
 	tally
 	series                   int
 	matched, refusedByOthers int64
+	overage                  int64
 	gaps                     keyGaps
 	delays                   Delays
 	unreadable               int64 // requests whose numbers fell back
@@ -69,7 +70,7 @@ func Run(ctx context.Context, logs Logs, policy, old *rules.Set, options Options
 }
 
 func (r *run) newEngine(policy *rules.Set) *engine.Engine {
-	return engine.New(engine.Config{Limiter: r.clock.NewLimiter(), Policy: rules.Fixed(policy), NoSlots: true})
+	return engine.New(engine.Config{Limiter: r.clock.NewLimiter(), Policy: rules.Fixed(policy), NoSlots: true, NoTotals: true})
 }
 
 // decide judges a request and ends it at once with its logged status. A malformed request has no verdict.
@@ -157,6 +158,7 @@ func (r *run) count(verdict *engine.Verdict, sender string, at int64, newly bool
 		t.add(&Hit{at, part.Key, sender, cost}, o, never, newly && enforced)
 		if o == admitted {
 			t.delays.add(part.Delay)
+			t.overage += min(cost, part.Overage())
 		} else if o == refused && enforced {
 			refusers, hopeless = refusers+1, hopeless || never
 		}
@@ -198,7 +200,7 @@ func (r *run) finish(policy *rules.Set, loggedCosts string, options *Options) {
 			result.Units = r.whole.sums.units(loggedCosts)
 		}
 		names := options.naming(rule, by, costs)
-		result.Rules = append(result.Rules, RuleResult{terms, judged, t.matched, t.refusedByOthers, names.refusals(&t.tally), t.delays})
+		result.Rules = append(result.Rules, RuleResult{terms, judged, t.matched, t.refusedByOthers, names.refusals(&t.tally), t.delays, t.overage})
 		if t.keys.newly.total > 0 {
 			r.change.Rules = append(r.change.Rules, names.change(rule.Name, &t.tally))
 		}
@@ -255,6 +257,9 @@ func (in *Input) explainRule(policy *rules.Set, rule *rules.Rule, t *ruleTally, 
 	in.noteNumbers(policy, rule, t.unreadable, s)
 	if names := absent(policy.SourcesOf(rule.CostAttributes()), s); names != "" {
 		in.notef("Rule %q cannot be judged fully: its cost comes from %s, which is not in the log.", rule.Name, names)
+	}
+	if anchor := rule.AnchorAttribute(); anchor != "" && absent([]string{anchor}, s) != "" {
+		in.notef("Rule %q cannot be judged fully: its anchor comes from %s, which is not in the log, so its windows follow the calendar.", rule.Name, anchor)
 	}
 	if rule.CostFromResponse != nil {
 		in.notef("Rule %q cannot be judged fully: its true cost comes from the response, so each request stays at its estimate.", rule.Name)

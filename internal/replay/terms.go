@@ -32,6 +32,9 @@ type Terms struct {
 	BlockForMS      int64      `json:"block_for_ms,omitempty"`
 	Overrides       []Override `json:"overrides,omitempty"`
 	RuleFields
+
+	Anchor string `json:"anchor,omitempty"`
+	Meter  bool   `json:"meter,omitempty"`
 }
 
 // Numbers holds those of a limit's numbers that its algorithm has.
@@ -42,6 +45,7 @@ type Numbers struct {
 	Burst    *int64 `json:"burst,omitempty"`
 	Queue    *int64 `json:"queue,omitempty"`
 	Max      *int64 `json:"max,omitempty"`
+	Soft     bool   `json:"soft,omitempty"`
 }
 
 // An Override gives some of a rule's requests other numbers, or no limit.
@@ -52,7 +56,7 @@ type Override struct {
 }
 
 func numbersOf(limit headgate.Limit) Numbers {
-	n := Numbers{Rate: limit.Rate().String()}
+	n := Numbers{Rate: limit.Rate().String(), Soft: limit.IsSoft()}
 	if _, zone := limit.Rate().Calendar(); zone != nil {
 		n.Timezone = zone.String()
 	}
@@ -76,6 +80,7 @@ func (o *Options) terms(rule *rules.Rule) Terms {
 	}
 	t.RuleFields = ruleFieldsOf(rule)
 	t.CostFromResponse = Printable(strings.Join(rule.CostFromResponse.Terms(), " + "))
+	t.Anchor, t.Meter = Printable(d.Anchor), rule.Metered()
 	for _, override := range d.Overrides {
 		described := Override{Match: Printable(override.Match), Unlimited: override.Unlimited}
 		if !override.Unlimited {

@@ -71,11 +71,11 @@ func (d *Document) addTotals(r *replay.Result) {
 }
 
 func (d *Document) addRules(r *replay.Result) {
-	t := newTable("~Rule", "Algorithm", "Rate", "Mode", "#Matched", "#Refused", "#Share", "#Clients refused", "?#Delayed", "?#Longest delay")
+	t := newTable("~Rule", "Algorithm", "Rate", "Mode", "#Matched", "#Refused", "#Share", "#Clients refused", "?#Delayed", "?#Longest delay", "?#Overage")
 	var enforced int64
 	shadow := false
 	for _, rule := range r.Rules {
-		cells := []string{rule.Name, rule.Algorithm, cmp.Or(rateIn(rule.Rate, rule.Units), none), rule.Mode, number(rule.Matched), none, none, none, none, none}
+		cells := []string{rule.Name, rule.Algorithm, cmp.Or(rateIn(rule.Rate, rule.Units), none), rule.Mode, number(rule.Matched), none, none, none, none, none, number(rule.Overage)}
 		if rule.Judged {
 			copy(cells[5:], []string{number(rule.Refused), percent(rule.Refused, rule.Matched), clientsRefused(&rule.Refusals), number(rule.Delayed), delay(rule.MaxDelayMS)})
 		}

@@ -39,6 +39,8 @@ func describeRule(t *replay.Terms) string {
 		when(len(statuses) > 0, "Counts only status "+strings.Join(statuses, ", ")+andMore(len(t.CountStatus)-mostStatuses)),
 		when(t.BlockForMS > 0, "Blocks for "+duration(time.Duration(t.BlockForMS)*time.Millisecond)+describeRising(t)),
 		describeNumberSources(t), describeKeyForm(t),
+		when(t.Anchor != "", "Windows start at "+t.Anchor),
+		when(t.Meter, "Metered"),
 		when(t.Mode != "enforce", "Mode: "+t.Mode))
 	for _, o := range t.Overrides[:min(len(t.Overrides), mostOverrides)] {
 		sentences = append(sentences, "Override for "+o.Match+": "+cmp.Or(when(o.Unlimited, "unlimited"), describeNumbers(o.Numbers)))
@@ -65,5 +67,5 @@ func describeNumbers(n replay.Numbers) string {
 		}
 		return name + " " + number(*value)
 	}
-	return strings.Join(nonEmpty(n.Rate+when(n.Timezone != "", " in "+n.Timezone), named("burst", n.Burst), named("queue", n.Queue), named("max", n.Max)), ", ")
+	return strings.Join(nonEmpty(n.Rate+when(n.Timezone != "", " in "+n.Timezone), named("burst", n.Burst), named("queue", n.Queue), named("max", n.Max), when(n.Soft, "soft")), ", ")
 }

@@ -16,6 +16,8 @@ type Description struct {
 	// Cost is the stated cost, such as "attr.tokens + 5", or empty.
 	Cost      string
 	Overrides []DescribedOverride
+	// Anchor is the attribute that starts each window, or empty.
+	Anchor string
 }
 
 // A DescribedOverride is other numbers, and the requests that get them.
@@ -28,6 +30,7 @@ type DescribedOverride struct {
 // Describe passes each value that may be a secret through show, such as [Mask].
 func (r *Rule) Describe(show func(string) string) Description {
 	d := Description{Match: r.match.text(show), Except: selector(r.except.clauses).text(show)}
+	d.Anchor = r.AnchorAttribute()
 	parts := r.CostAttributes()
 	if r.cost.stated && (r.cost.fixed > 0 || len(parts) == 0) {
 		parts = append(parts, strconv.FormatInt(r.cost.fixed, 10))

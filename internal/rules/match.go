@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/algorithm"
 	"github.com/headgate/headgate/internal/spelling"
 	"github.com/headgate/headgate/internal/yamlfile"
 )
@@ -31,7 +32,11 @@ type Match struct {
 	Key string
 	// KeyMissing reports that the request lacks the rule's key.
 	KeyMissing bool
-	Cost       int64
+	// AnchorProblem is set if an anchor that the request did not bring cannot be read.
+	AnchorProblem AnchorProblem
+	countable     bool // its key and cost were read, even if it is Unlimited
+	anchor        algorithm.Anchor
+	Cost          int64
 	// Err is a *RequestError if Standing is Malformed.
 	Err error
 }
@@ -142,7 +147,7 @@ func (s *Set) MatchKey(name string, key []string, r *Request) (Match, error) {
 	if r.Cost != nil {
 		m.AllowUnpriced()
 	}
-	if r.Cost != nil && m.Standing == Counted {
+	if r.Cost != nil && m.countable {
 		m.Cost = *r.Cost
 	}
 	return m, nil
@@ -189,7 +194,12 @@ func (m *Match) apply(r *Rule, v *Attributes) {
 	if m.Standing == Counted {
 		m.readCost(v)
 	}
-	countable := m.Standing == Counted
+	// A request with no price may yet be allowed, and then needs its anchor and its numbers.
+	fault := m.Err
+	if fault != nil {
+		m.AllowUnpriced()
+	}
+	m.readQuota(v)
 	if i := r.overridden.first(v); i >= 0 {
 		m.Override = i + 1
 		if o := r.overrides[i]; o.unlimited {
@@ -198,8 +208,11 @@ func (m *Match) apply(r *Rule, v *Attributes) {
 			m.Limit = o.limit
 		}
 	}
-	if r.numbersFrom != nil && countable {
+	if r.numbersFrom != nil && m.countable {
 		m.readNumbers(v)
+	}
+	if fault != nil && m.Standing == Counted {
+		m.Standing, m.Err = Malformed, fault
 	}
 	m.noteFault(v)
 }

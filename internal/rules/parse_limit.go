@@ -83,6 +83,7 @@ func loadZone(name string) (*time.Location, bool) {
 }
 
 func (s *draft) readNumbers(o yamlfile.Object) {
+	s.readSoft(o)
 	if s.Algorithm == limits.Concurrency {
 		s.Rate = headgate.Per(readInteger(o.Get("max"), 0, MaxCost, s.Rate.Units()), s.Rate.Period())
 		return

@@ -17,8 +17,9 @@ var (
 		"algorithm", "rate", "timezone", "burst", "queue", "max_delay", "max", "lease",
 		"count_status", "block_for", "overrides",
 		"rate_from", "burst_from", "max_from", "fold_key", "ipv4_prefix", "ipv6_prefix", "forgive_after", "refusal",
+		"anchor", "soft", "meter",
 	}
-	overrideFields = []string{"match", "rate", "burst", "queue", "max", "unlimited"}
+	overrideFields = []string{"match", "rate", "burst", "queue", "max", "unlimited", "soft"}
 	algorithms     = append(slices.Clone(limits.Algorithms), limits.Concurrency)
 )
 
@@ -70,6 +71,7 @@ func (p *parser) parseRule(o yamlfile.Object) *Rule {
 	}
 	p.parseNumbersFrom(r, o, pathNames)
 	r.Refusal = p.parseRefusal(o.Get("refusal"), p.Refusal)
+	p.parseQuota(r, o, pathNames)
 	r.warnOfNumbers(o)
 	r.warnOfTolerance(o.Get("tolerance"), numbers)
 	return r
@@ -153,7 +155,7 @@ func parseStatusSpan(text string) ([2]int, bool) {
 func parseOverride(o yamlfile.Object, rule draft) override {
 	ov := override{unlimited: o.Get("unlimited").Bool()}
 	numbers := slices.IndexFunc(o.Fields, func(e yamlfile.Entry) bool {
-		return slices.Contains([]string{"rate", "burst", "queue", "max"}, e.Name)
+		return slices.Contains([]string{"rate", "burst", "queue", "max", "soft"}, e.Name)
 	})
 	switch {
 	case ov.unlimited && numbers >= 0:

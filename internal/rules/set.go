@@ -65,6 +65,8 @@ type Set struct {
 	// Warnings name what is valid, and does not do what it seems to.
 	Warnings []Problem
 	responseReading
+	// Bills reports that some rule is soft or metered, so that settlements are observed.
+	Bills bool
 
 	byName      map[string]*Rule
 	byLimitName map[string]*Rule // those whose limit has another name
@@ -143,6 +145,7 @@ type Rule struct {
 	overridden selectorList
 	overrides  []override
 	plans      func() rulePlans
+	quota      quota
 }
 
 type override struct {

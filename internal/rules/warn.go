@@ -114,7 +114,7 @@ func (r *Rule) warnOfNumbers(o yamlfile.Object) {
 	if maxDelay := o.Get("max_delay"); maxDelay.Present() && spec.Queue == 0 {
 		maxDelay.Warnf("does nothing with a queue of 0, in which no request waits; set queue, or leave this out")
 	}
-	if capacity > 0 && r.cost.fixed > capacity {
+	if capacity > 0 && r.cost.fixed > capacity && !spec.Soft {
 		o.Get("cost").Warnf("is more than the %d that the limit (%v) ever allows at once, so every request is refused; raise the limit or lower the cost", capacity, spec)
 	}
 }

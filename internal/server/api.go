@@ -55,6 +55,7 @@ func (a *api) routes() map[string]http.Handler {
 	}
 	return map[string]http.Handler{
 		"POST /v1/check":    post(a.check),
+		"POST /v1/usage":    post(a.usage),
 		"POST /v1/settle":   post(a.settle),
 		"POST /v1/renew":    post(a.renew),
 		"POST /v1/block":    post(a.block),

@@ -23,15 +23,16 @@ type checkRequest struct {
 }
 
 type ruleAnswer struct {
-	Allowed    bool   `json:"allowed"`
-	Reason     string `json:"reason,omitempty"`
-	Rule       string `json:"rule"`
-	Shadow     bool   `json:"shadow,omitempty"`
-	Remaining  int64  `json:"remaining"`
-	RetryAfter int64  `json:"retry_after_ms"`
-	ResetAfter int64  `json:"reset_after_ms"`
-	Delay      int64  `json:"delay_ms"`
-	Degraded   bool   `json:"degraded"`
+	Allowed bool   `json:"allowed"`
+	Reason  string `json:"reason,omitempty"`
+	Rule    string `json:"rule"`
+	Shadow  bool   `json:"shadow,omitempty"`
+	quotaAnswer
+	Remaining  int64 `json:"remaining"`
+	RetryAfter int64 `json:"retry_after_ms"`
+	ResetAfter int64 `json:"reset_after_ms"`
+	Delay      int64 `json:"delay_ms"`
+	Degraded   bool  `json:"degraded"`
 }
 
 type checkResponse struct {
@@ -113,13 +114,15 @@ func renderVerdict(v *engine.Verdict, reservation string) checkResponse {
 	}
 	response := checkResponse{ruleAnswer: render(v.Name, &v.Answer), Reservation: reservation, Rules: make([]ruleAnswer, len(v.Rules))}
 	response.Refusal = renderRefusal(v)
+	response.quotaAnswer = quotaOf(v.Deciding)
 	if v.PlanUnknown {
 		response.Plan = "unknown"
 	}
 	for i := range v.Rules {
 		result := &v.Rules[i]
 		response.Rules[i] = render(result.Rule.Name, &result.Answer)
-		response.Rules[i].Shadow = result.Mode == rules.Shadow
+		response.Rules[i].Shadow = result.Mode == rules.Shadow && !result.Unlimited
+		response.Rules[i].quotaAnswer = quotaOf(result)
 	}
 	return response
 }

@@ -30,7 +30,7 @@ rules:
 
 func TestCheckAnswersWithTheWholeBodyAndTheUsualHeaders(t *testing.T) {
 	n := newTestNode(t, apiPolicy)
-	const fields = `"allowed":true,"rule":"api","remaining":99,"retry_after_ms":0,"reset_after_ms":100,"delay_ms":0,"degraded":false`
+	const fields = `"allowed":true,"rule":"api","limit":100,"used":1,"remaining":99,"retry_after_ms":0,"reset_after_ms":100,"delay_ms":0,"degraded":false`
 	got := n.post("check", `{"rule": "api", "key": "k1", "cost": 1}`, 200)
 	if want := "{" + fields + `,"rules":[{` + fields + "}]}\n"; got.body != want {
 		t.Errorf("got  %swant %s", got.body, want)

@@ -61,7 +61,7 @@ func (c *ruleCounts) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, rule := range c.policy.Current().Rules {
 		counts := c.of(rule.Name)
-		expected := [ops.Outcomes]bool{ops.Admitted: true, ops.Delayed: rule.Paces(), ops.Refused: true, ops.ShadowRefused: rule.Mode == rules.Shadow}
+		expected := [ops.Outcomes]bool{ops.Admitted: true, ops.Delayed: rule.Paces(), ops.Refused: true, ops.ShadowRefused: rule.Mode == rules.Shadow, ops.Overage: rule.MayBeSoft()}
 		for outcome := range ops.Outcomes {
 			if count := counts[outcome].Load(); count > 0 || expected[outcome] {
 				out <- prometheus.MustNewConstMetric(decisionsDesc, prometheus.CounterValue, float64(count), rule.Name, outcome.String())

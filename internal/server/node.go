@@ -13,6 +13,7 @@ import (
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/httpgate"
 	"github.com/headgate/headgate/internal/logthrottle"
+	"github.com/headgate/headgate/internal/meter"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/proxy"
 	"github.com/headgate/headgate/internal/rules"
@@ -46,13 +47,18 @@ type Node struct {
 // NewNode returns a Node. It starts no goroutine.
 func NewNode(config NodeConfig) *Node {
 	n := &Node{Metrics: newMetrics(config.Version, config.Policy), Log: config.Log, policy: config.Policy}
-	observers := []engine.Observer{n.Metrics.observe}
+	quotas := &quotaMetrics{policy: config.Policy, meter: meter.Of(config.Limiter)}
+	n.Metrics.Registry.MustRegister(quotas)
+	observers := []engine.Observer{n.Metrics.observe, quotas.observe}
 	if n.Log.Enabled(context.Background(), slog.LevelDebug) {
 		observers = append(observers, n.logRefusals)
 	}
 	missing := &missingUsage{policy: config.Policy}
 	n.Metrics.Registry.MustRegister(missing)
-	n.Engine = engine.New(engine.Config{Limiter: config.Limiter, Policy: config.Policy, Agent: config.Agent, Observers: observers, UsageMissing: missing.count})
+	n.Engine = engine.New(engine.Config{
+		Limiter: config.Limiter, Policy: config.Policy, Agent: config.Agent, Observers: observers, UsageMissing: missing.count,
+		Settled: []func(engine.Settlement){quotas.settled}, Log: n.Log,
+	})
 	n.Metrics.watch(n.Engine)
 	n.Metrics.Registry.MustRegister(liveChanges{config.Agent}, tableState{config.Policy})
 	return n
@@ -111,6 +117,7 @@ func (n *Node) LogPolicyWarnings(ctx context.Context) {
 	if set.LogWarnings(ctx, n.Log); n.proxies {
 		set.WarnOfMissingAttrs(ctx, n.Log)
 	}
+	n.warnOfUnkeptTotals(ctx, set)
 }
 
 // WatchPolicy reloads the policy when its file changes and on each signal,

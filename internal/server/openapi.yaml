@@ -32,6 +32,34 @@ paths:
         "415": {$ref: "#/components/responses/Encoded"}
         "500": {$ref: "#/components/responses/PolicyFault"}
 
+  /v1/usage:
+    post:
+      operationId: usage
+      summary: Read what a key has used under each rule, and charge nothing
+      description: It takes what /v1/check takes, and ignores peek, wait, reserve and ttl_ms.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Check"}
+      responses:
+        "200":
+          description: The store's figures, even for a key that is over its limit.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [rules]
+                properties:
+                  rules: {type: array, items: {$ref: "#/components/schemas/Usage"}}
+                  plan: {type: string, enum: [unknown], description: As in the answer to a peek.}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/CrossOrigin"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "500": {$ref: "#/components/responses/PolicyFault"}
+        "503": {$ref: "#/components/responses/StoreDown"}
+
   /v1/settle:
     post:
       operationId: settle
@@ -352,7 +380,7 @@ components:
 
     Answer:
       type: object
-      required: [allowed, rule, remaining, retry_after_ms, reset_after_ms, delay_ms, degraded]
+      required: [allowed, rule, limit, used, remaining, retry_after_ms, reset_after_ms, delay_ms, degraded]
       properties:
         allowed: {type: boolean}
         reason:
@@ -361,6 +389,10 @@ components:
           enum: [over_limit, never_fits, blocked, missing_key, overloaded, store_down, canceled, table_not_loaded]
         rule: {type: string, description: "The deciding rule or shedder, ip#block for a blocked address, or empty if none applied."}
         shadow: {type: boolean, description: "In rules: the answer is only what the rule would have done."}
+        limit: {type: integer, format: int64, minimum: 0, description: "The most units that the key may have in use, or 0 if no rule had a say."}
+        used: {type: integer, format: int64, minimum: 0, description: Units in use after this call. Debt and overage take it above limit.}
+        overage: {type: integer, format: int64, minimum: 0, description: "Only under a soft rule: how far used is above limit."}
+        unlimited: {type: boolean, description: "In rules: the key has no limit, and is counted because the rule is metered."}
         remaining: {type: integer, format: int64, minimum: 0}
         retry_after_ms: {type: integer, format: int64, minimum: 0, description: Until the same call would fit.}
         reset_after_ms: {type: integer, format: int64, minimum: 0, description: Until nothing is used.}
@@ -386,6 +418,28 @@ components:
                 headers: {type: object, additionalProperties: {type: array, items: {type: string}}}
                 body: {type: string}
             reservation: {type: string, description: "With reserve, when admitted. It holds the request's keys, so keep it as secret as they are."}
+    Usage:
+      type: object
+      description: A figure that is not known is left out.
+      required: [rule]
+      properties:
+        rule: {type: string}
+        reason: {type: string, enum: [blocked, missing_key], description: "Why the rule refuses the key, whatever it has used."}
+        shadow: {type: boolean}
+        unlimited: {type: boolean, description: "There is no limit, and used is known only if the rule is metered."}
+        limit: {type: integer, format: int64, minimum: 0}
+        used: {type: integer, format: int64, minimum: 0}
+        remaining: {type: integer, format: int64, minimum: 0}
+        overage: {type: integer, format: int64, minimum: 0, description: Only under a soft rule.}
+        window:
+          description: Only for a fixed window. The end is the start of the next.
+          type: object
+          required: [start, end]
+          properties:
+            start: {type: string, format: date-time}
+            end: {type: string, format: date-time}
+        period_ms: {type: integer, format: int64, minimum: 1, description: "The rate's period, for a bucket or a sliding window."}
+        reset_after_ms: {type: integer, format: int64, minimum: 0, description: Until nothing is used.}
     Problem:
       type: object
       required: [type, title, status, detail]

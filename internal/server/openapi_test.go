@@ -120,6 +120,7 @@ func TestOpenAPIListsEveryRoute(t *testing.T) {
 func TestOpenAPIListsEveryField(t *testing.T) {
 	for pointer, body := range map[string]any{
 		"Check": checkRequest{}, "Settle": settleRequest{}, "Renew": renewRequest{}, "Block": blockRequest{}, "Answer": ruleAnswer{},
+		"Usage": ruleUsage{},
 	} {
 		var fields []string
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(body)) {

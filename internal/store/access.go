@@ -70,10 +70,25 @@ func CheckLimiter[L any, P interface {
 
 // Figures is what Headgate's own packages may read in a headgate.Decision beyond its
 // exported fields. The Decision embeds one.
-type Figures struct{ nextUnit int64 }
+type Figures struct {
+	nextUnit, used int64
+	window         Window
+}
 
 // FiguresOf takes them from a result.
-func FiguresOf(r *Result) Figures { return Figures{r.NextUnit} }
+func FiguresOf(r *Result) Figures { return Figures{r.NextUnit, r.Used, r.Window} }
+
+// FiguresOfUse is for a decision that was made without a [Result].
+func FiguresOfUse(used int64) Figures { return Figures{used: used} }
+
+// UsedOf returns the units in use.
+func UsedOf(f Figures) int64 { return f.used }
+
+// WindowOf returns the fixed window that a decision counted in. Limiter.Allow and
+// AllowN may leave it out.
+func WindowOf[D interface{ storeFigures() Figures }](decision D) Window {
+	return decision.storeFigures().window
+}
 
 func (f Figures) storeFigures() Figures { return f }
 

@@ -55,7 +55,7 @@ func (item *Item) Decide(c *Counter, result *Result) {
 // judge says whether the cost fits, and how long it would wait.
 func (item *Item) judge(c *Counter, result *Result) {
 	limit := item.Limit
-	if item.Cost > limit.Capacity {
+	if limit.NeverFits(item.Cost) {
 		result.Verdict = NeverFits
 		return
 	}
@@ -114,7 +114,10 @@ func (item *Item) correct(c *Counter) (repeated bool) {
 // report fills in what a result says of the counter after the call.
 func (item *Item) report(c *Counter, result *Result) {
 	result.Changed = c.Changed
-	result.Remaining = item.Limit.Remaining(&c.Counter)
+	result.Remaining, result.Used = item.Limit.Remaining(&c.Counter), c.Used
+	if item.Limit.Kind == algorithm.FixedWindow {
+		result.Window = Window{c.Rest, c.Expires}
+	}
 	result.ResetAfter = item.Limit.UntilEmpty(&c.Counter)
 	if result.Verdict == Fits && item.Op.Decides() && item.Limit.Kind != algorithm.Concurrency {
 		result.NextUnit = item.Limit.UntilNextUnit(&c.Counter)

@@ -72,7 +72,12 @@ type Result struct {
 	NextUnit   int64 // until Remaining rises; set only for a rate limit that the item fits
 	Delay      int64
 	At         int64
+	Used       int64  // units in use, debt included
+	Window     Window // of a fixed window
 }
+
+// Window is the first instant of a fixed window and of the next, in microseconds.
+type Window struct{ Start, End int64 }
 
 // Group is items that are applied as one. No two are on the same counter.
 type Group struct {
@@ -165,8 +170,10 @@ type Shared interface {
 	Degraded() bool
 	// Records is where the fleet shares what is not a counter.
 	Records() Records
-	// OnClose has work run once when the store is closed, while Records still
-	// answers. Its context ends soon. If the store is closed already, it runs at once.
+	// Totals is where the fleet adds up what metered rules charge.
+	Totals() Totals
+	// OnClose has work run once when the store is closed, while Records and Totals still
+	// answer. Its context ends soon. If the store is closed already, it runs at once.
 	OnClose(work func(context.Context))
 }
 

@@ -16,7 +16,7 @@ type NewStore func(t testing.TB) headgate.Store
 // Run runs the whole suite.
 func Run(t *testing.T, newStore NewStore) {
 	t.Run("vectors", func(t *testing.T) { runVectors(t, newStore) })
-	for _, scenarios := range []map[string]scenario{faults, operations, reservations} {
+	for _, scenarios := range []map[string]scenario{faults, operations, reservations, quotas} {
 		for name, play := range scenarios {
 			t.Run(name, func(t *testing.T) { play(newStage(t, newStore)) })
 		}

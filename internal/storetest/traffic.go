@@ -55,7 +55,11 @@ func newTraffic(seed uint64) *traffic {
 		if numbers.Kind == algorithm.FixedWindow && r.IntN(2) == 0 {
 			numbers.Calendar = &algorithm.Calendar{Unit: algorithm.CalendarUnit(1 + r.IntN(3)), Zone: time.FixedZone("west", -12600)}
 		}
-		for range 2 { // plans of one limit
+		for plan := range uint64(2) { // plans of one limit
+			numbers.Soft = (seed+plan)%7 == 0 && !numbers.Kind.Queues() && numbers.Kind != algorithm.Concurrency
+			if c := numbers.Calendar; c != nil && c.Unit != algorithm.Day && seed%2 == 0 {
+				numbers.Calendar = &algorithm.Calendar{Unit: c.Unit, Zone: c.Zone, Anchor: algorithm.Anchor{Days: int32(seed+3*plan) % 7, Seconds: int32(seed)}}
+			}
 			numbers.Rate = r.upTo(1e15)
 			if numbers.Capacity = numbers.Rate; numbers.Kind.IsBucket() && numbers.Rate > 0 {
 				for numbers.Capacity = 1 + r.upTo(1e15); numbers.DrainTime(numbers.Capacity) > 100*year; {

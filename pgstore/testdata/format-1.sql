@@ -46,6 +46,23 @@ CREATE TABLE "headgate".records (
     PRIMARY KEY (list, id)
 ) WITH (fillfactor = 70, vacuum_truncate = false);
 
+CREATE TABLE "headgate".totals (
+    list       text,
+    id         bytea,
+    units      bigint NOT NULL,
+    written    bigint NOT NULL,
+    note       bytea NOT NULL,
+    keep_until timestamptz NOT NULL,
+    PRIMARY KEY (list, id)
+) WITH (fillfactor = 80, vacuum_truncate = false);
+CREATE INDEX ON "headgate".totals (keep_until);
+
+CREATE TABLE "headgate".writers (
+    name       text PRIMARY KEY,
+    serial     bigint NOT NULL,
+    keep_until timestamptz NOT NULL
+) WITH (fillfactor = 50, vacuum_truncate = false);
+
 COMMIT;
 
 INSERT INTO headgate.counters SELECT * FROM json_populate_record(NULL::headgate.counters, '{"id":"\\x08a3b94a9cb77a295bd09cfcaa141aa0d4f05e9e2c2544a641aceedd","state":"\\x00066899b2d7400000066899b66ac700000000000000000000066899b2d740000006689a896ae400","keep_until":"2100-01-01T00:00:00+00:00","check_at":"2100-01-01T00:00:00+00:00"}');
@@ -64,3 +81,4 @@ INSERT INTO headgate.charges SELECT * FROM json_populate_record(NULL::headgate.c
 INSERT INTO headgate.charges SELECT * FROM json_populate_record(NULL::headgate.charges, '{"id":"\\x7fa5dd2eae920bc52155ad584bbfd8abeab9d0c1cd3ed24d2e90a3b92eef26abf600dd3f29876e3bbe1f16af","value":"\\x0006689a896ae4000000000000000003dd73e5b9ad160cba","keep_until":"2100-01-01T00:00:00+00:00"}');
 INSERT INTO headgate.lists SELECT * FROM json_populate_record(NULL::headgate.lists, '{"name":"samples","serial":1,"revisions":"\\x326be5297e73ff01"}');
 INSERT INTO headgate.records SELECT * FROM json_populate_record(NULL::headgate.records, '{"list":"samples","id":"\\x36e96c62633613d6f8e98943830ed5c5f814c2bb9214d8bba577386096bc926a","name":"\\x61206e616d65","value":"\\x612076616c756520ff","written":5,"keep_until":"2100-01-01T00:00:00+00:00","serial":1}');
+INSERT INTO headgate.totals SELECT * FROM json_populate_record(NULL::headgate.totals, '{"list":"samples","id":"\\x616e204944","units":250,"written":5,"note":"\\x61206e6f7465","keep_until":"2100-01-01T00:00:00+00:00"}');

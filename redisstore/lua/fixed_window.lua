@@ -2,7 +2,8 @@
 -- A period of 0 is a calendar's, and extra holds the edges of three windows.
 
 advance = function(at, units, rest, life, _, _, period, extra)
-  if life > 0 then
+  -- An unused counter takes the window of the present anchor, if that was sent.
+  if life > 0 and (units > 0 or period > 0 or at >= struct.unpack('<d', extra, 25)) then
     return units, rest, life, units
   elseif period > 0 then
     return 0, at - at % period, period - at % period, 0

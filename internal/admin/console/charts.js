@@ -1,6 +1,6 @@
 // Stacked bars of traffic. A series maps outcomes to counts, oldest first.
 
-const outcomes = {admitted: "Admitted", delayed: "Delayed", shadow_refused: "Refused in shadow", refused: "Refused", shed: "Shed"};
+const outcomes = {admitted: "Admitted", overage: "Overage", delayed: "Delayed", shadow_refused: "Refused in shadow", refused: "Refused", shed: "Shed"};
 
 const lengthOf = (series) => Object.values(series)[0]?.length ?? 0;
 const stepTotals = (series) => Array.from({length: lengthOf(series)}, (_, i) => sum(Object.values(series).map((counts) => counts[i])));

@@ -73,12 +73,14 @@ function draw() {
   show($("changes"), changesView(latest));
   show($("nodes"), nodesView(status));
   show($("audit"), auditView(audit));
+  drawUsage(status);
 }
 
 function signOut(message = "") {
   clearTimeout(refreshTimer);
   refreshes++;
   latest = explained = undefined;
+  forgetUsage();
   sessionStorage.removeItem("token");
   $("dialog").close();
   $("explain-key").reset();

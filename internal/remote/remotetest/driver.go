@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/memory"
 	"github.com/headgate/headgate/internal/remote"
 	"github.com/headgate/headgate/internal/store"
 )
@@ -28,6 +29,7 @@ type Database struct {
 	counters map[counterName]store.Counter
 	nodes    map[string]time.Time
 	lists    map[string]*list
+	totals   *memory.Totals
 }
 
 type counterName struct {

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/meter"
+	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/store"
+)
+
+// applyQuota gives a result whose numbers are final its anchor. Under a metered rule
+// an unlimited key is counted all the same, as in shadow, so that it has a total.
+func (v *Verdict) applyQuota(r *Result) {
+	if r.Standing == rules.Unlimited && r.Mode != rules.Off {
+		if uncapped, ok := r.Uncapped(); ok {
+			r.Standing, r.Mode, r.Limit, r.Unlimited = rules.Counted, rules.Shadow, uncapped, true
+		}
+	}
+	if r.Limit = r.Anchored(); r.AnchorProblem != 0 && r.Mode != rules.Off {
+		v.engine.warnOfAnchor(r)
+	}
+}
+
+func (e *Engine) warnOfAnchor(r *Result) {
+	name, _ := r.Rule.MeterKey(r.Key)
+	e.faults().Warn("an anchor cannot be read, so this key's windows follow the calendar", "rule", r.Rule.Name, "key", name,
+		"problem", r.Rule.AnchorAttribute()+" "+r.AnchorProblem.String())
+}
+
+// Overage is how far a soft rule's key is past its limit.
+func (r *Result) Overage() int64 {
+	if !r.Limit.IsSoft() {
+		return 0
+	}
+	return max(r.Used-r.Limit.Capacity(), 0)
+}
+
+// Window gives the first instant of the fixed window that the rule counted in, and of
+// the next. They are in the rule's zone, and zero under any other algorithm.
+func (r *Result) Window() (start, end time.Time) { return WindowIn(r.Limit, r.window) }
+
+// WindowIn is [Result.Window] for a window of the limit that a store gave.
+func WindowIn(limit headgate.Limit, w store.Window) (start, end time.Time) {
+	if w == (store.Window{}) {
+		return start, end
+	}
+	_, zone := limit.Rate().Calendar()
+	if zone == nil {
+		zone = time.UTC
+	}
+	return time.UnixMicro(w.Start).In(zone), time.UnixMicro(w.End).In(zone)
+}
+
+// meterCharges adds an admitted request to the totals of its metered rules.
+func (v *Verdict) meterCharges() {
+	if !v.Allowed || v.Policy == nil || !v.Policy.Bills {
+		return
+	}
+	for i := range v.Rules {
+		r := &v.Rules[i]
+		if !r.Rule.Metered() || (!r.Allowed && !r.Unlimited) {
+			continue
+		}
+		c := Settlement{Rule: r.Rule}
+		c.Limit, c.Key, c.Units, c.ChargedAt, c.Window = r.Limit, r.Key, r.Cost, v.At.UnixMicro(), r.window
+		if c.Window == (store.Window{}) { // the store failed, and the key is unlimited
+			calendar := r.Calendar()
+			c.Window.Start, c.Window.End = calendar.Window(c.ChargedAt)
+		}
+		v.engine.meter(&c)
+	}
+}
+
+// A Settlement is a change to a rule's charge, made when its true cost became known.
+type Settlement struct {
+	Rule *rules.Rule
+	store.Correction[headgate.Limit]
+}
+
+// observeSettlement has the totals and Config.Settled hear what settling a reservation corrects.
+func (e *Engine) observeSettlement(set *rules.Set, reservation *headgate.Reservation) {
+	if set == nil || !set.Bills {
+		return
+	}
+	store.ObserveCorrections(reservation, func(c store.Correction[headgate.Limit]) {
+		s := Settlement{set.RuleOf(c.Limit), c}
+		if s.Rule == nil {
+			return
+		}
+		e.meter(&s)
+		for _, observe := range e.config.Settled {
+			observe(s)
+		}
+	})
+}
+
+// meter leaves out CORS preflights, which the browser sends and not the customer.
+func (e *Engine) meter(s *Settlement) {
+	series := SeriesOf(s.Limit)
+	if _, preflight := rules.PreflightOf(s.Key); preflight || s.Units == 0 || !s.Rule.Metered() || series.Unit == 0 || e.config.NoTotals {
+		return
+	}
+	meter.Of(e.config.Limiter).Add(&meter.Entry{
+		Series: series, Keyspace: s.Rule, Key: s.Key, Window: s.Window, Units: s.Units, Limit: s.Limit.Capacity(), At: s.ChargedAt,
+	})
+}
+
+// SeriesOf names the totals of a metered rule's limit.
+func SeriesOf(limit headgate.Limit) meter.Series {
+	unit, _ := limit.Rate().Calendar()
+	return meter.Series{Name: limit.Name(), Unit: algorithm.CalendarUnit(unit)}
+}

@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/meter"
+	"github.com/headgate/headgate/internal/remote/remotetest"
+	"github.com/headgate/headgate/internal/rules"
+)
+
+// A bubble's clock starts on 1 January 2000.
+const (
+	day          = 24 * time.Hour
+	meteredMonth = "{name: m, key: attr.tenant, algorithm: fixed_window, rate: 100/month, anchor: attr.since, meter: true"
+)
+
+func tenant(since string, cost int64) *rules.Request {
+	return &rules.Request{Attrs: map[string]string{"tenant": "acme", "since": since}, Cost: &cost}
+}
+
+// wantTotals takes each window as "MM-DD MM-DD USED".
+func wantTotals(t *testing.T, e *Engine, want ...string) {
+	t.Helper()
+	var got []string
+	query := meter.Query{Series: SeriesOf(e.Policy().Rule("m").Limit), Zone: time.UTC, Windows: meter.All}
+	must(0, meter.Of(e.Limiter()).Read(t.Context(), query, func(total meter.Total) bool {
+		start, end := WindowIn(headgate.Limit{}, total.Window)
+		got = append(got, fmt.Sprint(start.Format("01-02 "), end.Format("01-02 "), total.Used))
+		return true
+	}))
+	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		t.Errorf("got totals %q, want %q", got, want)
+	}
+}
+
+// onEachKindOfStore runs on virtual time.
+func onEachKindOfStore(t *testing.T, policy string, test func(t *testing.T, e *Engine)) {
+	for name, db := range map[string]*remotetest.Database{"memory": nil, "shared": {}, "by key": {ByKey: true}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var config headgate.Config
+				if db != nil {
+					config.Store = db.NewNode(t, nil)
+				}
+				test(t, engineOn(newLimiter(t, config), policy))
+			})
+		})
+	}
+}
+
+func TestOnlyAdmittedRequestsAreMetered(t *testing.T) {
+	policy := "rules: [" + meteredMonth + ", soft: true, count_status: 2xx}, {name: other, algorithm: fixed_window, rate: 4/day, cost: 1}]"
+	onEachKindOfStore(t, policy, func(t *testing.T, e *Engine) {
+		ctx := t.Context()
+		must(e.Decide(ctx, tenant("", 1), Peek))
+		must(e.Decide(ctx, tenant("", 2), Once))
+		must(0, must(e.Decide(ctx, tenant("", 4), Track)).Finish(ctx, Ending{Status: 200}))
+		must(0, must(e.Decide(ctx, tenant("", 8), Track)).Finish(ctx, Ending{Status: 500}))
+		preflight := tenant("", 16)
+		preflight.Method, preflight.Header = "OPTIONS", http.Header{"Origin": {"https://a.example"}, "Access-Control-Request-Method": {"PUT"}}
+		must(e.Decide(ctx, preflight, Once))
+		must(e.Decide(ctx, tenant("", 200), Once))
+		if must(e.Decide(ctx, tenant("", 32), Once)).Allowed {
+			t.Error("the other rule did not refuse")
+		}
+		must(0, e.Limiter().Reset(ctx, e.Policy().Rule("m").Limit, "acme"))
+		wantTotals(t, e, "01-01 02-01 206")
+	})
+}
+
+func TestARequestThatLeavesItsQueueIsNotMetered(t *testing.T) {
+	onEachKindOfStore(t, "rules: ["+meteredMonth+"}, {name: pace, algorithm: leaky_bucket, rate: 1/s, queue: 5, cost: 1}]", func(t *testing.T, e *Engine) {
+		must(e.Decide(t.Context(), tenant("", 1), Once|Wait))
+		must(e.Decide(t.Context(), tenant("", 2), Once|Wait))
+		ctx, leave := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second/2, leave)
+		must(e.Decide(ctx, tenant("", 4), Once|Wait))
+		wantTotals(t, e, "01-01 02-01 3")
+	})
+}
+
+// steppedEngine is on a clock that moves only when told to, so days pass without heartbeats.
+func steppedEngine(t *testing.T, config headgate.Config, policy string) (e *Engine, advance func(time.Duration)) {
+	var ahead atomic.Int64
+	config.Clock = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
+	return engineOn(newLimiter(t, config), policy), func(d time.Duration) { ahead.Add(int64(d)) }
+}
+
+func TestASettlementAfterTheEdgeRefundsTheOldWindowAndChargesTheNew(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, advance := steppedEngine(t, headgate.Config{Store: new(remotetest.Database).NewNode(t, nil)}, "rules: ["+meteredMonth+"}]")
+		ctx := t.Context()
+		reserve := func(since string) string { return must(e.Decide(ctx, tenant(since, 30), Reserve)).Handoff(ctx, 30*day) }
+		more, less := reserve("15"), reserve("20") // the second is in the window of the first
+		advance(15 * day)
+		must(e.Decide(ctx, tenant("20", 1), Once))
+		for token, cost := range map[string]int64{more: 35, less: 10} {
+			must(0, e.Settle(ctx, token, Ending{Costs: map[string]int64{"m": cost}}))
+			if err := e.Settle(ctx, token, Ending{Costs: map[string]int64{"m": cost}}); !errors.Is(err, headgate.ErrSettled) {
+				t.Errorf("a repeat: %v", err)
+			}
+		}
+		wantTotals(t, e, "12-15 01-15 40", "12-20 01-20 6")
+	})
+}
+
+func TestWhatIsAdmittedInAnOutageGoesToItsOwnWindow(t *testing.T) {
+	for _, mode := range []headgate.FailureMode{headgate.FailLocal, headgate.FailOpen} {
+		for _, faults := range []remotetest.Faults{{Down: true}, {LoseReplies: true}, {LoseRequests: true}} {
+			synctest.Test(t, func(t *testing.T) {
+				store := new(remotetest.Database).NewNode(t, nil)
+				e, advance := steppedEngine(t, headgate.Config{Store: store, OnFailure: mode}, "rules: ["+meteredMonth+", count_status: 2xx}]")
+				ctx := t.Context()
+				served := must(e.Decide(ctx, tenant("15", 1), Track))
+				failed := must(e.Decide(ctx, tenant("15", 2), Track))
+				store.Set(faults)
+				_ = served.Finish(ctx, Ending{Costs: map[string]int64{"m": 5}})
+				_ = failed.Finish(ctx, Ending{Status: 500})
+				must(e.Decide(ctx, tenant("20", 10), Once)) // the node knows the window that is in use
+				advance(15 * day)
+				must(0, must(e.Decide(ctx, tenant("20", 40), Track)).Finish(ctx, Ending{Costs: map[string]int64{"m": 20}}))
+				advance(10 * day)
+				time.Sleep(10 * time.Second)
+				store.Set(remotetest.Faults{})
+				time.Sleep(10 * time.Second)
+				wantTotals(t, e, "12-15 01-15 15", "12-20 01-20 20")
+			})
+		}
+	}
+}
+
+func TestWriteBackKeepsTheAnchor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := new(remotetest.Database).NewNode(t, nil)
+		e, advance := steppedEngine(t, headgate.Config{Store: store}, "rules: ["+meteredMonth+", soft: true}]")
+		store.Set(remotetest.Faults{Down: true})
+		must(e.Decide(t.Context(), tenant("15", 7), Once))
+		advance(20 * day)
+		must(e.Decide(t.Context(), tenant("15", 150), Once))
+		advance(20 * day)
+		store.Set(remotetest.Faults{})
+		time.Sleep(5 * time.Second)
+		r := must(e.Decide(t.Context(), tenant("", 1), Peek)).Rules[0]
+		if start, _ := r.Window(); r.Degraded || r.Overage() != 50 || start.Format("01-02") != "01-15" {
+			t.Errorf("from %v: %+v", start, r.Answer)
+		}
+	})
+}
+
+func TestAnUnlimitedKeyIsMeteredAtItsCost(t *testing.T) {
+	onEachKindOfStore(t, "rules: ["+meteredMonth+", overrides: {match: {attr.tenant: acme}, unlimited: true}}]", func(t *testing.T, e *Engine) {
+		v := must(e.DecideKey(t.Context(), "m", []string{"acme"}, tenant("", 500), Once))
+		if !v.Allowed || v.Deciding != nil || strings.Contains(summary(v), "over") {
+			t.Errorf("got %s", summary(v))
+		}
+		wantTotals(t, e, "01-01 02-01 500")
+	})
+}
