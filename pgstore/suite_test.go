@@ -17,7 +17,7 @@ func TestTheContract(t *testing.T) {
 			url := urlOf(t, server, way)
 			empty, schema := emptyStores(url), newSchema()
 			t.Run("suite", func(t *testing.T) { storetest.Run(t, empty) })
-			t.Run("records", func(t *testing.T) { storetest.RunRecords(t, empty(t)) })
+			t.Run("records", func(t *testing.T) { storetest.RunRecords(t, open(t, url, Options{Schema: newSchema()})) })
 			t.Run("totals", func(t *testing.T) { storetest.RunTotals(t, open(t, url, Options{Schema: newSchema()}).remote.Totals()) })
 			t.Run("differential", func(t *testing.T) { storetest.RunDifferential(t, empty(t), seeds) })
 			t.Run("linearizable", func(t *testing.T) {

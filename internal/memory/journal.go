@@ -75,6 +75,11 @@ type recorder struct {
 	lost bool
 }
 
+// UntilOldest is asked only of a log.
+func (r *recorder) UntilOldest(now, used int64) int64 {
+	return r.chargeList.(*algorithm.Log).UntilOldest(now, used)
+}
+
 func (r *recorder) Add(now int64, entry algorithm.Entry) {
 	log, isLog := r.chargeList.(*algorithm.Log)
 	if !isLog {
