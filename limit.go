@@ -52,9 +52,11 @@ type definition struct {
 	terms
 	whole  store.Limit
 	err    error
-	isRate bool                            // valid, and not a Concurrency limit
-	share  atomic.Pointer[nodeShare]       // the last one asked for
-	split  atomic.Pointer[tolerance.Split] // likewise
+	isRate bool // valid, and not a Concurrency limit
+	// anchored spares most requests the making of a limit. It is nil until WithAnchor is called.
+	anchored atomic.Pointer[[64]atomic.Pointer[definition]]
+	share    atomic.Pointer[nodeShare]       // the last one asked for
+	split    atomic.Pointer[tolerance.Split] // likewise
 }
 
 type nodeShare struct {

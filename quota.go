@@ -1,6 +1,7 @@
 package headgate
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/headgate/headgate/internal/algorithm"
@@ -32,12 +33,26 @@ func (l Limit) IsSoft() bool { return l.def != nil && l.def.soft }
 // window that it has been charged in runs to its end, and the next one ends at the
 // new anchor.
 func (l Limit) WithAnchor(day int, timeOfDay time.Duration) Limit {
-	t := l.terms()
-	t.anchor = algorithm.Anchor{Days: -1}
+	anchor := algorithm.Anchor{Days: -1}
 	if day >= 1 && day <= 31 && timeOfDay >= 0 && timeOfDay < 24*time.Hour && timeOfDay%time.Second == 0 {
-		t.anchor = algorithm.Anchor{Days: int32(day - 1), Seconds: int32(timeOfDay / time.Second)}
+		anchor = algorithm.Anchor{Days: int32(day - 1), Seconds: int32(timeOfDay / time.Second)}
 	}
-	return t.limit()
+	if l.def == nil {
+		return l
+	}
+	if l.def.anchored.Load() == nil {
+		l.def.anchored.CompareAndSwap(nil, new([64]atomic.Pointer[definition]))
+	}
+	made := l.def.anchored.Load()
+	slot := &made[uint32(anchor.Days+anchor.Seconds*31)%uint32(len(made))]
+	def := slot.Load()
+	if def == nil || def.anchor != anchor {
+		t := l.def.terms
+		t.anchor = anchor
+		def = t.limit().def
+		slot.Store(def)
+	}
+	return Limit{def}
 }
 
 func (t terms) checkSoft() error {

@@ -11,23 +11,42 @@ import (
 // Embedded under this name, it adds nothing to the exported API.
 type correctionAccess = store.CorrectionAccess[Limit]
 
-// reportCorrections tells the reservation's observer what a group that settles some
-// of its charges has done. err is the store's.
-func (r *Reservation) reportCorrections(g *group, charges []charge, err error) {
-	observe := store.ObserverOf(&r.correctionAccess)
-	if observe == nil || !g.settling {
-		return
+// A plannedCorrection is an item of a group that settles, before any store has seen it.
+type plannedCorrection struct {
+	store.Correction[Limit]
+	item int
+}
+
+// planCorrections lists what a group will correct among charges, if anybody observes that.
+func (r *Reservation) planCorrections(g *group, charges []charge) (planned []plannedCorrection) {
+	if store.ObserverOf(&r.correctionAccess) == nil || !g.settling {
+		return nil
 	}
-	var corrections []store.Correction[Limit]
 	for i, item := range g.Items {
 		at := slices.IndexFunc(charges, func(c charge) bool { return c.item.ID == item.ID })
-		if at >= 0 && item.Limit.Kind != algorithm.Concurrency {
-			corrections = append(corrections, r.limiter.correctionOf(&charges[at], &item, g.Results[i]))
+		if at < 0 || item.Limit.Kind == algorithm.Concurrency {
+			continue
 		}
+		c, units := &charges[at], item.Cost
+		if item.Op == store.Refund {
+			units = -units
+		}
+		planned = append(planned, plannedCorrection{store.Correction[Limit]{Limit: Limit{c.def}, Key: item.Key, Units: units, ChargedAt: c.at, Window: c.window}, i})
+	}
+	return planned
+}
+
+// reportCorrections tells the observer of those that took effect. err is the store's.
+func (r *Reservation) reportCorrections(planned []plannedCorrection, g *group, err error) {
+	if len(planned) == 0 {
+		return
+	}
+	for i := range planned {
+		r.limiter.complete(&planned[i].Correction, &g.Results[planned[i].item])
 	}
 	report := func() {
-		for _, c := range corrections {
-			observe(c)
+		for _, c := range planned {
+			store.ObserverOf(&r.correctionAccess)(c.Correction)
 		}
 	}
 	switch outcome := g.Outcome; {
@@ -43,18 +62,15 @@ func (r *Reservation) reportCorrections(g *group, charges []charge, err error) {
 	}
 }
 
-// correctionOf takes a zero result if no store has answered.
-func (l *Limiter) correctionOf(c *charge, item *store.Item, result store.Result) store.Correction[Limit] {
-	correction := store.Correction[Limit]{Limit: Limit{c.def}, Key: item.Key, Units: item.Cost, ChargedAt: c.at, Window: c.window, Used: result.Used}
-	switch {
-	case item.Op == store.Refund:
-		correction.Units = -item.Cost
+// complete moves a further charge to the window of the moment. The result is zero if no store answered.
+func (l *Limiter) complete(c *store.Correction[Limit], result *store.Result) {
+	switch c.Used = result.Used; {
+	case c.Units < 0:
 	case result.Window != store.Window{}:
-		correction.Window = result.Window
+		c.Window = result.Window
 	default:
-		if now := l.local.Now(); now >= c.window.End {
-			correction.Window = c.def.windowAt(now)
+		if now := l.local.Now(); now >= c.Window.End {
+			c.Window = c.Limit.def.windowAt(now)
 		}
 	}
-	return correction
 }

@@ -166,3 +166,25 @@ func TestAnUnlimitedKeyIsMeteredAtItsCost(t *testing.T) {
 		wantTotals(t, e, "01-01 02-01 500")
 	})
 }
+
+func TestATolerantRuleIsMeteredExactly(t *testing.T) {
+	policy := "rules: [" + strings.Replace(meteredMonth, "100/", "10000/", 1) + ", tolerance: 10%, soft: true, count_status: 2xx}]"
+	onEachKindOfStore(t, policy, func(t *testing.T, e *Engine) {
+		time.Sleep(time.Second) // for the node to learn the size of the fleet
+		ctx, want := t.Context(), int64(0)
+		for i := range int64(600) {
+			v := must(e.Decide(ctx, tenant("15", 20), Track))
+			if v.Used < want+20 {
+				t.Fatalf("request %d: used %d, after %d", i, v.Used, want)
+			}
+			must(0, v.Finish(ctx, Ending{Costs: map[string]int64{"m": i % 41}}))
+			want += i % 41
+			time.Sleep(10 * time.Millisecond)
+		}
+		wantTotals(t, e, fmt.Sprint("12-15 01-15 ", want))
+		time.Sleep(time.Second)
+		if got := must(e.Decide(ctx, tenant("15", 0), Peek)).Used; got != want {
+			t.Errorf("the counter has %d, want %d", got, want)
+		}
+	})
+}

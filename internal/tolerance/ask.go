@@ -42,4 +42,5 @@ func (a *Ask) Finish() {
 		a.left -= a.item.Cost
 	}
 	a.result.Remaining = max(min(a.result.Remaining-a.margin, a.left), 0)
+	a.result.Used = max(a.result.Used, a.limit.Capacity-a.left)
 }
