@@ -45,6 +45,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has a bad policy or Envoy config on disk, and enforces an older one."
 
+      - alert: HeadgateJWTKeysStale
+        expr: headgate_jwt_last_key_load_successful == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot load the keys that verify JWTs, so a new key will not work there."
+
       - alert: HeadgateTableStale
         expr: headgate_table_last_load_successful == 0
         for: 5m

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"mime/multipart"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -11,23 +12,7 @@ import (
 	"github.com/headgate/headgate/internal/testenv"
 )
 
-// explain runs the command against a node that was started with withConsole.
-func (n *node) explain(t *testing.T, args ...string) string {
-	t.Helper()
-	stdout, stderr, _ := runHeadgate(t, append([]string{"explain", "--admin", n.addrs["admin"], "--admin-token", "the token"}, args...)...)
-	return strings.Join(strings.Fields(stdout+stderr), " ")
-}
-
-var withConsole = []string{"--admin=127.0.0.1:0", "--admin-token=the token"}
-
-func wantParts(t *testing.T, got string, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(got, want) {
-			t.Errorf("no %q in %s", want, got)
-		}
-	}
-}
+var withConsole = []string{"--admin=127.0.0.1:0", "--admin-token", adminToken}
 
 func TestTheManualsBodyRules(t *testing.T) {
 	app := echoApplication(t)
@@ -39,13 +24,13 @@ func TestTheManualsBodyRules(t *testing.T) {
 	_ = form.WriteField("username", "ann")
 	_ = form.Close()
 	for _, front := range []string{n.url("listen", ""), traefik} {
-		wantParts(t, wantStatus(t, fetch("POST", front+"/login", "username=%61nn&password=x"), 200).body, "username=%61nn&password=x")
-		wantParts(t, wantStatus(t, fetch("POST", front+"/login", upload.String(), "Content-Type", form.FormDataContentType()), 200).body, upload.String())
+		wantText(t, wantStatus(t, fetch("POST", front+"/login", "username=%61nn&password=x"), 200).body, "username=%61nn&password=x")
+		wantText(t, wantStatus(t, fetch("POST", front+"/login", upload.String(), "Content-Type", form.FormDataContentType()), 200).body, upload.String())
 		wantStatus(t, fetch("POST", front+"/login", "username=bob&username=ann"), 400)
 		wantStatus(t, fetch("POST", front+"/login", "username=ann&x="+strings.Repeat("x", 64<<10)), 413)
 	}
-	wantParts(t, n.explain(t, "--path", "/login", "--body", "username=ann"), "Admitted.", "left 1 of 5")
-	wantParts(t, n.explain(t, "--path", "/chat", "--body", `{"model": "large", "max_tokens": 10001}`), "costs more than the limit ever allows")
+	wantText(t, n.operate(t, "explain --path /login --body username=ann"), "Admitted.", "1 of 5")
+	wantText(t, n.operate(t, `explain --path /chat --body '{"model": "large", "max_tokens": 10001}'`), "costs more than the limit ever allows")
 	wantStatus(t, fetch("POST", traefik+"/login", "username=ann"), 200)
 	wantStatus(t, fetch("POST", n.url("listen", "/login"), "username=ann"), 429)
 
@@ -53,6 +38,7 @@ func TestTheManualsBodyRules(t *testing.T) {
 	if left := large.header.Get("X-RateLimit-Remaining"); left != "99000000" {
 		t.Errorf("an upload beyond max_body leaves %s", left)
 	}
+	eventually(t, "no body is held", func() bool { return n.hasMetric("headgate_body_memory_bytes 0") })
 }
 
 func TestTheManualsJWTRule(t *testing.T) {
@@ -62,7 +48,7 @@ func TestTheManualsJWTRule(t *testing.T) {
 	defer login.Close()
 	policy := strings.Replace(testenv.Blocks(t, "docs/jwt.md", "yaml")[0], "https://login.example/jwks.json", login.URL, 1)
 	n := startFleet(t, 1, policy, withConsole...)[0]
-	eventually(t, "the keys are loaded before any request", func() bool { return strings.Contains(n.output(), "the keys for JWTs loaded") })
+	n.awaitLog(t, "the keys for JWTs loaded") // before any request
 	nginx := frontProxies[0].start(t, n, echoApplication(t))
 
 	partner, forged := key.Token(`"org": {"id": 7}, "roles": ["user", "partner"]`), jwttest.NewKey("k", "RS256").Token(`"roles": "partner"`)
@@ -73,7 +59,12 @@ func TestTheManualsJWTRule(t *testing.T) {
 			}
 		}
 	}
-	wantParts(t, n.explain(t, "--path", "/orders", "-H", "Authorization: Bearer "+forged), "lacks jwt.org.id", "The token in bearer has a signature that does not verify")
+	wantText(t, n.operate(t, "explain --path /orders -H 'Authorization: Bearer "+forged+"'"), "lacks jwt.org.id", "The token in bearer has a signature that does not verify")
+	served := fetch("GET", n.url("api", "/metrics"), "").body
+	wantText(t, served, "headgate_jwt_keys 1\n", "headgate_jwt_last_key_load_successful 1\n", `headgate_jwt_rejected_total{reason="signature"} 3`)
+	for _, series := range regexp.MustCompile(`(?m)^(headgate_jwt_\w+)(?:\{\w+="(\w+)")?`).FindAllStringSubmatch(served, -1) {
+		wantText(t, testenv.Read(t, "docs/jwt.md"), "`"+series[1]+"`", series[2])
+	}
 	if log := n.output(); strings.Contains(log, partner[:40]) {
 		t.Errorf("the log has a token: %s", log)
 	}

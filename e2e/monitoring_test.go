@@ -40,6 +40,8 @@ func TestTheDashboardAndAlertsNameSeriesThatExist(t *testing.T) {
 	n, _ := startEnvoyNode(t, tempFile(t, "shop.yaml", envoyUserLimit(1)), "--state", t.TempDir(), "--policy", policyWithATable(t))
 	fetch("POST", n.url("envoy-http", "/json"), envoyUserJSON)
 	served := fetch("GET", n.url("api", "/metrics"), "").body
+	withJWT := "jwt: {secret_file: " + tempFile(t, "secret", strings.Repeat("s", 32)) + "}\nrules: [{name: a, key: jwt.sub, rate: 1/s}]"
+	served += fetch("GET", startFleet(t, 1, withJWT)[0].url("api", "/metrics"), "").body
 	for _, rule := range alerts.Groups[0].Rules {
 		if queries = append(queries, rule.Expr); rule.Record != "" {
 			served += "\n" + rule.Record + `{outcome="refused"} 0`

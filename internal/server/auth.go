@@ -47,12 +47,13 @@ func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser
 	described.Body = a.forwardedBody(set, r, described.Method)
 	defer described.Body.Release()
 
-	if r.Header[noWaitHeader] != nil && slices.ContainsFunc(set.Match(described, nil), func(m rules.Match) bool { return m.Rule.Paces() }) {
+	attributes := set.Attributes(described)
+	if r.Header[noWaitHeader] != nil && slices.ContainsFunc(attributes.Match(nil), func(m rules.Match) bool { return m.Rule.Paces() }) {
 		w.WriteHeader(http.StatusConflict)
 		return
 	}
 
-	v, err := a.Engine.DecideUnder(r.Context(), set, described, engine.Once|engine.Wait)
+	v, err := a.Engine.DecideAttributes(r.Context(), &attributes, engine.Once|engine.Wait)
 	if _, clientsFault := errors.AsType[*rules.RequestError](err); clientsFault {
 		httpgate.AllowOrigin(w.Header(), set, r.Header.Get("Origin"))
 		refuse(w, httpgate.RequestProblem(w.Header(), err).Under(set))

@@ -60,7 +60,7 @@ func NewNode(config NodeConfig) *Node {
 		Settled: []func(engine.Settlement){quotas.settled}, Log: n.Log,
 	})
 	n.Metrics.watch(n.Engine)
-	n.Metrics.Registry.MustRegister(liveChanges{config.Agent}, tableState{config.Policy})
+	n.Metrics.Registry.MustRegister(liveChanges{config.Agent}, tableState{config.Policy}, attributeState{config.Policy})
 	return n
 }
 
