@@ -38,6 +38,18 @@ func (c *ResponseCost) Terms() []string {
 // during a stream does not change them.
 type Prices struct{ readings map[*source]reading }
 
+// checkPrices refuses a request whose prices cannot be known, as when it names two
+// models. It would otherwise get away with its estimate.
+func (m *Match) checkPrices(v *Attributes) {
+	for s := range m.Rule.CostFromResponse.sum.sources {
+		if !s.inResponse() {
+			if _, ok := m.read(v, s.attribute); !ok {
+				return
+			}
+		}
+	}
+}
+
 // NotePrices adds to p what the rule will need once the response has ended.
 func (v *Attributes) NotePrices(rule *Rule, p *Prices) {
 	if rule.CostFromResponse == nil || !rule.CostFromResponse.readsRequest {

@@ -194,6 +194,9 @@ func (m *Match) apply(r *Rule, v *Attributes) {
 	if m.Standing == Counted {
 		m.readCost(v)
 	}
+	if m.Standing == Counted && r.CostFromResponse != nil {
+		m.checkPrices(v)
+	}
 	// A request with no price may yet be allowed, and then needs its anchor and its numbers.
 	fault := m.Err
 	if fault != nil {

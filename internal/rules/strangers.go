@@ -1,9 +1,6 @@
 package rules
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // RefusesStrangers reports whether some enforced rule turns away callers that the
 // policy does not know. It does not ask whether the rule covers every path.
@@ -20,8 +17,14 @@ func (r *Rule) refusesStrangers() bool {
 		return false
 	}
 	// A rule that admits nothing must spare those it knows, or single out those it does not.
-	return anyCondition(slices.Concat(r.except.clauses, r.overridden.clauses), func(c *condition) bool { return c.attribute.namesCaller() }) ||
+	return r.numbersFrom != nil && r.numbersFrom.units != nil && r.numbersFrom.units.isVouchedFor() ||
+		anyCondition(slices.Concat(r.except.clauses, r.overridden.clauses), (*condition).picksKnownCallers) ||
 		anyCondition(r.match, func(c *condition) bool { return c.attribute.isVouchedFor() && c.exact.has("") })
+}
+
+// picksKnownCallers is false for a pattern such as "*" or "sk-*", which a made-up key can match.
+func (c *condition) picksKnownCallers() bool {
+	return !c.exact.has("") && (c.attribute.isVouchedFor() || c.attribute.namesCaller() && c.globs == nil)
 }
 
 func anyCondition(clauses []clause, holds func(*condition) bool) bool {
@@ -37,11 +40,10 @@ func anyCondition(clauses []clause, holds func(*condition) bool) bool {
 
 // isVouchedFor reports an attribute that only a known caller has.
 func (a *attribute) isVouchedFor() bool {
-	return strings.HasPrefix(a.text, "jwt.") || strings.HasPrefix(a.text, "table.") && a.namesCaller()
+	return a.kind == attrJWT || a.table != nil && a.namesCaller()
 }
 
 // namesCaller reports an attribute that can say who is calling, unlike a path or a model.
 func (a *attribute) namesCaller() bool {
-	family, _, _ := strings.Cut(a.text, ".")
-	return slices.Contains([]string{"ip", "bearer", "jwt", "header", "cookie", "query", "table"}, family)
+	return slices.Contains([]attributeKind{attrIP, attrBearer, attrJWT, attrHeader, attrCookie, attrQuery}, a.source().kind)
 }

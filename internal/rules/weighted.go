@@ -38,7 +38,7 @@ func (s *source) inResponse() bool { return s.attribute == nil }
 func (s *source) inBody() bool     { return s.attribute == nil && s.header == "" }
 
 func (s *source) inRequestBody() bool {
-	return s.attribute != nil && strings.HasPrefix(s.attribute.text, "json.")
+	return s.attribute != nil && s.attribute.kind == attrJSON
 }
 
 // A reading is what a source holds.

@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"math/big"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"github.com/headgate/headgate/internal/bodyscan"
+	"github.com/headgate/headgate/internal/reqbody"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func TestWeightedEstimates(t *testing.T) {
@@ -50,6 +53,48 @@ func TestWeightedEstimates(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%s of %q: got %s, want %s", c.cost, c.query, got, c.want)
 		}
+	}
+}
+
+func TestEstimatesFromTheBody(t *testing.T) {
+	s := mustParse(t, `rules: [{name: a, rate: 1/s, cost: json.max_tokens | json.max_output | query.most | 4096, cost_from_response: {x-used: json.price}}]`)
+	for body, want := range map[string]string{
+		`{"max_tokens": 100}`:                    "100",
+		`{"max_tokens": 1e2, "max_output": 900}`: "900",
+		`{"max_tokens": "100", "max_output": 1}`: "100",
+		`{}`:                                     "500",
+		`{"max_tokens": null}`:                   "500",
+		`{"max_tokens": 0}`:                      "500",
+		`{"max_tokens": 0.5}`:                    "500",
+		`{"max_tokens": -1}`:                     "malformed",
+		`{"max_tokens": 1, "max_output": -1}`:    "malformed",
+		`{"max_tokens": "inf"}`:                  "malformed",
+		`{"max_tokens": true}`:                   "malformed",
+		`{"max_tokens": {}}`:                     "malformed",
+		`{"max_tokens": 1e400}`:                  "malformed",
+		`{"max_tokens": 1, "max_tokens": 900}`:   "malformed",
+		`{"price": 1, "price": 900}`:             "malformed",
+	} {
+		r := request("POST /?most=500")
+		r.Body = reqbody.Stream(httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)))
+		m := matchOne(t, s, r)
+		r.Body.Release()
+		if got := fmt.Sprint(m.Cost); (m.Standing != Counted || got != want) && m.Standing.String() != want {
+			t.Errorf("%s: %v at %s, want %s", body, m.Standing, got, want)
+		}
+	}
+}
+
+func TestTheManualsWeightedCost(t *testing.T) {
+	s := mustParse(t, testenv.Blocks(t, "docs/costs.md", "yaml")[0])
+	r := request("POST /")
+	r.Body = reqbody.Stream(httptest.NewRequest(http.MethodPost, "/", strings.NewReader(fmt.Sprintf("%-200s", `{"max_tokens": 100}`))))
+	defer r.Body.Release()
+	scanner := bodyscan.New(&s.ResponsePaths, "", "")
+	scanner.Scan([]byte(`{"usage": {"prompt_tokens": 41, "completion_tokens": 7}}`))
+	estimate := matchOne(t, s, r).Cost
+	if final, _ := s.Rules[0].CostFromResponse.Final(estimate, Prices{}, &Response{Body: scanner.Close()}); estimate != 1125 || final != 173 {
+		t.Errorf("the estimate is %d, and the final cost %d", estimate, final)
 	}
 }
 
