@@ -1,0 +1,48 @@
+# yaml-language-server: $schema=../../policy/schema.json
+# Budgets in front of Anthropic's API. See docs/recipes/llm.md.
+version: 1
+tables:
+  # For clients that send their key in X-Api-Key, write by: header.x-api-key.
+  team: {file: teams.csv, by: bearer, column: key_sha256, hash: sha256}
+  price: {file: prices.csv, by: json.model, column: model}
+refusal: {format: anthropic}
+rules:
+  - name: known-callers
+    except: {table.team: "*"}
+    rate: 0/s
+    refusal: {status: 401}
+  - name: priced-routes # the vendor's key could also read files and start batches
+    except: {method: POST, path: /v1/messages}
+    rate: 0/s
+    refusal: {status: 404}
+  - name: requests
+    key: table.team.name
+    rate: 10/s
+  - name: tokens
+    key: table.team.name
+    algorithm: fixed_window
+    rate: 10_000_000/day
+    count_status: 2xx
+    cost:
+      body_bytes: 0.25
+      json.max_tokens | table.price.max_output: 1
+    cost_from_response:
+      - response.json.usage.input_tokens | response.json.message.usage.input_tokens
+      - response.json.usage.cache_creation_input_tokens | response.json.message.usage.cache_creation_input_tokens
+      - response.json.usage.cache_read_input_tokens | response.json.message.usage.cache_read_input_tokens
+      - response.json.usage.output_tokens | response.json.message.usage.output_tokens
+  - name: spend # millionths of a dollar
+    key: table.team.name
+    on_missing_key: refuse
+    algorithm: fixed_window
+    rate: 5_000_000/month
+    rate_from: table.team.budget
+    count_status: 2xx
+    cost:
+      body_bytes: table.price.input_per_byte
+      json.max_tokens | table.price.max_output: table.price.output
+    cost_from_response:
+      response.json.usage.input_tokens | response.json.message.usage.input_tokens: table.price.input
+      response.json.usage.cache_creation_input_tokens | response.json.message.usage.cache_creation_input_tokens: table.price.cache_write
+      response.json.usage.cache_read_input_tokens | response.json.message.usage.cache_read_input_tokens: table.price.cache_read
+      response.json.usage.output_tokens | response.json.message.usage.output_tokens: table.price.output
