@@ -104,7 +104,7 @@ func (in *Input) noteKey(subject string, sources []string, rule *rules.Rule, gap
 		outcome = "counted as one client"
 	}
 	key := Printable(strings.Join(rule.KeyAttributes(), ", "))
-	if inTable := !slices.Equal(sources, rule.KeyAttributes()); inTable && (s.Present["key"] || absent(slices.Clone(sources), s) == "") {
+	if inTable := !slices.Equal(sources, rule.KeyAttributes()); inTable && absent(slices.Clone(sources), s) == "" {
 		in.notef("%s (%s) was not found in its table for %s of %s, which were %s.", subject, key, humanize.Comma(gaps.missing), Count(matched, "request"), outcome)
 	} else if gaps.missing == matched {
 		in.notef("%s (%s) is not in the log, so all requests were %s. If a column holds it, pass --field key=COLUMN.", subject, Printable(strings.Join(sources, ", ")), outcome)
@@ -113,11 +113,22 @@ func (in *Input) noteKey(subject string, sources []string, rule *rules.Rule, gap
 	}
 }
 
+// noteKeyColumn must precede any question to absent: the key column stands in for what a key's table is looked up by.
+func noteKeyColumn(policy *rules.Set, s *accesslog.Summary) {
+	for _, rule := range policy.Rules {
+		for _, source := range policy.SourcesOf(rule.KeyAttributes()) {
+			if s.Present["key"] && source != "ip" && !slices.Contains(rule.KeyAttributes(), source) {
+				s.Present[source] = true
+			}
+		}
+	}
+}
+
 // noteTables says which rows were used: a log does not tell what a table held at the time.
 func (in *Input) noteTables(policy *rules.Set, s *accesslog.Summary) {
 	for _, t := range policy.Tables() {
 		rows := t.Status().Rows
-		if name := absent(policy.SourcesOf([]string{t.By}), s); name != "" && !s.Present["key"] {
+		if name := absent(policy.SourcesOf([]string{t.By}), s); name != "" {
 			in.notef("The table %s is looked up by %s, which is not in the log, so no request had a row. If a column holds it, pass --field %[2]s=COLUMN.", t.Name, name)
 		} else if rows != nil {
 			in.notef("The table %s was used as it is now (%s, version %s), for the whole log.", t.Name, Count(int64(rows.Len()), "row"), rows.Version)

@@ -221,6 +221,7 @@ func (r *run) finishChange(old *rules.Set, options *Options) {
 func (r *run) explain(policy *rules.Set, s *accesslog.Summary) {
 	in := &r.result.Input
 	in.noteTokens(policy, s)
+	noteKeyColumn(policy, s)
 	for _, rule := range policy.Rules {
 		switch t := r.tallies[rule]; {
 		case rule.Mode == rules.Off:

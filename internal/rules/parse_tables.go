@@ -223,11 +223,15 @@ func (p *parser) finishTables(v yamlfile.Value) {
 			}
 			cell.attribute.column = len(t.spec.Columns)
 		}
-		if t.cells, t.Table = nil, tables.New(t.spec, nil); !t.named {
+		if t.cells, t.spec.Forms = nil, make([]*tables.CellForm, len(t.spec.Columns)); !t.named {
 			at := v.Absent(t.spec.Name)
 			at.Line = t.place.Line
 			at.Warnf("is loaded, and nothing reads it; name table.%s in a rule, or leave it out", t.spec.Name)
 		}
+	}
+	p.checkCostColumns()
+	for _, t := range p.tables {
+		t.Table = tables.New(t.spec, nil)
 	}
 }
 

@@ -270,3 +270,27 @@ rules:
 		}
 	}
 }
+
+func TestCostsInATableAreCheckedWhenItLoads(t *testing.T) {
+	const whole, weighted = "table.price.n", `{"100": table.price.n}`
+	for _, c := range []struct {
+		cost, cell string
+		want       int64 // 0 for an error
+	}{
+		{whole, "1500", 1500}, {whole, "1,500", 1500}, {whole, "1\u00a0500", 1500}, {whole, "1500.0", 1500}, {whole, "1.5E+03", 1500}, {whole, "", 1},
+		{whole, "1.500", 0}, {whole, "2.5", 0}, {whole, "-1", 0}, {whole, "#N/A", 0},
+		{weighted, "2.5", 250}, {weighted, "2,5", 250}, {weighted, "0,125", 13}, {weighted, "1,500,000", 150_000_000},
+		{weighted, "1,500", 0}, {weighted, "$2.50", 0},
+	} {
+		policy := "tables: {price: {file: prices.csv, by: query.model, column: model}}\nrules: [{name: spend, rate: 1/s, cost: " + c.cost + "}]"
+		live, err := Open(writeFiles(t, t.TempDir(), "policy.yaml", policy, "prices.csv", "model;n\nlarge;"+c.cell))
+		switch {
+		case c.want == 0 && (err == nil || !strings.Contains(err.Error(), "line 2: n must be a")), c.want > 0 && err != nil:
+			t.Errorf("%+v: %v", c, err)
+		case c.want > 0:
+			if got := matchOne(t, live.Current(), request("GET /?model=large")).Cost; got != c.want {
+				t.Errorf("%+v: the cost is %d", c, got)
+			}
+		}
+	}
+}

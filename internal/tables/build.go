@@ -73,7 +73,13 @@ func (b *builder) add(number int, key string, cells []string) error {
 		if !isText(cell) {
 			return b.failf(number, "%s %s", b.spec.Columns[i], notText)
 		}
-		b.cells = appendField(b.cells, strings.TrimSpace(cell))
+		if cell = strings.TrimSpace(cell); cell != "" && i < len(b.spec.Forms) && b.spec.Forms[i] != nil {
+			var ok bool
+			if cell, ok = b.spec.Forms[i].Read(cell); !ok {
+				return b.failf(number, "%s must be %s", b.spec.Columns[i], b.spec.Forms[i].Want)
+			}
+		}
+		b.cells = appendField(b.cells, cell)
 	}
 
 	size := len(b.key) + len(b.cells) + 4*binary.MaxVarintLen32

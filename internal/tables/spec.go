@@ -55,6 +55,16 @@ type Spec struct {
 	KeyColumn string
 	// Columns are the others that are kept, in the order that [Row.Cell] takes.
 	Columns []string
+	// Forms is empty, or has an entry for each of Columns. A nil one takes any text.
+	Forms []*CellForm
+}
+
+// A CellForm is what the cells of a column must hold, unless they are empty.
+type CellForm struct {
+	// Want says what that is, for an error.
+	Want string
+	// Read returns the cell as it is to be kept.
+	Read func(cell string) (string, bool)
 }
 
 // Equal reports whether both give the same rows from the same source.
