@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 
 	"github.com/headgate/headgate/internal/envoy"
@@ -18,12 +19,13 @@ type validateCmd struct {
 	Strict      bool     `help:"Fail on warnings too."`
 	WithAttrs   bool     `help:"The policy is for the decision API or Go code, which supply attr.NAME: do not warn of keys that use it."`
 	FetchTables bool     `help:"Also load the tables that have a url or a query. Those in files are always loaded."`
+	FromEnv     bool     `help:"Check what serve would load: HEADGATE_POLICY and HEADGATE_ENVOY_CONFIG, each if it is set."`
 
 	Envoy envoyConfigFlags `embed:"" group:"Envoy's rate limit service:"`
 }
 
 func (c *validateCmd) Validate() error {
-	if len(c.Files) == 0 && c.Envoy.EnvoyConfig == "" {
+	if len(c.Files) == 0 && c.Envoy.EnvoyConfig == "" && !c.FromEnv {
 		return errors.New("give a file or a directory to check")
 	}
 	return nil
@@ -42,6 +44,9 @@ type validation struct {
 func (c *validateCmd) Run(ctx context.Context, std streams) error {
 	result := validation{Errors: []rules.Problem{}}
 	files := c.Files
+	if policy := os.Getenv("HEADGATE_POLICY"); c.FromEnv && policy != "" {
+		files = append(files, policy)
+	}
 	if c.Envoy.EnvoyConfig != "" && !slices.Contains(files, c.Envoy.EnvoyConfig) {
 		files = append(files, c.Envoy.EnvoyConfig)
 	}
