@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"time"
@@ -16,6 +17,7 @@ import (
 type trafficFlags struct {
 	Listen          address       `default:"127.0.0.1:8080" help:"Where limited traffic arrives, or off."`
 	TLS             tlsFlags      `embed:"" prefix:"listen-"`
+	ProxyProtocol   bool          `name:"listen-proxy-protocol" help:"Take the client's address from the PROXY header (v1 or v2) that the policy's trusted_proxies must then send."`
 	Upstream        string        `placeholder:"URL" help:"Where admitted requests go: http, https or h2c, with a path to put before theirs if need be. Without it they get 200, for trying a policy."`
 	UpstreamCA      string        `name:"upstream-ca" placeholder:"FILE" help:"Authorities that verify an https upstream, in place of the system's."`
 	UpstreamTimeout time.Duration `default:"0s" help:"How long the upstream may take to begin its response. 0 is no limit."`
@@ -29,6 +31,10 @@ func (f *trafficFlags) add(s *serving) error {
 	if f.Upstream == "" && f.Vendor != (vendorFlags{}) {
 		return errors.New("--upstream-host and --upstream-header-file need --upstream")
 	}
+	if f.ProxyProtocol && (f.Listen == "" || s.Engine.Policy().ClientIPHeader() == "") {
+		return errors.New("--listen-proxy-protocol needs --listen, and a policy that lists the load balancer in trusted_proxies")
+	}
+	s.listeners.Wrappers = map[string]func(net.Listener) net.Listener{"listen": s.ProxyProtocol(f.ProxyProtocol)}
 	next, err := f.destination(s)
 	if err != nil {
 		return err

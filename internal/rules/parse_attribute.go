@@ -72,6 +72,7 @@ func (p *parser) attribute(v yamlfile.Value, name attributeName) *attribute {
 		warnOfAttributeName(v, name)
 		p.noteBodyAttribute(v, a)
 		p.noteClaim(v, a)
+		p.readsHost = p.readsHost || a.kind == attrHost
 		if a.kind == attrTable {
 			p.bindTable(v, a)
 		}

@@ -78,6 +78,7 @@ type Set struct {
 	prioritized selectorList
 	priorities  []shed.Priority
 	callerAttrs callerAttrs
+	readsHost   bool
 	body        bodyUse
 	jwt         *jwtSettings
 	bodyFiles   map[string]string // the refusals' bodies, by path
@@ -107,6 +108,9 @@ func (s *Set) add(r *Rule) {
 	s.addNames(r)
 	r.plans = sync.OnceValue(r.listPlans)
 }
+
+// ReadsHost reports whether anything in the policy depends on a request's host.
+func (s *Set) ReadsHost() bool { return s.readsHost }
 
 // Rule returns the rule of that name, or nil.
 func (s *Set) Rule(name string) *Rule { return s.byName[name] }

@@ -27,6 +27,8 @@ type api struct {
 	ready    func() bool
 	faults   *slog.Logger
 	warnedOf atomic.Pointer[rules.Set] // the last policy checked for what forward-auth cannot do
+
+	warnedOfHost atomic.Pointer[rules.Set]
 }
 
 // API returns the handler of the --api listener: the decision API, forward-auth,
@@ -66,6 +68,8 @@ func (a *api) routes() map[string]http.Handler {
 		"GET /readyz":       http.HandlerFunc(a.readiness),
 		"GET /metrics":      a.Metrics.handler(),
 		"GET /openapi.yaml": fixedBody("application/yaml", openAPI),
+
+		"/v1/auth/ingress-nginx": a.guard(a.authIngress),
 	}
 }
 

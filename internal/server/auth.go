@@ -27,17 +27,19 @@ const noWaitHeader = "X-Headgate-No-Wait"
 type refuser func(http.ResponseWriter, httpgate.Response)
 
 func (a *api) auth(w http.ResponseWriter, r *http.Request) {
-	a.forwardAuth(w, r, func(w http.ResponseWriter, response httpgate.Response) { response.Write(w) })
+	a.forwardAuth(w, r, a.describeForwarded, func(w http.ResponseWriter, response httpgate.Response) { response.Write(w) })
 }
 
 func (a *api) authNginx(w http.ResponseWriter, r *http.Request) {
-	a.forwardAuth(w, r, a.refuseForNginx)
+	a.forwardAuth(w, r, a.describeForwarded, a.refuseForNginx)
 }
 
-// forwardAuth never reads r's own query, where Caddy puts the client's.
-func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser) {
+// A describer reads the original request from the call of one kind of proxy.
+type describer func(*rules.Set, *http.Request) (*rules.Request, error)
+
+func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, describe describer, refuse refuser) {
 	set := a.Engine.Policy()
-	described, err := describeForwarded(set, r)
+	described, err := describe(set, r)
 	if err != nil {
 		a.faults.Warn("a forward-auth call did not describe its request", "peer", r.RemoteAddr, "error", err)
 		a.writeError(w, err)
@@ -69,19 +71,33 @@ func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, refuse refuser
 	}
 }
 
-func describeForwarded(set *rules.Set, r *http.Request) (*rules.Request, error) {
-	var missing []string
-	var values [len(forwardedHeaders)]string
-	for i, name := range forwardedHeaders {
+// readLastLines fills values with the headers of those names, and returns the names that have none.
+func readLastLines(header http.Header, names, values []string) (missing []string) {
+	for i, name := range names {
 		// A proxy that appends puts its own line after the client's.
-		if lines := r.Header[name]; len(lines) > 0 {
+		if lines := header[name]; len(lines) > 0 {
 			values[i] = lines[len(lines)-1]
 		}
 		if values[i] == "" {
 			missing = append(missing, name)
 		}
 	}
-	if missing != nil {
+	return missing
+}
+
+// describeForwarded never reads r's own query, where Caddy puts the client's.
+func (a *api) describeForwarded(set *rules.Set, r *http.Request) (*rules.Request, error) {
+	var values [len(forwardedHeaders)]string
+	switch missing := readLastLines(r.Header, forwardedHeaders[:], values[:]); {
+	case missing == nil:
+	case slices.Equal(missing, []string{"X-Forwarded-Host"}) && r.Header["X-Forwarded-Proto"] != nil:
+		// An HTTP/1.0 request may have no host. Traefik and Caddy then send all their other headers.
+		if set.ReadsHost() {
+			a.warnOfHost(set, "a forward-auth call had no X-Forwarded-Host, so no rule by host matched; unless the client sent no Host, have the proxy set it")
+		}
+	case r.Header["X-Original-Url"] != nil:
+		return nil, jsonapi.BadField(strings.Join(missing, ", "), "must be set by the proxy that calls; the route for ingress-nginx is /v1/auth/ingress-nginx")
+	default:
 		return nil, jsonapi.BadField(strings.Join(missing, ", "), "must be set by the proxy that calls")
 	}
 	described := &rules.Request{IP: set.ForwardedClientIP(r.RemoteAddr, r.Header), Method: values[0], Host: values[1], Header: r.Header}
@@ -123,5 +139,12 @@ func (a *api) warnOfUnseenEnds(set *rules.Set) {
 	if names != nil {
 		a.Log.Warn("forward-auth never hears a request's end: count_status counts every attempt, "+
 			"cost_from_response stays at its estimate, and concurrency rules and shedders do not apply", "rules", names)
+	}
+}
+
+// warnOfHost logs once for each version of the policy.
+func (a *api) warnOfHost(set *rules.Set, message string) {
+	if last := a.warnedOfHost.Load(); last != set && a.warnedOfHost.CompareAndSwap(last, set) {
+		a.Log.Warn(message)
 	}
 }

@@ -106,3 +106,43 @@ func TestForwardAuthWarnsOnceOfRulesThatItCannotApply(t *testing.T) {
 		t.Errorf("logged:\n%s", log)
 	}
 }
+
+func TestARequestWithNoHostIsJudged(t *testing.T) {
+	n := newTestNode(t, "rules: [{name: all, rate: 1/hour}, {name: shop, match: {host: shop}, rate: 0/s}]")
+	headers := append(slices.Delete(forwarded("/", "192.0.2.1"), 2, 4), "X-Forwarded-Proto", "http")
+	if got := [2]int{n.call("GET", "/v1/auth", "", headers...).status, n.call("GET", "/v1/auth", "", headers...).status}; got != [2]int{200, 429} {
+		t.Errorf("statuses %v", got)
+	}
+	if log := n.log.String(); strings.Count(log, "had no X-Forwarded-Host") != 1 {
+		t.Errorf("the log is %s", log)
+	}
+}
+
+func TestEachRouteBelievesOnlyItsOwnProxysHeaders(t *testing.T) {
+	n := newTestNode(t, "rules: [{name: closed, match: {host: shop, path: /closed}, rate: 0/s}]")
+	ingress := func(path string) []string {
+		return []string{"X-Original-Method", "GET", "X-Original-URL", "https://shop" + path, "X-Forwarded-For", "192.0.2.1"}
+	}
+	others := func(path string) []string {
+		return []string{"X-Forwarded-Method", "GET", "X-Forwarded-Host", "shop", "X-Forwarded-Uri", path, "X-Forwarded-For", "192.0.2.1"}
+	}
+	for _, c := range []struct {
+		route   string
+		headers []string
+		status  int
+		text    string
+	}{
+		{"/v1/auth/ingress-nginx", slices.Concat(ingress("/closed"), others("/open")), 403, ""},
+		{"/v1/auth/ingress-nginx", slices.Concat(ingress("/open"), others("/closed")), 200, ""},
+		{"/v1/auth/ingress-nginx", others("/open"), 400, "X-Original-Method, X-Original-Url: must be set"},
+		{"/v1/auth/nginx", slices.Concat(ingress("/open"), others("/closed")), 403, ""},
+		{"/v1/auth", ingress("/open"), 400, "the route for ingress-nginx is /v1/auth/ingress-nginx"},
+	} {
+		if got := n.call("GET", c.route, "", c.headers...); got.status != c.status || !strings.Contains(got.body, c.text) {
+			t.Errorf("%s with %q: %+v", c.route, c.headers, got)
+		}
+	}
+	if log := n.log.String(); strings.Count(log, "end auth-url with ?host=$host") != 1 {
+		t.Errorf("the log is %s", log)
+	}
+}

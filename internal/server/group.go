@@ -31,6 +31,8 @@ type Group struct {
 	DrainDelay time.Duration
 	// DrainTimeout is how long requests in flight then have to finish.
 	DrainTimeout time.Duration
+	// Wrappers has, by a listener's name, what stands between its socket and its service.
+	Wrappers map[string]func(net.Listener) net.Listener
 
 	members []member
 	ready   atomic.Bool
@@ -65,6 +67,9 @@ func (g *Group) Run(ctx context.Context) error {
 			return fmt.Errorf("--%s: %w", m.name, err)
 		}
 		defer listener.Close()
+		if wrap := g.Wrappers[m.name]; wrap != nil {
+			listener = wrap(listener)
+		}
 		listeners[i] = listener
 	}
 

@@ -202,7 +202,7 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/AuthAdmitted"}
         "409": {$ref: "#/components/responses/MayWait"}
-        "403":
+        "403": &nginxRefusal
           description: Refused. The headers of /v1/auth are sent too.
           headers:
             X-Headgate-Status:
@@ -215,6 +215,23 @@ paths:
             X-Headgate-Content-Type:
               description: The type of that body. It is application/problem+json unless the policy's refusal says otherwise, and absent for 302 and 303.
               schema: {type: string}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "500": {$ref: "#/components/responses/PolicyFault"}
+
+  /v1/auth/ingress-nginx:
+    get:
+      operationId: authIngressNginx
+      summary: Forward-auth for ingress-nginx's auth-url
+      description: As /v1/auth/nginx, but it reads the headers that ingress-nginx sets. No other proxy may call it.
+      parameters:
+        - {name: X-Original-Method, in: header, required: true, schema: {type: string}}
+        - {name: X-Original-URL, in: header, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/For"
+        - {name: host, in: query, schema: {type: string}, description: "nginx's $host. It replaces the host in X-Original-URL, which a client can choose."}
+      responses:
+        "200": {$ref: "#/components/responses/AuthAdmitted"}
+        "403": *nginxRefusal
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "500": {$ref: "#/components/responses/PolicyFault"}
@@ -265,7 +282,7 @@ components:
       description: With any value, a request that a leaky bucket covers gets 409 at once.
       schema: {type: string}
     Method: {name: X-Forwarded-Method, in: header, required: true, schema: {type: string}}
-    Host: {name: X-Forwarded-Host, in: header, required: true, schema: {type: string}}
+    Host: {name: X-Forwarded-Host, in: header, schema: {type: string}, description: "Required, unless X-Forwarded-Proto is sent and the request had no host."}
     Uri: {name: X-Forwarded-Uri, in: header, required: true, schema: {type: string}, description: The path and query as sent.}
     For: {name: X-Forwarded-For, in: header, required: true, schema: {type: string}, description: It ends with the address that connected to the proxy.}
 
