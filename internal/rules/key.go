@@ -77,9 +77,6 @@ func (r *Rule) Counters(key string) []string {
 // other part may be a secret, and is masked.
 func (r *Rule) MaskKey(key string) string { return r.showKey(key, Mask) }
 
-// RevealKey is MaskKey with nothing masked.
-func (r *Rule) RevealKey(key string) string { return r.showKey(key, yamlfile.Printable) }
-
 func (r *Rule) showKey(key string, show func(string) string) string {
 	if twin, ok := strings.CutPrefix(key, markPreflight); ok {
 		return r.showKey(twin, show) + " (preflight)"

@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/headgate/headgate/internal/yamlfile"
 	"github.com/headgate/headgate/shed"
 )
 
@@ -139,7 +140,7 @@ func TestKeys(t *testing.T) {
 		{"key: ip", request("OPTIONS /"), "counted 203.0.113.9"},
 	} {
 		m := matchOne(t, mustParse(t, rule("rate: 1/s, "+c.fields)), c.r)
-		if got := m.Standing.String() + " " + m.Rule.RevealKey(m.Key); got != c.want {
+		if got := m.Standing.String() + " " + m.Rule.FormatKey(m.Key, yamlfile.Printable); got != c.want {
 			t.Errorf("%s: %+v: got %q, want %q", c.fields, c.r, got, c.want)
 		}
 	}

@@ -325,7 +325,7 @@ func FuzzParse(f *testing.F) {
 			if m.Standing == Counted && (m.Cost < 0 || m.Cost > MaxCost) {
 				t.Fatalf("cost %d", m.Cost)
 			}
-			if shown := m.Rule.RevealKey(m.Key); yamlfile.Printable(shown) != shown {
+			if shown := m.Rule.FormatKey(m.Key, yamlfile.Printable); yamlfile.Printable(shown) != shown {
 				t.Fatalf("key shown as %q", shown)
 			}
 		}

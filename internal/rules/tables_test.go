@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/internal/reqbody"
+	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 // writeFiles takes name, text, name, text... and returns the path of the first.
@@ -39,7 +40,7 @@ func outline(matches ...Match) string {
 	var lines []string
 	for _, m := range matches {
 		if m.Standing == Counted {
-			lines = append(lines, fmt.Sprintf("%s %s %d", m.Rule.Name, m.Rule.RevealKey(m.Key), m.Override))
+			lines = append(lines, fmt.Sprintf("%s %s %d", m.Rule.Name, m.Rule.FormatKey(m.Key, yamlfile.Printable), m.Override))
 		} else {
 			lines = append(lines, m.Rule.Name+" "+m.Standing.String())
 		}
