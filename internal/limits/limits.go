@@ -104,7 +104,7 @@ func (s Spec) String() string {
 	}
 	if share := s.Tolerance; share != 0 {
 		s.Tolerance = 0
-		return s.String() + ", tolerance " + formatTolerance(share)
+		return s.String() + ", tolerance " + FormatTolerance(share)
 	}
 	switch s.Algorithm {
 	case Concurrency:

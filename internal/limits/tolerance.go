@@ -21,7 +21,8 @@ func ParseTolerance(text string) (share float64, ok bool) {
 	return percent / 100, err == nil && percent >= 0 && percent <= 100 && (isPercent || percent == 0)
 }
 
-func formatTolerance(share float64) string {
+// FormatTolerance writes a share as a percentage.
+func FormatTolerance(share float64) string {
 	return strconv.FormatFloat(math.Round(share*1e6)/1e4, 'f', -1, 64) + "%"
 }
 
@@ -47,7 +48,7 @@ func (s Spec) WhyExact(cost int64) string {
 	}
 	if allowance := tolerance.NewSplit(&store.Limit{Limit: numbers}, s.Tolerance, 1).Allowance; allowance < max(cost, 1) {
 		return fmt.Sprintf("has no effect, as %s of %d leaves the whole fleet an allowance of %d, and a request costs %d; raise it, or leave it out",
-			formatTolerance(s.Tolerance), numbers.Capacity, allowance, max(cost, 1))
+			FormatTolerance(s.Tolerance), numbers.Capacity, allowance, max(cost, 1))
 	}
 	return ""
 }

@@ -4,12 +4,16 @@ import (
 	"strings"
 
 	"github.com/headgate/headgate/internal/accesslog"
+	"github.com/headgate/headgate/internal/limits"
 	"github.com/headgate/headgate/internal/rules"
 )
 
 // RuleFields is the part of [Terms] that says where a rule's numbers come from, how
-// its keys are formed and how its lockouts rise.
+// its keys are formed, how its lockouts rise and how a fleet shares it.
 type RuleFields struct {
+	// Scope is "node" if each node counts alone. Tolerance is a share of the capacity, such as "5%".
+	Scope     string `json:"scope,omitempty"`
+	Tolerance string `json:"tolerance,omitempty"`
 	// NumbersFrom has the attribute that gives each of rate, burst and max, where there is one.
 	NumbersFrom map[string]string `json:"numbers_from,omitempty"`
 	rules.KeyForm
@@ -20,6 +24,12 @@ type RuleFields struct {
 
 func ruleFieldsOf(rule *rules.Rule) RuleFields {
 	f := RuleFields{KeyForm: rule.KeyForm}
+	if rule.Limit.IsPerNode() {
+		f.Scope = "node"
+	}
+	if share := rule.Limit.Tolerance(); share > 0 {
+		f.Tolerance = limits.FormatTolerance(share)
+	}
 	for _, source := range rule.NumberSources() {
 		if f.NumbersFrom == nil {
 			f.NumbersFrom = map[string]string{}
@@ -33,6 +43,17 @@ func ruleFieldsOf(rule *rules.Rule) RuleFields {
 		f.ForgiveAfterMS = rising.ForgiveAfter.Milliseconds()
 	}
 	return f
+}
+
+// noteFleet says where a fleet would admit more than a replay, which is one node with exact counts.
+func (in *Input) noteFleet(rule *rules.Rule) {
+	switch limit := rule.Limit; {
+	case limit.IsPerNode():
+		in.notef("Rule %q has scope: node, and was counted as if one node got all these requests. Nodes that divide them refuse fewer.", rule.Name)
+	case limit.Tolerance() > 0:
+		in.notef("Rule %q was counted exactly, as its tolerance plays no part in a replay. A fleet may admit up to %s of its capacity more.",
+			rule.Name, limits.FormatTolerance(limit.Tolerance()))
+	}
 }
 
 // noteNumbers says where the log could not give a rule the numbers that it reads from attributes.

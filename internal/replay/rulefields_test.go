@@ -23,3 +23,17 @@ func TestAReplayTakesNumbersFromAColumn(t *testing.T) {
 		t.Errorf("without the column, the notes are:\n%s", notes)
 	}
 }
+
+func TestAReplayIsOneNodeWithExactCounts(t *testing.T) {
+	log := "time,ip\n" + strings.Repeat("2025-03-04T10:00:00Z,192.0.2.1\n", 15)
+	for field, want := range map[string]struct{ scope, tolerance, note string }{
+		"scope: node":    {"node", "", "as if one node got all these requests"},
+		"tolerance: 50%": {"", "50%", "its tolerance plays no part in a replay"},
+	} {
+		result := mustRun(t, logsOf(t, log), policyOf(t, "", "{name: api, key: ip, rate: 10/hour, "+field+"}"), nil)
+		terms, notes := result.Rules[0].Terms, strings.Join(result.Notes, "\n")
+		if result.Refused != 5 || terms.Scope != want.scope || terms.Tolerance != want.tolerance || !strings.Contains(notes, want.note) {
+			t.Errorf("%s: %d refused under %+v, and the notes are:\n%s", field, result.Refused, terms, notes)
+		}
+	}
+}

@@ -256,6 +256,7 @@ func (in *Input) explainRule(policy *rules.Set, rule *rules.Rule, t *ruleTally, 
 	}
 	in.noteKey(fmt.Sprintf("The key of rule %q", rule.Name), policy.SourcesOf(rule.KeyAttributes()), rule, t.gaps, t.matched, s)
 	in.noteNumbers(policy, rule, t.unreadable, s)
+	in.noteFleet(rule)
 	if names := absent(policy.SourcesOf(rule.CostAttributes()), s); names != "" {
 		in.notef("Rule %q cannot be judged fully: its cost comes from %s, which is not in the log.", rule.Name, names)
 	}

@@ -41,6 +41,7 @@ func describeRule(t *replay.Terms) string {
 		describeNumberSources(t), describeKeyForm(t),
 		when(t.Anchor != "", "Windows start at "+t.Anchor),
 		when(t.Meter, "Metered"),
+		when(t.Scope != "", "Scope: "+t.Scope), when(t.Tolerance != "", "Tolerance: "+t.Tolerance),
 		when(t.Mode != "enforce", "Mode: "+t.Mode))
 	for _, o := range t.Overrides[:min(len(t.Overrides), mostOverrides)] {
 		sentences = append(sentences, "Override for "+o.Match+": "+cmp.Or(when(o.Unlimited, "unlimited"), describeNumbers(o.Numbers)))
