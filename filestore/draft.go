@@ -18,6 +18,13 @@ type draft struct {
 	// tail and laterTotals are the changes that were taken since it started.
 	tail        [][]byte
 	laterTotals map[string][]byte
+	tailBytes   int64
+}
+
+func (d *draft) extendTail(batches [][]byte) {
+	for _, batch := range batches {
+		d.tail, d.tailBytes = append(d.tail, batch), d.tailBytes+int64(cap(batch))
+	}
 }
 
 func startDraft(path string, from *kept) *draft {

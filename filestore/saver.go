@@ -43,6 +43,8 @@ type saver struct {
 	file  *file  // nil while there is none that can be added to
 	draft *draft // nil unless one is being filled
 	spare []memory.Row
+	// maxTailBytes is the most that a draft's tail may take.
+	maxTailBytes int64
 	// unconfirmed says that the file's last commit held changes.
 	unconfirmed bool
 
@@ -56,7 +58,10 @@ type saver struct {
 }
 
 func newSaver(k *kept) *saver {
-	return &saver{kept: k, flushes: make(chan chan error), stopping: make(chan struct{}), stopped: make(chan struct{})}
+	return &saver{
+		kept: k, maxTailBytes: k.counters.JournalBytes(),
+		flushes: make(chan chan error), stopping: make(chan struct{}), stopped: make(chan struct{}),
+	}
 }
 
 // start returns once changes can be saved, or saving has failed.
@@ -139,12 +144,21 @@ func (s *saver) save() {
 	}
 	batches := appendBatches(nil, rows)
 	if s.draft != nil {
-		s.draft.tail = append(s.draft.tail, batches...)
+		s.draft.extendTail(batches)
 		maps.Copy(s.draft.laterTotals, set.totals)
 	}
-	if s.file == nil {
-		return
+	if s.file != nil {
+		s.commit(now, batches, set)
 	}
+	// A draft that the disk holds up must not gather changes without end.
+	if draft := s.draft; draft != nil && draft.tailBytes > s.maxTailBytes {
+		draft.tail = nil
+		s.abandonDraft()
+		s.draftFailed(errBehind, time.Since(draft.started))
+	}
+}
+
+func (s *saver) commit(now time.Time, batches [][]byte, set pairs) {
 	changed := len(batches)+len(set.records)+len(set.totals) > 0
 	var err error
 	if changed {

@@ -110,6 +110,9 @@ func (s *shard) wholeRow(e *entry) Row {
 // complete is false. Spare is an earlier result that is no longer in use, or nil.
 func (j *Journaled) Changes(spare []Row) (rows []Row, complete bool) { return j.journal.cut(spare) }
 
+// JournalBytes is about the most memory that the journal takes.
+func (j *Journaled) JournalBytes() int64 { return int64(j.journal.most) * journalRowBytes }
+
 // HalfFull signals that Changes should be called soon.
 func (j *Journaled) HalfFull() <-chan struct{} { return j.journal.halfFull }
 
