@@ -49,6 +49,11 @@ func (d *definition) splitBetween(nodes int64) *tolerance.Split {
 	return split
 }
 
+// nodesWithAllowances counts a fleet that has outgrown [Config.Nodes] in full.
+func (l *Limiter) nodesWithAllowances() int64 {
+	return int64(max(l.config.Nodes, min(l.shared.Nodes(), maxNodes)))
+}
+
 // applyWithinTolerance reports whether it answered the whole group without the store.
 func (l *Limiter) applyWithinTolerance(g *group) bool {
 	if store.OptionsOf(l).DigestKeys {
@@ -84,7 +89,7 @@ func (l *Limiter) admitWithinTolerance(g *group) bool {
 	if g.Refused || (l.config.Nodes == 0 && !l.shared.KnowsFleet()) {
 		return false
 	}
-	splits, nodes := make([]*tolerance.Split, 0, 4), l.nodes()
+	splits, nodes := make([]*tolerance.Split, 0, 4), l.nodesWithAllowances()
 	for i := range g.Items {
 		switch def := g.meta[i].def; {
 		case !def.isTolerant():
@@ -105,7 +110,7 @@ func (l *Limiter) askShared(ctx context.Context, g *group) error {
 	if !g.tolerant {
 		return l.shared.Apply(ctx, &g.Request)
 	}
-	asks, nodes := make([]tolerance.Ask, 0, 4), l.nodes()
+	asks, nodes := make([]tolerance.Ask, 0, 4), l.nodesWithAllowances()
 	for i := range g.Items {
 		if def := g.meta[i].def; def.isTolerant() && g.Items[i].Op.Decides() {
 			asks = append(asks, l.tracker.Ask(&g.Items[i], &g.Results[i], def.splitBetween(nodes)))

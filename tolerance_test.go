@@ -53,6 +53,19 @@ func TestToleranceAdmitsItsAllowanceWithoutWaiting(t *testing.T) {
 	}
 }
 
+func TestAnAllowanceIsOfTheStatedOrTheCountedFleetWhicheverIsLarger(t *testing.T) {
+	for nodes, allowance := range map[int]int64{1: 25, 5: 10} {
+		inFleet(t, headgate.Config{Nodes: nodes}, func(f *fleet) {
+			f.distant()
+			unasked := int64(0)
+			for !f.waits(func() { f.admitted(f.a, tolerantQuota, 1) }) {
+				unasked++
+			}
+			f.want(fmt.Sprint("the allowance with Nodes ", nodes), unasked, allowance)
+		})
+	}
+}
+
 func TestANewKeyIsReportedAtOnceAndAKnownOneWithinHalfASecond(t *testing.T) {
 	inFleet(t, headgate.Config{}, func(f *fleet) {
 		f.admitted(f.a, tolerantQuota, 1)
@@ -157,6 +170,39 @@ func TestBlocksAndResetsUnderTolerance(t *testing.T) {
 		time.Sleep(time.Second)
 		f.want("left after a reset that found units unreported", f.left(tolerantQuota), 1000)
 	})
+}
+
+func TestABlockThatIsMadeInAnOutageIsNotTolerated(t *testing.T) {
+	inFleet(t, headgate.Config{}, func(f *fleet) {
+		f.fail()
+		if err := f.a.Block(f.Context(), tolerantQuota, "k", time.Hour); !errors.Is(err, headgate.ErrStoreDown) {
+			f.Fatal(err)
+		}
+		f.want("admitted in the outage", f.admitted(f.a, tolerantQuota, 30), 0)
+		f.recover()
+		f.want("admitted after it", f.admitted(f.a, tolerantQuota, 30), 0)
+	})
+}
+
+func TestARefundThatIsSentLaterWakesWaiters(t *testing.T) {
+	for name, before := range map[string]func(*fleet){
+		"with a report":   func(f *fleet) { f.admitted(f.a, tolerantQuota, 1) },
+		"after an outage": (*fleet).fail,
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFleet(t, headgate.Config{}, func(f *fleet) {
+				r, _, _ := f.a.Reserve(f.Context(), tolerantQuota.For("k").WithCost(600))
+				waited := make(chan error, 1)
+				go func() { waited <- f.a.Wait(f.Context(), tolerantQuota.For("k").WithCost(500)) }()
+				synctest.Wait()
+				before(f)
+				_ = r.Settle(f.Context(), tolerantQuota.For("k").WithCost(10)) // it reports the outage
+				if f.recover(); len(waited) == 0 || <-waited != nil {
+					f.Errorf("the waiter was not admitted, with %d left", f.left(tolerantQuota))
+				}
+			})
+		})
+	}
 }
 
 func TestAGroupIsToleratedOnlyAsAWhole(t *testing.T) {

@@ -88,6 +88,9 @@ func (l *Limiter) sendWriteBack(items *store.Group) (func() store.Outcome, error
 	l.prepare(g)
 	g.DigestKeys, g.Memory = true, l.local
 	err := l.shared.Apply(context.Background(), &g.Request)
+	if err == nil {
+		l.waitQueues.wakeForFreed(&g.Group)
+	}
 	return g.Outcome, err
 }
 

@@ -60,18 +60,19 @@ func overtaken(item *store.Item, c *store.Counter, held algorithm.State) bool {
 }
 
 // LastSeen returns the fleet's counter as [Store.Remember] last heard of it, if it
-// is still held, and the end of its block. Of a list of charges it has the total
-// and the last expiry.
+// is still held. Of a list of charges it has the total and the last expiry. The
+// block is the fleet's, or one that this node made in an outage if that ends later.
 func (s *Store) LastSeen(id store.CounterID) (state algorithm.State, blockedUntil int64, held bool) {
 	shard := &s.shards[s.shardIndex(id)]
-	id = seenID(id)
 	shard.Lock()
-	if e, _ := shard.find(counterEntry(id)); e != nil {
+	if e, _ := shard.find(counterEntry(seenID(id))); e != nil {
 		state, held = e.state(), true
 	}
 	if shard.blocks > 0 {
-		if block, _ := shard.find(blockEntry(id)); block != nil {
-			blockedUntil = block.expires()
+		for _, id := range [...]store.CounterID{seenID(id), id} {
+			if block, _ := shard.find(blockEntry(id)); block != nil {
+				blockedUntil = max(blockedUntil, block.expires())
+			}
 		}
 	}
 	shard.Unlock()
