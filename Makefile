@@ -7,8 +7,8 @@ SERVERS  := redis-server=6.2.6 redis-server=8.8.0 valkey-server=9.1.0
 POSTGRES := postgres=18.6
 FUZZTIME := 2m
 SOAKTIME := 10m
-# conda-forge has no PgBouncer, so installing it takes root or sudo. Without it CI fails.
-PGBOUNCER := $(INSTALL) pgbouncer || echo 'the tests through PgBouncer will be skipped' >&2
+# conda-forge has neither PgBouncer nor twemproxy, so installing them takes root or sudo. Without them CI fails.
+STORE_PROXIES := for proxy in pgbouncer nutcracker; do $(INSTALL) $$proxy || echo "the tests through $$proxy will be skipped" >&2; done
 # The race detector needs a C compiler.
 RACE     := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
@@ -16,8 +16,8 @@ RACE     := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 # Everything that needs only Go and the stores' servers.
 test:
-	@$(INSTALL) redis-server nutcracker postgres
-	@$(PGBOUNCER)
+	@$(INSTALL) redis-server postgres
+	@$(STORE_PROXIES)
 	go test $(RACE) -timeout 20m ./...
 
 # The binary among real proxies and a browser, each way to install it, and a short soak.
@@ -28,8 +28,8 @@ e2e:
 
 # The stores on the other servers that the manual names.
 test-servers:
-	@$(INSTALL) $(SERVERS) $(POSTGRES) nutcracker
-	@$(PGBOUNCER)
+	@$(INSTALL) $(SERVERS) $(POSTGRES)
+	@$(STORE_PROXIES)
 	for server in $(subst =,-,$(SERVERS)); do HEADGATE_TEST_REDIS=$$server go test -count=1 ./redisstore || exit; done
 	HEADGATE_TEST_POSTGRES=$(subst =,-,$(POSTGRES)) go test -count=1 ./pgstore
 
