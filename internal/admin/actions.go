@@ -220,6 +220,8 @@ func (act *action) obstacle(c counter, use use) string {
 	_, changed := act.Agent.ChangedSubject(c.ID())
 	last := act.refusalsOf(c.Subject)
 	switch {
+	case c.Tenant && (use == resetting || use == overriding):
+		return tenantsHaveNoNumbers
 	case use == undoing, use == resetting && changed:
 	case c.neverCounted != "":
 		return "the rule " + c.Rule + " never counts this key, as " + c.neverCounted

@@ -154,6 +154,7 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 			why += "; the key's window ends at " + end.Format(time.RFC3339)
 		}
 		finding := f.finding(f.Agent.Subject(v.Counter(r)), why, r.Mode)
+		finding.Changes = append(finding.Changes, f.sharedChanges(v, r)...)
 		if slices.ContainsFunc(finding.Changes, func(c Change) bool { return c.Kind == ops.Override }) {
 			finding.Source = fromOperator
 		} else if r.Standing == rules.Counted || r.Standing == rules.Unlimited {
@@ -168,6 +169,7 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 			finding.pass(fmt.Sprintf("the key is unlimited, and has used %d", r.Used))
 		} else {
 			finding.judge(ops.LimitOf(r.Limit), r.Answer)
+			finding.describeShare(r)
 		}
 		found[v.Rules[i].Rule] = finding
 	}

@@ -32,6 +32,9 @@ func (f *survey) inspect(c counter) (Finding, error) {
 	case mode == rules.Off:
 		finding.pass("the rule is off")
 		return finding, nil
+	case c.Tenant:
+		finding.judgeTenant(c.Limit, effect)
+		return finding, nil
 	case c.neverCounted != "":
 		finding.Matched, finding.Why = false, "it never counts this key, as "+c.neverCounted
 		finding.Allowed, finding.Verdict = true, "does not match"

@@ -165,7 +165,7 @@ func (f *survey) fromList(t Target, wide bool, field string, listed []ops.Subjec
 	// A rule that no node has any more has no key, and so no like.
 	listedUnder, _ := f.rule(first.Rule)
 	for _, rule := range f.rules {
-		alike := rule.Name != first.Rule && len(listedUnder.Key) > 0 && slices.Equal(rule.Key, listedUnder.Key) && rule.KeyForm == listedUnder.KeyForm
+		alike := !first.Tenant && rule.Name != first.Rule && len(listedUnder.Key) > 0 && slices.Equal(rule.Key, listedUnder.Key) && rule.KeyForm == listedUnder.KeyForm
 		if alike && (t.Rule == "" || t.Rule == rule.Name) {
 			found = append(found, f.counterOf(first.Under(rule)))
 		}

@@ -40,6 +40,10 @@ func (v *Verdict) chargeAllOrNone(ctx context.Context, fleet []headgate.Check) e
 		longest = v.longestDelay(ctx)
 		checks = v.boundDelays(checks, own, longest)
 	}
+	tenants := len(checks)
+	if v.hasTenants {
+		checks = v.appendTenants(checks)
+	}
 	if len(checks) == 0 {
 		v.record(nil)
 		v.conclude()
@@ -52,6 +56,9 @@ func (v *Verdict) chargeAllOrNone(ctx context.Context, fleet []headgate.Check) e
 	}
 	v.reservation = reservation
 	v.record(each[:own])
+	if v.hasTenants && v.judgeTenants(ctx, v.asksAbout, each[tenants:]) && (dry || !overall.Allowed) {
+		return v.chargeAllOrNone(ctx, fleet)
+	}
 	ofFleet := each[own : own+len(fleet)]
 	if longest != noLongestDelay {
 		v.noteDeadline(longest)
@@ -136,6 +143,7 @@ func (v *Verdict) record(decisions []headgate.Decision) {
 }
 
 func (v *Verdict) take(r *Result, d *headgate.Decision) {
+	r.OverShare = false
 	r.Answer, r.unasked = AnswerOf(d, r.blockedFor), d.At.IsZero() && !r.BlockedByOperator()
 	r.window = store.WindowOf(d)
 	v.note(d)

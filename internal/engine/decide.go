@@ -41,6 +41,7 @@ func (v *Verdict) include(m *rules.Match) error {
 	v.Rules = append(v.Rules, Result{Match: *m})
 	r := &v.Rules[last]
 	v.resolve(r)
+	v.hasTenants = v.hasTenants || r.Tenant != nil
 	switch {
 	case r.Mode == rules.Off, v.passesOver(r.Rule):
 	case r.Standing == rules.Counted, r.Standing == rules.Keyless:

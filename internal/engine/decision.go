@@ -83,7 +83,7 @@ func (v *Verdict) Decision() Decision {
 		r := &v.Rules[i]
 		d.Rules[i] = RuleDecision{
 			Name: r.Rule.Name, Limit: r.Limit, Cost: r.Cost, Shadow: r.Mode == rules.Shadow && !r.Unlimited, Used: r.Used,
-			Allowed: r.Allowed, Reason: r.Reason, Remaining: r.Remaining, RetryAfter: r.RetryAfter, rule: r.Rule, key: r.Key,
+			Allowed: r.Allowed, Reason: r.Reason, Remaining: r.Remaining, RetryAfter: r.RetryAfter, rule: r.Rule, key: v.Counter(r).Key,
 		}
 	}
 	return d

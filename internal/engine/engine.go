@@ -54,6 +54,8 @@ type Config struct {
 	// NoSlots passes over concurrency rules and shedders. A replay needs that, as
 	// it does not know which requests were in flight together.
 	NoSlots bool
+	// Undivided counts a rule with fair_by first come, first served, for a replay to compare with.
+	Undivided bool
 	// Timed has each decision timed even if nothing observes it.
 	Timed bool
 	// NoTotals keeps none for metered rules.
@@ -71,6 +73,7 @@ type Engine struct {
 	shedders    atomic.Pointer[shedders]
 	reconfigure sync.Mutex
 	loggedGaps  sync.Map
+	pools       pools // of rules with fair_by
 }
 
 // New returns an Engine.

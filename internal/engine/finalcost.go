@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/rules"
 )
@@ -22,12 +23,12 @@ func (v *Verdict) ReadsResponseBody() bool {
 }
 
 // reportedCost is the cost under a rule with cost_from_response.
-func (end Ending) reportedCost(rule *rules.Rule, estimate int64) int64 {
+func (end Ending) reportedCost(rule *rules.Rule, estimate headgate.Check) int64 {
 	if end.of == nil {
-		return estimate
+		return estimate.Cost()
 	}
-	cost, gap := rule.CostFromResponse.Final(estimate, end.of.prices, &rules.Response{Header: end.Header, Body: end.Body, ClientGone: end.clientGone})
-	if gap != "" {
+	cost, gap := rule.CostFromResponse.Final(estimate.Cost(), end.of.prices, &rules.Response{Header: end.Header, Body: end.Body, ClientGone: end.clientGone})
+	if gap != "" && !rules.IsTenantKey(estimate.Key()) { // the shared counter reports it
 		end.of.engine.usageMissing(rule, gap)
 	}
 	return cost

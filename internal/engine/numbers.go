@@ -35,7 +35,12 @@ func (v *Verdict) fromOperator(r *Result) {
 	if r.Standing != rules.Counted && r.Standing != rules.Unlimited {
 		return
 	}
-	switch effect := changes.OnKey(name, r.Key, r.Limit); {
+	effect := changes.OnKey(name, r.Key, r.Limit)
+	if r.Tenant != nil {
+		effect.BlockedFor = max(effect.BlockedFor, changes.OnKey(name, r.Tenant.Key, r.Limit).BlockedFor)
+		effect.Unlimited = effect.Unlimited && effect.BlockedFor == 0
+	}
+	switch {
 	case effect.Unlimited:
 		r.Standing = rules.Unlimited
 	case effect.Renumbered, effect.BlockedFor > 0:

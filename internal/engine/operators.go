@@ -8,9 +8,13 @@ import (
 )
 
 // Counter is a result's key under its rule as operators see it, with its stated numbers.
+// Under fair_by it is the tenant.
 func (v *Verdict) Counter(r *Result) ops.Counter {
 	c := ops.Counter{Rule: v.operatorName(r.Rule), Keyspace: r.Rule, Key: r.Key, Limit: cmp.Or(r.stated, r.Limit)}
 	c.Special = r.Override > 0 || c.Limit != r.Rule.Limit
+	if r.Tenant != nil {
+		c.Key = r.Tenant.Key
+	}
 	if v.chargesItself() {
 		c.Keyspace = v.protocol.Keyspace
 	}
@@ -42,9 +46,13 @@ func describePolicy(set *rules.Set) ops.Source {
 		source.Rules = append(source.Rules, ops.RuleInfo{Name: WorkerShedder, Kind: ops.Shedder, Mode: set.Worker.Mode.String()})
 	}
 	for _, r := range set.Rules {
+		var numbersFrom []string
+		if r.HasNumbersFrom() {
+			numbersFrom = r.NumberAttributes()
+		}
 		source.Rules = append(source.Rules, ops.RuleInfo{
 			Name: r.OperatorName(), Kind: ops.PolicyRule, Mode: r.Mode.String(), Key: r.KeyAttributes(), Limit: ops.LimitOf(r.Limit), Plans: ops.NumbersOf(r.Plans()),
-			KeyForm: r.KeyForm, NumbersFrom: r.NumberAttributes(),
+			KeyForm: r.KeyForm, NumbersFrom: numbersFrom,
 		})
 	}
 	return source

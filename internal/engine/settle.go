@@ -200,7 +200,7 @@ func (end Ending) finalCost(rule *rules.Rule, estimate headgate.Check) (cost int
 		return 0, false
 	}
 	if rule.CostFromResponse != nil {
-		return end.reportedCost(rule, estimate.Cost()), false
+		return end.reportedCost(rule, estimate), false
 	}
 	return estimate.Cost(), false
 }

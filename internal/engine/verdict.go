@@ -57,8 +57,11 @@ type Result struct {
 	MissesDeadline bool
 	// Unlimited reports a key that has no limit, and is counted for its totals alone. Mode is then Shadow.
 	Unlimited bool
+	// OverShare reports a refusal under fair_by of a tenant that has had its share.
+	OverShare bool
 
 	stated     headgate.Limit // before any operator's change
+	share      *share         // under fair_by
 	blockedFor time.Duration  // by an operator
 	unasked    bool
 	window     store.Window
@@ -100,6 +103,7 @@ type Verdict struct {
 	intent        Intent // without Wait
 	waits         bool
 	shedding      bool // the policy's shedders apply
+	hasTenants    bool // some rule has fair_by
 	slotsDeferred bool // it joined its queue without slots
 	// unjudged counts the rules of a request that was shed before they had a say. They
 	// lie past the end of Rules, which keeps a Verdict within 640 bytes.

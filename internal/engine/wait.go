@@ -41,6 +41,9 @@ func (v *Verdict) wait(ctx context.Context) {
 // vacate gives up everything that counts the request as in flight.
 func (v *Verdict) vacate(ctx context.Context, outer *Place) {
 	v.leave()
+	for i := range v.Rules {
+		v.Rules[i].share = nil // its turn starts afresh
+	}
 	if v.reservation != nil {
 		store.SlotsOf(v.reservation).Detach(func(string) bool { return true })(ctx)
 	}
@@ -117,7 +120,10 @@ func (v *Verdict) askAtTurn(ctx context.Context) {
 	}
 	fleet := v.fleetChecksAtTurn()
 	fleet = fleet[:min(len(fleet), rules.MaxApplied-len(checks))]
-	slots, _, each := v.engine.config.Limiter.Reserve(ctx, append(checks, fleet...)...)
+	checks = append(checks, fleet...)
+	tenants := len(checks)
+	checks = v.appendTenantsAtTurn(checks, asked)
+	slots, overall, each := v.engine.config.Limiter.Reserve(ctx, checks...)
 	if slots != nil {
 		store.SlotsOf(slots).MoveTo(store.SlotsOf(v.reservation))
 	}
@@ -129,7 +135,11 @@ func (v *Verdict) askAtTurn(ctx context.Context) {
 			}
 		}
 	}
+	if v.hasTenants && v.judgeTenants(ctx, takesSlot, each[tenants:]) && !overall.Allowed {
+		v.askAtTurn(ctx)
+		return
+	}
 	v.startLockouts(ctx, func(r *Result) bool { return r.Rule.HoldsSlot() }, nil)
 	v.conclude()
-	v.concludeFleet(fleet, each[len(asked):])
+	v.concludeFleet(fleet, each[len(asked):tenants])
 }

@@ -75,5 +75,8 @@ func detail(v *engine.Verdict) string {
 	case engine.Canceled:
 		return "The request ended before its turn came." + retry
 	}
+	if v.Deciding != nil && v.Deciding.OverShare {
+		return "The limit " + v.Name + " is short, and you have had your share of it." + retry
+	}
 	return "The limit " + v.Name + " is used up." + retry
 }

@@ -43,6 +43,8 @@ type Subject struct {
 	Digests []string    `json:"digests"`
 	Limit   StoredLimit `json:"limit"`
 	Special bool        `json:"special,omitempty"`
+	// Tenant reports a tenant under fair_by, whose Limit is the shared one.
+	Tenant bool `json:"tenant,omitempty"`
 
 	keys   []string // behind Digests; known only to the node that saw them
 	exempt bool
@@ -51,6 +53,7 @@ type Subject struct {
 // Subject describes a counter.
 func (a *Agent) Subject(c Counter) Subject {
 	s := Subject{Rule: c.Rule, Masked: c.Keyspace.MaskKey(c.Key), Limit: LimitOf(c.Limit), Special: c.Special, exempt: c.Exempt, keys: c.Keyspace.Counters(c.Key)}
+	s.Tenant = rules.IsTenantKey(c.Key)
 	if len(s.Masked) > maxMaskedBytes {
 		s.Masked = strings.ToValidUTF8(s.Masked[:maxMaskedBytes], "") + "…"
 	}

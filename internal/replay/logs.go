@@ -101,7 +101,7 @@ func newDescriber(fields accesslog.Fields, policies ...*rules.Set) *describer {
 		d.want(index, false, false, policy.TableSources()...)
 		for _, rule := range policy.Rules {
 			d.want(index, false, false, rule.MatchAttributes()...)
-			d.want(index, false, false, rule.NumberAttributes()...)
+			d.want(index, false, false, append(rule.NumberAttributes(), rule.FairBy())...)
 			d.want(index, true, false, policy.SourcesOf(rule.KeyAttributes())...)
 			d.want(index, false, true, rule.CostAttributes()...)
 			if anchor := rule.AnchorAttribute(); anchor != "" {

@@ -34,6 +34,8 @@ type RuleResult struct {
 	Delays
 	// Overage is the units that a soft rule admitted past its limit.
 	Overage int64 `json:"overage,omitempty"`
+	// Shares is set under fair_by.
+	Shares *Shares `json:"shares,omitempty"`
 }
 
 // Refusals is what one limit refused, and whom.

@@ -14,16 +14,17 @@ type RuleFields struct {
 	// Scope is "node" if each node counts alone. Tolerance is a share of the capacity, such as "5%".
 	Scope     string `json:"scope,omitempty"`
 	Tolerance string `json:"tolerance,omitempty"`
-	// NumbersFrom has the attribute that gives each of rate, burst and max, where there is one.
+	// NumbersFrom has the attribute that gives each of rate, burst, max and weight, where there is one.
 	NumbersFrom map[string]string `json:"numbers_from,omitempty"`
 	rules.KeyForm
+	FairBy string `json:"fair_by,omitempty"`
 	// LaterBlocksMS has the lengths of the lockouts after a key's first.
 	LaterBlocksMS  []int64 `json:"later_blocks_ms,omitempty"`
 	ForgiveAfterMS int64   `json:"forgive_after_ms,omitempty"`
 }
 
 func ruleFieldsOf(rule *rules.Rule) RuleFields {
-	f := RuleFields{KeyForm: rule.KeyForm}
+	f := RuleFields{KeyForm: rule.KeyForm, FairBy: Printable(rule.FairBy())}
 	if rule.Limit.IsPerNode() {
 		f.Scope = "node"
 	}
@@ -60,6 +61,9 @@ func (in *Input) noteFleet(rule *rules.Rule) {
 func (in *Input) noteNumbers(policy *rules.Set, rule *rules.Rule, unreadable int64, s *accesslog.Summary) {
 	if names := absent(policy.SourcesOf(rule.NumberAttributes()), s); names != "" {
 		in.notef("Rule %q cannot be judged fully: it takes numbers from %s, which is not in the log, so its own were used.", rule.Name, names)
+	}
+	if by := rule.FairBy(); by != "" && absent([]string{by}, s) != "" {
+		in.notef("Rule %q cannot be judged fully: it is shared by %s, which is not in the log, so all requests were one tenant's.", rule.Name, Printable(by))
 	}
 	if unreadable > 0 {
 		in.notef("Rule %q used its own numbers for %s, as %s could not be read.",

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -35,5 +36,28 @@ func TestAReplayIsOneNodeWithExactCounts(t *testing.T) {
 		if result.Refused != 5 || terms.Scope != want.scope || terms.Tolerance != want.tolerance || !strings.Contains(notes, want.note) {
 			t.Errorf("%s: %d refused under %+v, and the notes are:\n%s", field, result.Refused, terms, notes)
 		}
+	}
+}
+
+func TestAReplayShowsWhoGainsByFairShares(t *testing.T) {
+	var log strings.Builder
+	log.WriteString("time,tenant\n")
+	for ms := range 10_000 {
+		tenant := "large"
+		if ms%100 == 55 {
+			tenant = "small"
+		}
+		fmt.Fprintf(&log, "2025-03-04T10:00:%06.3fZ,%s\n", float64(ms)/1000, tenant)
+	}
+	result, err := Run(t.Context(), logsOf(t, log.String()), policyOf(t, "", "{name: vendor, rate: 100/s, fair_by: attr.tenant}"), nil, Options{ShowKeys: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := result.Rules[0].Shares
+	if s == nil || s.Tenants != 2 || s.Gain != 1 || s.Lose != 1 {
+		t.Fatalf("got %+v", s)
+	}
+	if small := s.Changed[1]; small.Key != "tenant small" || small.Admitted != 100 || small.AdmittedWithout > 10 {
+		t.Errorf("got %+v", s)
 	}
 }

@@ -22,12 +22,14 @@ type ruleTally struct {
 	gaps                     keyGaps
 	delays                   Delays
 	unreadable               int64 // requests whose numbers fell back
+	tenants                  tenantTallies
 }
 
 type run struct {
 	clock       Clock
 	describer   *describer
 	engine, old *engine.Engine
+	undivided   *engine.Engine // ignores fair_by; nil if no rule has it
 	tallies     map[*rules.Rule]*ruleTally
 	// whole is the policy's tally. Its keys are senders, and its costs the log's own.
 	whole     tally
@@ -48,6 +50,9 @@ func Run(ctx context.Context, logs Logs, policy, old *rules.Set, options Options
 	policies := []*rules.Set{policy}
 	r.engine = r.newEngine(policy)
 	defer r.engine.Limiter().Close()
+	if r.undivided = r.newUndivided(policy); r.undivided != nil {
+		defer r.undivided.Limiter().Close()
+	}
 	if old != nil {
 		policies, r.old = append(policies, old), r.newEngine(old)
 		defer r.old.Limiter().Close()
@@ -98,6 +103,13 @@ func (r *run) visit(ctx context.Context, record *accesslog.Record) error {
 	hit := Hit{Micros: record.Micros, Key: r.describer.sender(record, r.engine.Policy()), Cost: 1}
 	if cost := r.describer.request.Cost; cost != nil {
 		hit.Cost = *cost
+	}
+	if r.undivided != nil && verdict != nil {
+		without, err := r.decide(ctx, r.undivided, record)
+		if err != nil {
+			return err
+		}
+		r.countTenants(verdict, without)
 	}
 	newly := false
 	if r.old != nil {
@@ -155,7 +167,7 @@ func (r *run) count(verdict *engine.Verdict, sender string, at int64, newly bool
 		}
 		t, cost := r.match(&part.Match, at, o)
 		enforced, never := part.Mode == rules.Enforce, o == refused && neverFits(part.Limit, cost)
-		t.add(&Hit{at, part.Key, sender, cost}, o, never, newly && enforced)
+		t.add(&Hit{at, verdict.Counter(part).Key, sender, cost}, o, never, newly && enforced)
 		if o == admitted {
 			t.delays.add(part.Delay)
 			t.overage += min(cost, part.Overage())
@@ -200,7 +212,7 @@ func (r *run) finish(policy *rules.Set, loggedCosts string, options *Options) {
 			result.Units = r.whole.sums.units(loggedCosts)
 		}
 		names := options.naming(rule, by, costs)
-		result.Rules = append(result.Rules, RuleResult{terms, judged, t.matched, t.refusedByOthers, names.refusals(&t.tally), t.delays, t.overage})
+		result.Rules = append(result.Rules, RuleResult{terms, judged, t.matched, t.refusedByOthers, names.refusals(&t.tally), t.delays, t.overage, t.tenants.shares(names.keys)})
 		if t.keys.newly.total > 0 {
 			r.change.Rules = append(r.change.Rules, names.change(rule.Name, &t.tally))
 		}

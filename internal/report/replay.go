@@ -30,6 +30,7 @@ func Replay(r *replay.Result) *Document {
 	if r.Against != nil {
 		d.addNewlyRefused(r)
 	}
+	d.addShares(r)
 	d.addRefusedByRules(r)
 	d.addTerms("Tested:", r.Policy, terms)
 	if c := r.Against; c != nil {

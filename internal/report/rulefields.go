@@ -11,7 +11,7 @@ import (
 // describeNumberSources writes "Takes its rate from attr.quota".
 func describeNumberSources(t *replay.Terms) string {
 	var parts []string
-	for _, number := range []string{"rate", "burst", "max"} {
+	for _, number := range []string{"rate", "burst", "max", "weight"} {
 		if attribute, ok := t.NumbersFrom[number]; ok {
 			parts = append(parts, "its "+number+" from "+attribute)
 		}

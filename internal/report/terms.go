@@ -40,6 +40,7 @@ func describeRule(t *replay.Terms) string {
 		when(t.BlockForMS > 0, "Blocks for "+duration(time.Duration(t.BlockForMS)*time.Millisecond)+describeRising(t)),
 		describeNumberSources(t), describeKeyForm(t),
 		when(t.Anchor != "", "Windows start at "+t.Anchor),
+		when(t.FairBy != "", "Shared fairly by "+t.FairBy),
 		when(t.Meter, "Metered"),
 		when(t.Scope != "", "Scope: "+t.Scope), when(t.Tolerance != "", "Tolerance: "+t.Tolerance),
 		when(t.Mode != "enforce", "Mode: "+t.Mode))

@@ -92,9 +92,9 @@ func joinSome(items []string, separator string) string {
 // FormatKey is [Rule.MaskKey] with show in place of [Mask].
 func (r *Rule) FormatKey(key string, show func(string) string) string { return r.showKey(key, show) }
 
-// SharesCounters reports whether nothing in the rule's key tells one client from another.
+// SharesCounters reports whether nothing in the rule's key, nor a fair_by, tells one client from another.
 func (r *Rule) SharesCounters() bool {
-	return !slices.ContainsFunc(r.key, func(a *attribute) bool {
+	return r.fair == nil && !slices.ContainsFunc(r.key, func(a *attribute) bool {
 		return a.kind != attrPath && a.kind != attrMethod && a.kind != attrHost
 	})
 }

@@ -22,6 +22,8 @@ const (
 	markPreflight = "\x00p" // then the key whose twin this is
 	markCounted   = "\x00c" // then the key whose counted responses these are
 	markLockout   = "\x00l" // then a digit, and the key that has had so many lockouts
+	markTenant    = "\x00t" // then the shared key and the tenant, as two parts
+	markFair      = "\x00f" // then a letter, and the shared key that this is a figure of
 )
 
 func joinKey(parts []string) string {
@@ -80,6 +82,9 @@ func (r *Rule) MaskKey(key string) string { return r.showKey(key, Mask) }
 func (r *Rule) showKey(key string, show func(string) string) string {
 	if twin, ok := strings.CutPrefix(key, markPreflight); ok {
 		return r.showKey(twin, show) + " (preflight)"
+	}
+	if parts, ok := strings.CutPrefix(key, markTenant); ok {
+		return r.showTenant(parts, show)
 	}
 	if address, ok := strings.CutPrefix(key, markAddress); ok {
 		return strings.TrimSpace(showAddress(address, show) + " (no key)")

@@ -22,7 +22,7 @@ type KeyForm struct {
 	IPv6Prefix int `json:"ipv6_prefix,omitempty"`
 }
 
-// parseKeyForm must follow parseKey.
+// parseKeyForm must follow parseKey and parseFairness. The form holds for a tenant as for a key.
 func (r *Rule) parseKeyForm(o yamlfile.Object) {
 	r.KeyForm = KeyForm{
 		Fold:       o.Get("fold_key").Bool(),
@@ -32,11 +32,15 @@ func (r *Rule) parseKeyForm(o yamlfile.Object) {
 	if len(r.key) < o.Get("key").Len() {
 		return // the key's own mistake has been reported
 	}
+	parts := r.key
+	if r.fair != nil {
+		parts = append(slices.Clone(parts), r.fair.by)
+	}
 	isAddress := func(a *attribute) bool { return a.kind == attrIP }
-	if r.KeyForm.Fold && !slices.ContainsFunc(r.key, func(a *attribute) bool { return !isAddress(a) }) {
+	if r.KeyForm.Fold && !slices.ContainsFunc(parts, func(a *attribute) bool { return !isAddress(a) }) {
 		o.Get("fold_key").Failf("has no effect unless the key has some text, such as a user name")
 	}
-	countsAddresses := slices.ContainsFunc(r.key, isAddress) || len(r.key) > 0 && r.onMissingKey == useAddress
+	countsAddresses := slices.ContainsFunc(parts, isAddress) || len(r.key) > 0 && r.onMissingKey == useAddress
 	for _, field := range []string{"ipv4_prefix", "ipv6_prefix"} {
 		if o.Get(field).Present() && !countsAddresses {
 			o.Get(field).Failf("has no effect on a rule that never counts by address; add ip to its key")

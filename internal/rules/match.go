@@ -37,6 +37,8 @@ type Match struct {
 	countable     bool // its key and cost were read, even if it is Unlimited
 	anchor        algorithm.Anchor
 	Cost          int64
+	// Tenant is set under fair_by, if the request is counted.
+	Tenant *Tenant
 	// Err is a *RequestError if Standing is Malformed.
 	Err error
 }
@@ -216,6 +218,9 @@ func (m *Match) apply(r *Rule, v *Attributes) {
 	}
 	if fault != nil && m.Standing == Counted {
 		m.Standing, m.Err = Malformed, fault
+	}
+	if r.fair != nil && m.Standing == Counted {
+		m.readTenant(v)
 	}
 	m.noteFault(v)
 }

@@ -20,14 +20,15 @@ const (
 	RateNumber Numbers = 1 << iota
 	BurstNumber
 	MaxNumber
+	WeightNumber // of a tenant
 )
 
 // String names one number as a policy does.
 func (n Numbers) String() string {
-	return map[Numbers]string{RateNumber: "rate", BurstNumber: "burst", MaxNumber: "max"}[n]
+	return map[Numbers]string{RateNumber: "rate", BurstNumber: "burst", MaxNumber: "max", WeightNumber: "weight"}[n]
 }
 
-// A NumberSource is one of a rule's rate_from, burst_from and max_from.
+// A NumberSource is one of a rule's rate_from, burst_from, max_from and weight_from.
 type NumberSource struct {
 	Number    Numbers
 	Attribute string
@@ -69,8 +70,14 @@ func (r *Rule) NumberSources() (sources []NumberSource) {
 	if n != nil && n.burst != nil {
 		sources = append(sources, NumberSource{BurstNumber, n.burst.text})
 	}
+	if r.fair != nil && r.fair.weight != nil {
+		sources = append(sources, NumberSource{WeightNumber, r.fair.weight.text})
+	}
 	return sources
 }
+
+// HasNumbersFrom reports whether attributes give the rule's limit any of its numbers.
+func (r *Rule) HasNumbersFrom() bool { return r.numbersFrom != nil }
 
 // NumberAttributes names the attributes of NumberSources.
 func (r *Rule) NumberAttributes() (names []string) {
@@ -241,14 +248,20 @@ func (m *Match) WhyNumbers() string {
 
 // fallback names the source of a number that no attribute gave.
 func (m *Match) fallback(number Numbers, stated string) string {
-	if number == BurstNumber && m.Rule.numbersFrom.sizes[m.Override] == 0 {
+	switch {
+	case number == WeightNumber:
+		return "the default"
+	case number == BurstNumber && m.Rule.numbersFrom.sizes[m.Override] == 0:
 		return "the rate"
 	}
 	return stated
 }
 
 func (m *Match) wanted(number Numbers) string {
-	if number != RateNumber {
+	switch number {
+	case WeightNumber:
+		return "a number from 0.1 to 1000"
+	case BurstNumber, MaxNumber:
 		return "a whole number within the limit's bounds"
 	}
 	_, period, _ := strings.Cut(m.Limit.Rate().String(), "/")

@@ -18,6 +18,7 @@ var (
 		"count_status", "block_for", "overrides",
 		"rate_from", "burst_from", "max_from", "fold_key", "ipv4_prefix", "ipv6_prefix", "forgive_after", "refusal",
 		"anchor", "soft", "meter",
+		"fair_by", "weight_from",
 	}
 	overrideFields = []string{"match", "rate", "burst", "queue", "max", "unlimited", "soft"}
 	algorithms     = append(slices.Clone(limits.Algorithms), limits.Concurrency)
@@ -50,7 +51,6 @@ func (p *parser) parseRule(o yamlfile.Object) *Rule {
 		o.Get("except").Warnf("takes out every request that match takes in, so the rule never applies")
 	}
 	p.parseKey(r, o, pathNames)
-	r.parseKeyForm(o)
 	p.parseCost(r, o.Get("cost"), pathNames)
 	r.CostFromResponse = p.parseResponseCost(o.Get("cost_from_response"), pathNames)
 	r.parseEnd(o)
@@ -70,6 +70,8 @@ func (p *parser) parseRule(o yamlfile.Object) *Rule {
 		}
 	}
 	p.parseNumbersFrom(r, o, pathNames)
+	p.parseFairness(r, o, pathNames)
+	r.parseKeyForm(o)
 	r.Refusal = p.parseRefusal(o.Get("refusal"), p.Refusal)
 	p.parseQuota(r, o, pathNames)
 	r.warnOfNumbers(o)

@@ -30,6 +30,11 @@ func TestMistakesInARulesOwnFields(t *testing.T) {
 		{"rate: 1/s, block_for: [1h, 15m]", "block_for[1]: must be at least as long", true},
 		{"rate: 1/s, block_for: [1s, 2s, 3s, 4s, 5s, 6s, 7s, 8s, 9s]", "at most 8 lengths", false},
 		{"rate: 1/s, block_for: 1h, forgive_after: 1d", "unless block_for is a list", false},
+		{"rate: 99/s, weight_from: attr.w", "without fair_by", false},
+		{"rate: 99/s, fair_by: attr.t, algorithm: sliding_log", "it belongs to token_bucket and concurrency", false},
+		{"rate: 99/s, fair_by: attr.t, key: attr.t", "leave it out of the key", true},
+		{"rate: 99/s, fair_by: attr.t, block_for: 1h", "would lock out every tenant", false},
+		{"rate: 99/s, fair_by: attr.t, tolerance: 5%", "cannot be used with fair_by", true},
 		{"rate: 1/s, refusal: 403", "must be a map", false},
 		{"rate: 1/s, refusal: {status: 200}", "from 300 to 599", false},
 		{"rate: 1/s, refusal: {status: 304}", "can have a body", true},
@@ -60,12 +65,15 @@ func TestMistakesInARulesOwnFields(t *testing.T) {
 
 func TestWarningsOfARulesOwnFields(t *testing.T) {
 	for fields, want := range map[string]string{
-		"rate_from: header.x-quota":      "a client could choose its own limit by sending header.x-quota",
-		"burst_from: query.burst":        "a client could choose its own limit",
-		"refusal: {status: 302}":         "leads nowhere",
-		`refusal: {body: '{"a": 1}'}`:    "add content_type: application/json",
-		"refusal: {body: <p>Wait</p>}":   "add content_type: text/html",
-		"rate_from: attr.quota, cost: 5": "",
+		"rate_from: header.x-quota":                    "a client could choose its own limit by sending header.x-quota",
+		"burst_from: query.burst":                      "a client could choose its own limit",
+		"fair_by: ip, ipv4_prefix: 24":                 "raise the burst",
+		"fair_by: ip, burst: 20, mode: shadow":         "does not act in shadow",
+		"fair_by: ip, burst: 20, weight_from: query.w": "a client could choose",
+		"refusal: {status: 302}":                       "leads nowhere",
+		`refusal: {body: '{"a": 1}'}`:                  "add content_type: application/json",
+		"refusal: {body: <p>Wait</p>}":                 "add content_type: text/html",
+		"rate_from: attr.quota, cost: 5":               "",
 	} {
 		got := mustParse(t, rule("rate: 1/s, "+fields)).Warnings
 		if (want == "") != (got == nil) || got != nil && !strings.Contains(got[0].Message, want) {

@@ -145,6 +145,7 @@ type Rule struct {
 	onMissingKey missingKeyAction
 	cost         cost
 	numbersFrom  *numbersFrom // nil unless an attribute gives some number
+	fair         *fairness    // nil without fair_by
 	// overridden holds the match of each of overrides.
 	overridden selectorList
 	overrides  []override

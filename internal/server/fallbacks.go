@@ -11,7 +11,7 @@ import (
 )
 
 var fallbacksDesc = prometheus.NewDesc("headgate_number_fallbacks_total",
-	"Requests that got a rule's own number, as the attribute of rate_from, burst_from or max_from could not be read.", []string{"rule", "number"}, nil)
+	"Requests that got a rule's own number, as the attribute of rate_from, burst_from, max_from or weight_from could not be read.", []string{"rule", "number"}, nil)
 
 // numberFallbacks has a series for each number that a rule of the policy in force reads from an attribute.
 type numberFallbacks struct {
