@@ -14,6 +14,7 @@ import (
 	"github.com/headgate/headgate/internal/pgquery"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/internal/server"
+	"github.com/headgate/headgate/internal/tracing"
 )
 
 type serveCmd struct {
@@ -43,6 +44,8 @@ type serving struct {
 	// agent is nil on a node that no operator can reach, and locateEnvoy on one without an Envoy config.
 	agent       *ops.Agent
 	locateEnvoy func(string) (ops.Counter, bool)
+	// tracer is nil unless the OTEL_* variables ask for spans.
+	tracer *tracing.Tracer
 	// print writes a line to standard error, outside the log.
 	print func(string)
 }
@@ -71,6 +74,11 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) (err error) {
 	if err != nil {
 		return err
 	}
+	tracer, err := tracing.FromEnv(ctx, thisBuild().Version, log)
+	if err != nil {
+		return err
+	}
+	defer tracer.Close()
 	limiter, store, err := c.Store.open(log)
 	if err != nil {
 		return err
@@ -88,11 +96,12 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) (err error) {
 	defer end()
 	agent := c.Admin.agent(lifetime, limiter)
 	s := &serving{
-		Node:      server.NewNode(server.NodeConfig{Limiter: limiter, Policy: policy, Agent: agent, Log: log, Version: thisBuild().Version}),
+		Node:      server.NewNode(server.NodeConfig{Limiter: limiter, Policy: policy, Agent: agent, Log: log, Version: thisBuild().Version, Observers: tracer.Observers()}),
 		listeners: &server.Group{Log: log, ClientTimeout: c.ClientTimeout, DrainDelay: c.DrainDelay, DrainTimeout: c.DrainTimeout},
 		ctx:       lifetime,
 		stopping:  ctx,
 		agent:     agent,
+		tracer:    tracer,
 		print:     output.print,
 	}
 	s.Metrics.Registry.MustRegister(output.droppedMetric())

@@ -108,7 +108,7 @@ func (f *apiFlags) add(s *serving) error {
 func (s *serving) addHTTP(name string, at address, secure tlsFlags, handler http.Handler) error {
 	config, err := secure.load(name, s.Log)
 	if err == nil {
-		s.listeners.AddHTTP(name, string(at), config, handler)
+		s.listeners.AddHTTP(name, string(at), config, s.tracer.Handler(handler))
 	}
 	return err
 }

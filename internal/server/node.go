@@ -28,6 +28,8 @@ type NodeConfig struct {
 	Version string
 	// Agent is as in [engine.Config], and may be nil.
 	Agent *ops.Agent
+	// Observers hear of each verdict, after the node's own.
+	Observers []engine.Observer
 }
 
 // A Node is what every listener of one server shares: an engine whose verdicts
@@ -55,6 +57,7 @@ func NewNode(config NodeConfig) *Node {
 	}
 	missing := &missingUsage{policy: config.Policy}
 	n.Metrics.Registry.MustRegister(missing)
+	observers = append(observers, config.Observers...)
 	n.Engine = engine.New(engine.Config{
 		Limiter: config.Limiter, Policy: config.Policy, Agent: config.Agent, Observers: observers, UsageMissing: missing.count,
 		Settled: []func(engine.Settlement){quotas.settled}, Log: n.Log,
