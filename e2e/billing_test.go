@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -13,6 +14,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const meteredPolicy = `
@@ -118,4 +120,21 @@ func TestTheConsoleShowsUsage(t *testing.T) {
 	redis.Kill()
 	b.click("#usage-window [value=current]")
 	b.sees("#usage .error", "Redis did not give the totals")
+}
+
+func TestTheBillingRecipe(t *testing.T) {
+	const page = "docs/recipes/billing.md"
+	testenv.Quotes(t, page, "yaml", "examples/billing/policy.yaml")
+	testenv.Quotes(t, page, "csv", "examples/billing/customers.csv")
+	testenv.Program(t, "curl")
+	n := startNode(t, append([]string{"--policy", "../examples/billing/policy.yaml", "--state", t.TempDir()}, withAdmin...)...)
+	script, want := sessionOn(t, page)
+	shell := exec.CommandContext(t.Context(), "sh", "-ec", strings.NewReplacer("127.0.0.1:8080", n.addrs["listen"], "127.0.0.1:8081", n.addrs["api"]).Replace(script))
+	shell.Dir, shell.Env = t.TempDir(), []string{
+		"HEADGATE_ADMIN=" + n.addrs["admin"], "HEADGATE_ADMIN_TOKEN=" + adminToken,
+		"PATH=" + strings.Join([]string{filepath.Dir(n.cmd.Path), filepath.Dir(testenv.Program(t, "jq")), os.Getenv("PATH")}, string(os.PathListSeparator)),
+	}
+	if got, err := shell.CombinedOutput(); err != nil || string(got) != want {
+		t.Errorf("%v; got\n%s\nwant\n%s", err, got, want)
+	}
 }

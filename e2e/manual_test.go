@@ -14,26 +14,31 @@ import (
 	"github.com/headgate/headgate/internal/testenv"
 )
 
+// sessionOn splits a page's console blocks into what is typed and what is shown.
+func sessionOn(t *testing.T, page string) (script, output string) {
+	for line := range strings.Lines(strings.Join(testenv.Blocks(t, page, "console"), "")) {
+		if command, ok := strings.CutPrefix(line, "$ "); ok {
+			script += command
+		} else {
+			output += line
+		}
+	}
+	return script, output
+}
+
 // TestTheManualsAPISessions types each page's commands into one shell, against
 // a server on the page's policy, and expects the output that the page shows.
 func TestTheManualsAPISessions(t *testing.T) {
 	testenv.Program(t, "curl")
 	jq := testenv.Program(t, "jq")
 	for _, page := range []string{"docs/api.md", "docs/recipes/reservations.md", "docs/recipes/concurrency.md"} {
-		var script, want strings.Builder
-		for line := range strings.Lines(strings.Join(testenv.Blocks(t, page, "console"), "")) {
-			if command, ok := strings.CutPrefix(line, "$ "); ok {
-				script.WriteString(command)
-			} else {
-				want.WriteString(line)
-			}
-		}
+		script, want := sessionOn(t, page)
 		for store, args := range map[string][]string{"memory": nil, "a directory": {"--state", t.TempDir()}, "Redis": onRedis(redistest.Start(t).URL()), "PostgreSQL": onPostgres(pgtest.Start(t).URL())} {
 			n := startFleet(t, 1, testenv.Blocks(t, page, "yaml")[0], args...)[0]
-			shell := exec.CommandContext(t.Context(), "sh", "-ec", strings.ReplaceAll(script.String(), "127.0.0.1:8081", n.addrs["api"]))
+			shell := exec.CommandContext(t.Context(), "sh", "-ec", strings.ReplaceAll(script, "127.0.0.1:8081", n.addrs["api"]))
 			shell.Env = []string{"PATH=" + filepath.Dir(jq) + string(os.PathListSeparator) + os.Getenv("PATH")}
-			if got, err := shell.CombinedOutput(); err != nil || string(got) != want.String() {
-				t.Errorf("%s on %s: %v; got\n%s\nwant\n%s", page, store, err, got, &want)
+			if got, err := shell.CombinedOutput(); err != nil || string(got) != want {
+				t.Errorf("%s on %s: %v; got\n%s\nwant\n%s", page, store, err, got, want)
 			}
 		}
 	}

@@ -18,7 +18,7 @@ func (v *Verdict) applyQuota(r *Result) {
 			r.Standing, r.Mode, r.Limit, r.Unlimited = rules.Counted, rules.Shadow, uncapped, true
 		}
 	}
-	if r.Limit = r.Anchored(); r.AnchorProblem != 0 && r.Mode != rules.Off {
+	if r.Limit = r.Anchored(); r.AnchorProblem != 0 && r.Mode != rules.Off && !r.Rule.ChecksAnchorsAtLoad() {
 		v.engine.warnOfAnchor(r)
 	}
 }

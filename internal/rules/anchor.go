@@ -33,8 +33,8 @@ func (p AnchorProblem) String() string {
 const longestAnchor = 100
 
 var (
-	// noValue lists what databases and spreadsheets write for an empty cell.
-	noValue = []string{"", "null", `\n`, "none", "nil", "nan", "nat", "n/a", "na", "-"}
+	// noValue lists what databases, spreadsheets and programs write for an empty cell.
+	noValue = []string{"", "null", `\n`, "none", "nil", "nan", "nat", "n/a", "na", "-", "0001-01-01t00:00:00z"}
 
 	numberOnly = regexp.MustCompile(`^(\d+)(?:st|nd|rd|th|\.\d*)?$`)
 	clockTime  = regexp.MustCompile(`(?:^|t|,? +(?:at +)?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? *([ap]m)? *(.*)$`)
@@ -43,14 +43,12 @@ var (
 
 // parseAnchor reads a date, a time or a day. A time with an offset is moved to the
 // calendar's zone, and anything else is taken to be in it. An empty cell is no anchor.
-func parseAnchor(text string, calendar *algorithm.Calendar) (algorithm.Anchor, AnchorProblem) {
+func parseAnchor(text string, calendar *algorithm.Calendar, order dateOrder) (algorithm.Anchor, AnchorProblem) {
 	if len(text) > longestAnchor {
 		return algorithm.Anchor{}, notADate
 	}
-	if len(text) == len(time.DateOnly) {
-		if t, err := time.Parse(time.DateOnly, text); err == nil { // spares the usual spelling the patterns
-			return calendar.AnchorAt(t), 0
-		}
+	if t, ok := parseUsualSpelling(text, calendar.Zone); ok {
+		return calendar.AnchorAt(t), 0
 	}
 	text = strings.Join(strings.Fields(strings.ToLower(text)), " ")
 	var (
@@ -65,13 +63,28 @@ func parseAnchor(text string, calendar *algorithm.Calendar) (algorithm.Anchor, A
 	case numberOnly.MatchString(text):
 		t, problem = timeOfNumber(numberOnly.FindStringSubmatch(text)[1], calendar)
 	default:
-		t, problem = parseDateAndTime(text, calendar.Zone)
+		t, problem = parseDateAndTime(text, calendar.Zone, order)
 	}
 	if problem != 0 {
 		return algorithm.Anchor{}, problem
 	}
 	return calendar.AnchorAt(t), 0
 }
+
+// parseUsualSpelling spares most anchors the patterns.
+func parseUsualSpelling(text string, zone *time.Location) (t time.Time, ok bool) {
+	var err error
+	switch {
+	case len(text) == len(time.DateOnly) && text[4] == '-':
+		t, err = time.Parse(time.DateOnly, text)
+	case len(text) > len(time.DateTime) && text[10] == 'T':
+		t, err = time.Parse(time.RFC3339, text)
+		t = t.In(zone)
+	}
+	return t, err == nil && t.Year() >= firstYear
+}
+
+const firstYear = 1900
 
 // firstMonday is also the first day of a month of 31 days.
 var firstMonday = time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)
@@ -93,14 +106,14 @@ func timeOfNumber(digits string, calendar *algorithm.Calendar) (time.Time, Ancho
 	return time.Time{}, notADate
 }
 
-func parseDateAndTime(text string, zone *time.Location) (time.Time, AnchorProblem) {
+func parseDateAndTime(text string, zone *time.Location, order dateOrder) (time.Time, AnchorProblem) {
 	clock := clockTime.FindStringSubmatch(text)
 	if clock == nil {
-		return parseDate(text)
+		return parseDate(text, order)
 	}
 	date, problem := firstMonday, AnchorProblem(0)
 	if text = strings.TrimSuffix(text, clock[0]); text != "" {
-		date, problem = parseDate(text)
+		date, problem = parseDate(text, order)
 	}
 	hour, minute, second := atoi(clock[1]), atoi(clock[2]), atoi(clock[3])
 	if problem != 0 || hour > 23 || minute > 59 || second > 59 || clock[4] != "" && (hour < 1 || hour > 12) {
@@ -129,7 +142,7 @@ func parseDateAndTime(text string, zone *time.Location) (time.Time, AnchorProble
 var dateNumber = regexp.MustCompile(`^(\d{1,4})(?:st|nd|rd|th)?$`)
 
 // parseDate returns midnight UTC.
-func parseDate(text string) (time.Time, AnchorProblem) {
+func parseDate(text string, order dateOrder) (time.Time, AnchorProblem) {
 	parts := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune("-/., ", r) })
 	if len(parts) == 4 && weekdayNamed(parts[0]) >= 0 {
 		parts = parts[1:]
@@ -160,10 +173,10 @@ func parseDate(text string) (time.Time, AnchorProblem) {
 	case named == 1, strings.Contains(text, "."):
 		return dateOf(year, n[1], n[0])
 	case len(parts[2]) == 2 && strings.Contains(text, "-"): // the year may be first
-		return time.Time{}, dayOrMonth
-	case n[0] > 12, n[0] == n[1]:
+		return time.Time{}, notADate
+	case n[0] > 12, n[0] == n[1], order == dayFirst:
 		return dateOf(year, n[1], n[0])
-	case n[1] > 12:
+	case n[1] > 12, order == monthFirst:
 		return dateOf(year, n[0], n[1])
 	}
 	return time.Time{}, dayOrMonth
@@ -171,7 +184,7 @@ func parseDate(text string) (time.Time, AnchorProblem) {
 
 func dateOf(year, month, day int) (time.Time, AnchorProblem) {
 	t := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
-	if year < 1900 || int(t.Month()) != month || t.Day() != day {
+	if year < firstYear || int(t.Month()) != month || t.Day() != day {
 		return t, notADate
 	}
 	return t, 0

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"strings"
 
+	"github.com/headgate/headgate/internal/tables"
 	"github.com/headgate/headgate/internal/yamlfile"
 )
 
@@ -42,6 +43,11 @@ func (r *Rule) MeterKey(key string) (name, digest string) {
 	return strings.Clone(strings.Join(parts, ", ")), strings.Join(digests, ", ")
 }
 
+// maybeCredential holds for a table's cell too, if that is the very credential that the table is looked up by.
 func (a *attribute) maybeCredential() bool {
+	if t := a.table; t != nil {
+		return a.column > 0 && t.spec.Keys == tables.Exact && t.by.maybeCredential() &&
+			tables.FoldColumn(t.spec.Columns[a.column-1]) == tables.FoldColumn(t.spec.KeyColumn)
+	}
 	return a.kind == attrHeader || a.kind == attrCookie || a.kind == attrQuery || a.kind == attrBearer
 }

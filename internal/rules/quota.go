@@ -2,17 +2,20 @@ package rules
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/algorithm"
 	"github.com/headgate/headgate/internal/limits"
+	"github.com/headgate/headgate/internal/tables"
 	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 // quota is the part of a rule that lets its use be billed.
 type quota struct {
 	anchor *attribute
+	column tables.Inspector // nil unless the anchor is a table's cell
 	// calendar is the limit's, without an anchor. Its Unit is 0 if it has none.
 	calendar algorithm.Calendar
 	// uncapped counts the keys that a metered rule leaves unlimited. Other rules have none.
@@ -30,13 +33,17 @@ func (p *parser) parseQuota(r *Rule, o yamlfile.Object, pathNames []string) {
 	if v := o.Get("anchor"); v.Present() {
 		switch a, ok := p.attributeOf(v, pathNames); {
 		case !ok:
-		case a.kind < attrPathName:
+		case a.kind < attrPathName, a.kind == attrBearer, a.kind == attrBodyBytes, a.kind == attrTable && !strings.Contains(a.name, "."):
 			v.Reject("must be an attribute that holds a date, a time or a day of the month")
 		case valid && unit != headgate.Week && unit != headgate.Month:
 			v.Failf("needs algorithm: fixed_window, with a rate per week or month")
 		default:
 			q.anchor = a
 			p.noteCallerAttr(v, a, false)
+			if family, _, _ := strings.Cut(a.text, "."); !slices.Contains(vouchedFamilies, family) && !isMeant(v) {
+				v.Warnf("a client could shorten its own windows by sending %s; take the anchor from a table, a jwt claim or attr.NAME, "+
+					"or write !!str before the name if something in front of Headgate always sets it", yamlfile.Printable(a.text))
+			}
 		}
 	}
 	if v := o.Get("meter"); v.Bool() && valid {
@@ -75,6 +82,9 @@ func (r *Rule) AnchorAttribute() string {
 	return r.quota.anchor.text
 }
 
+// ChecksAnchorsAtLoad reports that an anchor which cannot be read was warned of when its table loaded.
+func (r *Rule) ChecksAnchorsAtLoad() bool { return r.quota.column != nil }
+
 // readQuota is for a match whose key and cost have been read.
 func (m *Match) readQuota(v *Attributes) {
 	q := &m.Rule.quota
@@ -83,7 +93,7 @@ func (m *Match) readQuota(v *Attributes) {
 	}
 	text, ok := m.read(v, q.anchor)
 	if ok {
-		m.anchor, m.AnchorProblem = parseAnchor(text, &q.calendar)
+		m.anchor, m.AnchorProblem = parseAnchor(text, &q.calendar, q.dateOrder())
 	}
 	// A mistake in the operator's own data must not lock a customer out.
 	if m.AnchorProblem != 0 && q.anchor.kind != attrTable && q.anchor.kind != attrJWT {

@@ -3,6 +3,8 @@ package rules
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +21,7 @@ func anchorIn(t testing.TB, unit algorithm.CalendarUnit, text string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	a, problem := parseAnchor(text, &algorithm.Calendar{Unit: unit, Zone: zone})
+	a, problem := parseAnchor(text, &algorithm.Calendar{Unit: unit, Zone: zone}, 0)
 	if problem != 0 {
 		return problem.String()
 	}
@@ -44,12 +46,12 @@ var anchorSpellings = map[string][]string{
 	"31 00:00:00": {"31", "2026-01-31"},
 	"29 00:00:00": {"2024-02-29"},
 	"1 09:00:00":  {"09:00"},
-	"1 00:00:00":  {"", " ", "1", "NULL", `\N`, "n/a", "NaT"},
+	"1 00:00:00":  {"", " ", "1", "NULL", `\N`, "n/a", "NaT", "0001-01-01T00:00:00Z"},
 	"must be a date, a time or a day of the month": {
 		"0", "32", "-5", "46096", "2026", "2026-02-30", "2026-13-01", "2026-03", "13/13/2026", "0000-00-00", "2026-03-15T24:00:00Z", "2026-03-15 13:00 pm",
-		"2026-03-15 10:30 +99:00", "09:00Z", "tomorrow", "Monday", "15 Mars 2026", strings.Repeat("1", 200),
+		"2026-03-15 10:30 +99:00", "09:00Z", "26-03-15", "tomorrow", "Monday", "15 Mars 2026", strings.Repeat("1", 200),
 	},
-	"does not show which number is the day": {"3/4/2026", "03-04-2026", "3/4/26 10:30", "26-03-15"},
+	"does not show which number is the day": {"3/4/2026", "03-04-2026", "3/4/26 10:30"},
 	"ends in a zone's abbreviation":         {"2026-03-15 10:30:00 CST"},
 }
 
@@ -107,6 +109,7 @@ func TestMistakesInAQuota(t *testing.T) {
 		"meter: true, mode: shadow":             "stops counting at its limit",
 		"soft: true, block_for: 1h":             "never acts",
 		"meter: true, mode: shadow, soft: true": "[]",
+		"anchor: header.x-since":                "could shorten its own windows",
 		"soft: true, cost: 11":                  "[]",
 	} {
 		if got := fmt.Sprint(mustParse(t, rule(monthly+fields)).Warnings); !strings.Contains(got, want) {
@@ -129,7 +132,7 @@ func TestMeterKeyMasksOnlyWhatMayBeACredential(t *testing.T) {
 	const secret = "sk_live_0123456789abcdef"
 	long := strings.Repeat("é", 200)
 	digest := func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
-	r := request("GET /t/acme?k="+secret, "X-Key: "+secret, "Cookie: k="+secret)
+	r := request("GET /t/acme?k="+secret, "X-Key: "+secret, "Cookie: k="+secret, "Authorization: Bearer "+secret)
 	r.IP, r.Attrs = ParseAddr("192.0.2.1"), map[string]string{"tenant": "Müller & Co", "odd": "a\nb", "long": long}
 	for key, want := range map[string][2]string{
 		"attr.tenant":                 {"Müller & Co", ""},
@@ -139,6 +142,7 @@ func TestMeterKeyMasksOnlyWhatMayBeACredential(t *testing.T) {
 		"query.k":                     {Mask(secret), digest(secret)},
 		"cookie.k":                    {Mask(secret), digest(secret)},
 		"[attr.tenant, header.x-key]": {"Müller & Co, " + Mask(secret), digest(secret)},
+		"bearer":                      {Mask(secret), digest(secret)},
 		"attr.odd":                    {`"a\nb"`, ""},
 		"attr.long":                   {long[:maxMeteredPart] + "…", digest(long)},
 		"attr.absent":                 {"192.0.2.1 (no key)", ""},
@@ -147,6 +151,56 @@ func TestMeterKeyMasksOnlyWhatMayBeACredential(t *testing.T) {
 		m := matchOne(t, mustParse(t, rule(monthly+`match: {path: "/t/{id}"}, key: `+key)), r)
 		if name, digest := m.Rule.MeterKey(m.Key); [2]string{name, digest} != want {
 			t.Errorf("%s: got %q and %q, want %q", key, name, digest, want)
+		}
+	}
+}
+
+// withCustomers loads a policy whose table has a row for each date, with the keys k0, k1 and so on.
+func withCustomers(t *testing.T, key string, dates ...string) *Set {
+	dir, rows := t.TempDir(), "api_key;tenant;Since\n"
+	for i, date := range dates {
+		rows += fmt.Sprintf("k%d;t%[1]d;%s\n", i, date)
+	}
+	if err := os.WriteFile(filepath.Join(dir, "c.csv"), []byte(rows), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	policy := "tables: {c: {file: c.csv, by: bearer, column: api_key}}\n" + rule(monthly+"anchor: table.c.since, key: "+key)
+	s, err := Parse(filepath.Join(dir, "policy.yaml"), []byte(policy))
+	if err == nil {
+		err = s.LoadTables(t.Context(), TableOptions{})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestAColumnOfDatesIsReadInTheOrderThatItShows(t *testing.T) {
+	const ambiguous = "line 2: since does not show which number is the day and which the month; write it as YYYY-MM-DD. Until then, "
+	for _, c := range []struct {
+		dates   []string
+		day     int32
+		warning string
+	}{
+		{[]string{"3/4/2026", "3/15/2026 9:30 AM", "2026-05-06", ""}, 4, ""},
+		{[]string{"03-04-2026", "15-03-2026"}, 3, ""},
+		{[]string{"3/4/2026", "3/3/2026"}, 1, ambiguous + "that key's windows follow the calendar"},
+		{[]string{"3/4/2026", "3/15/2026", "15/3/2026", "5/6/2026"}, 1, ambiguous + "that key's and 1 more rows' windows"},
+		{[]string{"9", "soon"}, 9, "line 3: since must be a date"},
+	} {
+		s := withCustomers(t, "table.c.tenant", c.dates...)
+		m, warnings := matchOne(t, s, request("GET /", "Authorization: Bearer k0")), s.TableWarnings()
+		if m.Standing != Counted || m.anchor.Days+1 != c.day || len(warnings) != min(len(c.warning), 1) || !strings.Contains(fmt.Sprint(warnings), c.warning) {
+			t.Errorf("%q: %v on day %d, with warnings %v", c.dates, m.Standing, m.anchor.Days+1, warnings)
+		}
+	}
+}
+
+func TestATablesCellIsMaskedOnlyIfItIsTheCredential(t *testing.T) {
+	for key, want := range map[string]string{"table.c.tenant": "t0", "table.c.apikey": Mask("k0")} {
+		m := matchOne(t, withCustomers(t, key, "1"), request("GET /", "Authorization: Bearer k0"))
+		if name, _ := m.Rule.MeterKey(m.Key); name != want {
+			t.Errorf("%s: got %q, want %q", key, name, want)
 		}
 	}
 }

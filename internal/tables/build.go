@@ -214,6 +214,7 @@ func (b *builder) finish() (*Rows, error) {
 			b.warnings[skipped.warning] += fmt.Sprintf("; so are %d more", skipped.count-1)
 		}
 	}
+	r.findings = b.inspect()
 	r.data, r.Version, r.Warnings = view(data), fmt.Sprintf("%012x", version>>16), b.warnings
 	return r, nil
 }

@@ -28,6 +28,7 @@ type Rows struct {
 	starts []uint32 // of each group in data, and then data's length
 	// lengths4 and lengths6 are those of the networks, longest first.
 	lengths4, lengths6 []uint8
+	findings           map[Inspector]any
 }
 
 const rowsPerGroup = 2

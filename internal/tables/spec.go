@@ -55,6 +55,8 @@ type Spec struct {
 	KeyColumn string
 	// Columns are the others that are kept, in the order that [Row.Cell] takes.
 	Columns []string
+	// Inspectors look at the rows of each load.
+	Inspectors []Inspector
 	// Forms is empty, or has an entry for each of Columns. A nil one takes any text.
 	Forms []*CellForm
 }
