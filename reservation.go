@@ -190,10 +190,10 @@ func (r *Reservation) update(ctx context.Context, tokenOp store.Op, life int64, 
 			}
 		}
 		if len(g.Items) > 0 {
-			planned := r.planCorrections(g, charges)
+			settlement := r.planSettlement(g, charges, first.answeredBy)
 			errs[p] = r.limiter.applyAt(ctx, first.answeredBy, g)
 			r.limiter.waitQueues.wakeForFreed(&g.Group)
-			r.reportCorrections(planned, g, errs[p])
+			r.reportSettlement(settlement, g, errs[p])
 		}
 		if errs[p] == nil && g.Guarded && !g.Results[0].Changed {
 			errs[p] = ErrSettled

@@ -1,7 +1,10 @@
 package headgate
 
 import (
+	"cmp"
+	"context"
 	"slices"
+	"time"
 
 	"github.com/headgate/headgate/internal/algorithm"
 	"github.com/headgate/headgate/internal/store"
@@ -11,14 +14,32 @@ import (
 // Embedded under this name, it adds nothing to the exported API.
 type correctionAccess = store.CorrectionAccess[Limit]
 
-// A plannedCorrection is an item of a group that settles, before any store has seen it.
-type plannedCorrection struct {
-	store.Correction[Limit]
-	item int
+// A settlement by token leaves a receipt in the store, in the same atomic call. If the
+// reply is lost, the receipt tells the node that it was this call which ended the token.
+// The caller's next try cannot tell: it only finds the token gone.
+const (
+	settlementReceiptLife = 70 * time.Second
+	// A receipt that the store has not had in receiptLooks answers, a second apart, is not on its way.
+	receiptLooks = 10
+)
+
+// settlementReceipts is part of the stored format.
+var settlementReceipts = func() Limit {
+	limit := Concurrency("settlements", maxUnits)
+	limit.def.whole = store.NewInternalLimit(store.InternalName("settlements"), limit.def.numbers())
+	return limit
+}()
+
+// A settlement is what a group will correct, for the reservation's observer.
+type settlement struct {
+	corrections []store.Correction[Limit]
+	items       []int // of each correction, in the group
+	receipt     *store.Item
 }
 
-// planCorrections lists what a group will correct among charges, if anybody observes that.
-func (r *Reservation) planCorrections(g *group, charges []charge) (planned []plannedCorrection) {
+// planSettlement must come before the group is applied. It returns nil if nobody
+// observes the reservation, or nothing is corrected.
+func (r *Reservation) planSettlement(g *group, charges []charge, where answeredBy) (s *settlement) {
 	if store.ObserverOf(&r.correctionAccess) == nil || !g.settling {
 		return nil
 	}
@@ -31,35 +52,61 @@ func (r *Reservation) planCorrections(g *group, charges []charge) (planned []pla
 		if item.Op == store.Refund {
 			units = -units
 		}
-		planned = append(planned, plannedCorrection{store.Correction[Limit]{Limit: Limit{c.def}, Key: item.Key, Units: units, ChargedAt: c.at, Window: c.window}, i})
+		s = cmp.Or(s, new(settlement))
+		s.items = append(s.items, i)
+		s.corrections = append(s.corrections, store.Correction[Limit]{Limit: Limit{c.def}, Key: item.Key, Units: units, ChargedAt: c.at, Window: c.window})
 	}
-	return planned
+	if s != nil && g.Guarded && where == bySharedStore {
+		check := settlementReceipts.For(g.Items[0].Key).WithMode(Force)
+		s.receipt = new(check.item())
+		s.receipt.Lease = algorithm.Lease{ID: newLeaseID(), Life: settlementReceiptLife.Microseconds()}
+		g.add(*s.receipt, settlementReceipts.def)
+	}
+	return s
 }
 
-// reportCorrections tells the observer of those that took effect. err is the store's.
-func (r *Reservation) reportCorrections(planned []plannedCorrection, g *group, err error) {
-	if len(planned) == 0 {
+// reportSettlement tells the observer of the corrections, if they took effect. err is the store's.
+func (r *Reservation) reportSettlement(s *settlement, g *group, err error) {
+	if s == nil {
 		return
 	}
-	for i := range planned {
-		r.limiter.complete(&planned[i].Correction, &g.Results[planned[i].item])
+	for i := range s.corrections {
+		r.limiter.complete(&s.corrections[i], &g.Results[s.items[i]])
 	}
 	report := func() {
-		for _, c := range planned {
-			store.ObserverOf(&r.correctionAccess)(c.Correction)
+		for _, c := range s.corrections {
+			store.ObserverOf(&r.correctionAccess)(c)
 		}
 	}
 	switch outcome := g.Outcome; {
 	case !g.Guarded, err == nil && g.Results[0].Changed: // without a token, what the store missed is written back
 		report()
 	case err != nil && outcome != nil:
-		// The caller's next try will find the token settled, so only a late reply can tell.
 		go func() {
-			if outcome() == store.Applied {
+			if known := outcome(); known == store.Applied || (known == store.Unknown && r.limiter.findsReceipt(*s.receipt)) {
 				report()
 			}
 		}()
 	}
+}
+
+// findsReceipt looks for as long as the store fails, or until the limiter is closed.
+func (l *Limiter) findsReceipt(receipt store.Item) (found bool) {
+	receipt.Op = store.Renew
+	for looks := 0; looks < receiptLooks && !found; {
+		select {
+		case <-time.After(time.Second):
+		case <-l.closed.Done():
+			return false
+		}
+		g := newGroup()
+		g.add(receipt, settlementReceipts.def)
+		if l.applyAt(context.Background(), bySharedStore, g) == nil {
+			looks, found = looks+1, g.Results[0].Changed
+		}
+		g.free()
+	}
+	return found
 }
 
 // complete moves a further charge to the window of the moment. The result is zero if no store answered.

@@ -59,6 +59,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot load the table {{ $labels.table }}, so changes to it are not in force."
 
+      - alert: HeadgateTotalsDropped
+        expr: increase(headgate_meter_dropped_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no memory for more totals, so some use will not be billed."
+
       - alert: HeadgateEvictions
         expr: increase(headgate_evictions_total[10m]) > 0
         labels: {severity: warning}

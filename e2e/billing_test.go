@@ -138,3 +138,26 @@ func TestTheBillingRecipe(t *testing.T) {
 		t.Errorf("%v; got\n%s\nwant\n%s", err, got, want)
 	}
 }
+
+func TestASettlementThroughAStallIsBilledOnce(t *testing.T) {
+	redis := redistest.Start(t)
+	n := startFleet(t, 1, meteredPolicy, append([]string{"--redis", redis.URL(), "--store-timeout=2s", "--on-failure=deny"}, withAdmin...)...)[0]
+	var reserved apiAnswer
+	eventually(t, "a reservation", func() bool {
+		reserved = n.ask(t, "check", `{"attrs": {"tenant": "acme"}, "cost": 900, "reserve": true, "ttl_ms": 600000}`)
+		return reserved.Allowed
+	})
+	settle := func() int {
+		return n.ask(t, "settle", `{"reservation": %q, "costs": {"monthly": 25}}`, reserved.Reservation).Status
+	}
+	redis.Pause()
+	status := settle()
+	redis.Resume()
+	if status != http.StatusServiceUnavailable {
+		t.Fatalf("during the stall: %d", status)
+	}
+	eventually(t, "the settlement is answered", func() bool { return settle() == http.StatusOK })
+	eventually(t, "the total is the true cost", func() bool {
+		return strings.Contains(fetch("GET", n.url("admin", "/v1/usage?rule=monthly"), "", "Authorization", "Bearer "+adminToken).body, `"used":25,`)
+	})
+}

@@ -42,6 +42,7 @@ func TestTheDashboardAndAlertsNameSeriesThatExist(t *testing.T) {
 	served := fetch("GET", n.url("api", "/metrics"), "").body
 	withJWT := "jwt: {secret_file: " + tempFile(t, "secret", strings.Repeat("s", 32)) + "}\nrules: [{name: a, key: jwt.sub, rate: 1/s}]"
 	served += fetch("GET", startFleet(t, 1, withJWT)[0].url("api", "/metrics"), "").body
+	served += fetch("GET", startFleet(t, 1, meteredPolicy)[0].url("api", "/metrics"), "").body
 	for _, rule := range alerts.Groups[0].Rules {
 		if queries = append(queries, rule.Expr); rule.Record != "" {
 			served += "\n" + rule.Record + `{outcome="refused"} 0`

@@ -113,6 +113,15 @@ var scenarios = []scenario{
 		},
 	},
 	{
+		name: "a soft limit admits until an operator blocks the key", needs: lockouts | liveChanges | severalLimits,
+		limits: []limit{{name: "quota", algorithm: "fixed_window", perMinute: 1, more: "soft: true"}, perUser("api", 3, "")},
+		requests: []request{
+			{at: 1, user: "a", want: served}, {at: 2, user: "a", want: served}, {at: 3, user: "a", want: served}, {at: 4, user: "a", want: limited},
+			{at: 5, user: "b", want: served}, {at: 12, user: "b", want: limited},
+		},
+		changes: []change{{at: 7, route: "block", limit: "quota", user: "b", terms: `"duration_ms": 60000`}},
+	},
+	{
 		name: "deny refuses everything", needs: failureModes, onFailure: headgate.FailClosed,
 		limits:   []limit{perUser("api", 5, "")},
 		requests: []request{{at: 0, user: "a", want: unavailable}, {at: 1, user: "b", want: unavailable}},

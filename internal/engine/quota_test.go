@@ -188,3 +188,28 @@ func TestATolerantRuleIsMeteredExactly(t *testing.T) {
 		}
 	})
 }
+
+func TestASettlementThatGetsNoAnswerIsMeteredOnce(t *testing.T) {
+	const policy = "rules: [" + meteredMonth + "}]"
+	for _, faults := range []remotetest.Faults{{LoseReplies: true}, {LoseRequests: true}, {Down: true}, {RoundTrip: 150 * time.Millisecond}} {
+		for _, byKey := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				db, ctx := &remotetest.Database{ByKey: byKey}, t.Context()
+				store := db.NewNode(t, nil)
+				first, second := engineOn(newLimiter(t, headgate.Config{Store: store}), policy), engineOn(newLimiter(t, headgate.Config{Store: db.NewNode(t, nil)}), policy)
+				token, end := must(first.Decide(ctx, tenant("", 90), Reserve)).Handoff(ctx, time.Hour), Ending{Costs: map[string]int64{"m": 7}}
+				store.Set(faults)
+				if err := first.Settle(ctx, token, end); !errors.Is(err, headgate.ErrStoreDown) {
+					t.Fatalf("%+v: %v", faults, err)
+				}
+				if err := second.Settle(ctx, token, end); err != nil && !errors.Is(err, headgate.ErrSettled) {
+					t.Fatalf("%+v, on another node: %v", faults, err)
+				}
+				time.Sleep(time.Minute)
+				store.Set(remotetest.Faults{})
+				time.Sleep(20 * time.Second)
+				wantTotals(t, second, "01-01 02-01 7")
+			})
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 func BenchmarkReplay(b *testing.B) {
 	for _, test := range [][2]string{
 		{"one rule", "rules: [{name: a, key: ip, rate: 1000000000/s}]"},
+		{"metered", "rules: [{name: a, key: ip, algorithm: fixed_window, rate: 1/month, soft: true, meter: true}]"},
 		{"lockout", "rules: [{name: a, key: ip, rate: 1000000000/s, count_status: 401, block_for: 1h}]"},
 	} {
 		b.Run(test[0], func(b *testing.B) {
