@@ -162,7 +162,7 @@ func (l *Limiter) AllowAll(ctx context.Context, checks ...Check) (overall Decisi
 func (l *Limiter) decideOne(ctx context.Context, c *Check, d *Decision) {
 	if def := c.limit.def; l.alone && def != nil && def.isRate && uint64(c.cost) <= maxUnits && c.mode <= Force && ctx.Err() == nil {
 		l.decideAlone(c, def.whole.Counter(c.key), l.local.Now(), d)
-	} else {
+	} else if def == nil || !def.isTolerant() || !l.admitOneWithinTolerance(ctx, c, d) {
 		*d = l.decideAsGroup(ctx, *c)
 	}
 }

@@ -85,24 +85,41 @@ func (l *Limiter) correctUnreported(g *group) (done bool) {
 	return done
 }
 
+// mayTolerate reports whether the state of the store lets a limit go ahead of it.
+func (l *Limiter) mayTolerate(def *definition) bool {
+	return def.isTolerant() && (l.config.Nodes > 0 || l.shared.KnowsFleet()) && (l.failureMode(def) != FailClosed || !l.shared.Degraded())
+}
+
 func (l *Limiter) admitWithinTolerance(g *group) bool {
-	if g.Refused || (l.config.Nodes == 0 && !l.shared.KnowsFleet()) {
-		return false
-	}
 	splits, nodes := make([]*tolerance.Split, 0, 4), l.nodesWithAllowances()
 	for i := range g.Items {
-		switch def := g.meta[i].def; {
-		case !def.isTolerant():
+		// A log's refund needs the time that the store gave the charge.
+		def := g.meta[i].def
+		if !l.mayTolerate(def) || (g.leased && def.kind == algorithm.SlidingLog) {
 			return false
-		case g.leased && def.kind == algorithm.SlidingLog: // a refund needs the store's time of the charge
-			return false
-		case l.failureMode(def) == FailClosed && l.shared.Degraded():
-			return false
-		default:
-			splits = append(splits, def.splitBetween(nodes))
 		}
+		splits = append(splits, def.splitBetween(nodes))
 	}
-	return l.tracker.Admit(&g.Group, splits)
+	return !g.Refused && l.tracker.Admit(&g.Group, splits)
+}
+
+// admitOneWithinTolerance is the common case of a decision, with no group, in half the time.
+func (l *Limiter) admitOneWithinTolerance(ctx context.Context, c *Check, d *Decision) bool {
+	def, options := c.limit.def, store.OptionsOf(l)
+	if l.tracker == nil || l.err != nil || l.config.OnDecision != nil || options.LocalOnly || options.DigestKeys ||
+		!def.isRate || c.cost < 0 || c.mode > Force || !l.mayTolerate(def) || ctx.Err() != nil {
+		return false
+	}
+	var (
+		item   store.Item
+		result store.Result
+	)
+	item.Limit, item.Key, item.ID, item.Op, item.Cost = &def.whole, c.key, def.whole.Counter(c.key), c.mode.op(), c.cost
+	if !l.tracker.AdmitOne(&item, def.splitBetween(l.nodesWithAllowances()), &result) {
+		return false
+	}
+	d.fill(c.limit, &result)
+	return true
 }
 
 // askShared runs a prepared group on the store.

@@ -40,7 +40,7 @@ func TestToleranceAdmitsItsAllowanceWithoutWaiting(t *testing.T) {
 					if waited := f.waits(func() { d = f.a.Allow(f.Context(), limit, "k") }); i <= allowance && waited != (i == allowance) {
 						f.Errorf("call %d waited: %v", i+1, waited)
 					}
-					if !d.Allowed || d.Err != nil || d.Remaining != 999-i {
+					if !d.Allowed || d.Err != nil || d.Remaining != 999-i || d.Used() != i+1 {
 						f.Fatalf("call %d: %+v", i+1, d)
 					}
 					synctest.Wait() // for a report whose reply came with the call's

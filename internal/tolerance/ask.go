@@ -1,36 +1,31 @@
 package tolerance
 
-import (
-	"math"
-
-	"github.com/headgate/headgate/internal/store"
-)
+import "github.com/headgate/headgate/internal/store"
 
 // An Ask is an item with a tolerance that the store is deciding.
 type Ask struct {
 	item   *store.Item
 	result *store.Result
 	limit  *store.Limit
-	margin int64
-	// left is the most that can remain before the charge, as the store's answer may
+	// used is the least that is in use before the charge, as the store's answer may
 	// not count this node's unacknowledged units.
-	left int64
+	used int64
 }
 
 // Ask readies an item that decides for the store, and reports its counter at once.
 // Call [Ask.Finish] when the store has answered or failed.
 func (t *Tracker) Ask(item *store.Item, result *store.Result, split *Split) Ask {
-	ask := Ask{item: item, result: result, limit: item.Limit, left: math.MaxInt64}
+	ask := Ask{item: item, result: result, limit: item.Limit}
 	s := t.lock(item.ID)
 	if c := s.counters[item.ID]; c != nil {
 		var v view
 		t.look(item, split, t.config.Local.Now(), &v)
-		ask.left = item.Limit.Capacity - v.Used
+		ask.used = v.Used
 		t.schedule(c, atOnce)
 	}
 	s.Unlock()
 	if item.Cost <= item.Limit.Capacity {
-		item.Limit, ask.margin = &split.asked, split.margin
+		item.Limit = &split.asked
 	}
 	return ask
 }
@@ -39,8 +34,8 @@ func (t *Tracker) Ask(item *store.Item, result *store.Result, split *Split) Ask 
 func (a *Ask) Finish() {
 	a.item.Limit = a.limit
 	if a.result.Changed {
-		a.left -= a.item.Cost
+		a.used += a.item.Cost
 	}
-	a.result.Remaining = max(min(a.result.Remaining-a.margin, a.left), 0)
-	a.result.Used = max(a.result.Used, a.limit.Capacity-a.left)
+	a.result.Used = max(a.result.Used, a.used)
+	a.result.Remaining = max(a.limit.Capacity-a.result.Used, 0)
 }

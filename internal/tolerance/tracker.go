@@ -107,6 +107,19 @@ func (t *Tracker) Admit(g *store.Group, splits []*Split) bool {
 	return admitted
 }
 
+// AdmitOne is Admit for one item.
+func (t *Tracker) AdmitOne(item *store.Item, split *Split, result *store.Result) bool {
+	var v view
+	now := t.config.Local.Now()
+	s := t.lock(item.ID)
+	admitted := t.judge(item, split, now, &v, result)
+	if admitted {
+		t.record(item, split, &v)
+	}
+	s.Unlock()
+	return admitted
+}
+
 // A view is the fleet's counter as far as this node knows it.
 type view struct {
 	store.Counter
