@@ -65,10 +65,10 @@ func (l *Limiter) partitionsOf(charges []charge) [][]int {
 		key   string
 	}
 	spansKeys := l.shared == nil || l.shared.SpansKeys()
-	return groupBy(len(charges), func(i int) partition {
+	return withinMaxItems(groupBy(len(charges), func(i int) partition {
 		if local := charges[i].answeredBy == byLocalStore; local || spansKeys {
 			return partition{local: local}
 		}
 		return partition{key: charges[i].item.Key}
-	})
+	}))
 }

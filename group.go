@@ -60,8 +60,8 @@ func (g *group) add(item store.Item, def *definition) {
 	g.tolerant = g.tolerant || def.isTolerant()
 }
 
-func (g *group) addChecks(checks []Check) error {
-	if len(checks) > maxChecks {
+func (g *group) addChecks(checks []Check, options *store.Options) error {
+	if len(checks) > maxChecks && !options.LargeGroups {
 		return invalid("checks", "a group holds at most %d, not %d", maxChecks, len(checks))
 	}
 	for i := range checks {

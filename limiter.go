@@ -188,7 +188,7 @@ func (l *Limiter) decideAsGroup(ctx context.Context, check Check) Decision {
 
 // decideGroup is decide without the hook.
 func (l *Limiter) decideGroup(ctx context.Context, g *group, checks []Check, each []Decision) Decision {
-	if err := cmp.Or(l.invalid(), g.addChecks(checks)); err != nil {
+	if err := cmp.Or(l.invalid(), g.addChecks(checks, store.OptionsOf(l))); err != nil {
 		return l.refuseAll(checks, each, Invalid, err)
 	}
 	if ctx.Err() != nil || !l.apply(ctx, g) {

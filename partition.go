@@ -16,10 +16,35 @@ import (
 
 // partitions lists the items of each partition, and returns nil if there is only one.
 func (l *Limiter) partitions(items []store.Item) [][]int {
+	if len(items) > store.MaxItems {
+		return l.partitionsOfMany(items)
+	}
 	if len(items) == 1 || l.shared.SpansKeys() || !slices.ContainsFunc(items[1:], func(item store.Item) bool { return item.Key != items[0].Key }) {
 		return nil
 	}
 	return groupBy(len(items), func(i int) string { return items[i].Key })
+}
+
+// partitionsOfMany is partitions for more items than the store takes in one call.
+func (l *Limiter) partitionsOfMany(items []store.Item) [][]int {
+	spansKeys := l.shared.SpansKeys()
+	return withinMaxItems(groupBy(len(items), func(i int) string {
+		if spansKeys {
+			return ""
+		}
+		return items[i].Key
+	}))
+}
+
+// withinMaxItems splits the partitions that are too large for one call.
+func withinMaxItems(partitions [][]int) [][]int {
+	for i := 0; i < len(partitions); i++ {
+		if all := partitions[i]; len(all) > store.MaxItems {
+			partitions[i] = all[:store.MaxItems]
+			partitions = append(partitions, all[store.MaxItems:])
+		}
+	}
+	return partitions
 }
 
 // groupBy groups the indexes below n by their label.

@@ -55,7 +55,7 @@ type wait struct {
 func (l *Limiter) newWait(ctx context.Context, checks []Check) (*wait, error) {
 	g := newGroup()
 	defer g.free()
-	if err := cmp.Or(l.invalid(), g.addChecks(checks), ctx.Err()); err != nil {
+	if err := cmp.Or(l.invalid(), g.addChecks(checks, store.OptionsOf(l)), ctx.Err()); err != nil {
 		return nil, err
 	}
 	w := &wait{limiter: l, checks: slices.Clone(checks)}

@@ -137,7 +137,7 @@ func (v *Verdict) askInTime(ctx context.Context, checks []headgate.Check, reserv
 	if !first && !v.Degraded && e.timeout > 0 {
 		kept := slices.Clone(checks)
 		return startFollowUp(ctx, e, func(ctx context.Context) (reply groupReply) {
-			reply.reservation, reply.overall, reply.each = ask(ctx, e.config.Limiter, kept, reserve)
+			reply.reservation, reply.overall, reply.each = ask(ctx, takingAll(e.config.Limiter, kept), kept, reserve)
 			return reply
 		}).await(v.giveUp())
 	}
@@ -149,8 +149,19 @@ func (v *Verdict) askInTime(ctx context.Context, checks []headgate.Check, reserv
 	if !first {
 		ctx = context.WithoutCancel(ctx)
 	}
-	reply.reservation, reply.overall, reply.each = ask(ctx, limiter, checks, reserve)
+	reply.reservation, reply.overall, reply.each = ask(ctx, takingAll(limiter, checks), checks, reserve)
 	return reply, true
+}
+
+// takingAll returns a limiter that takes checks as one group, however many they are.
+// A protocol has its own bound on them.
+func takingAll(limiter *headgate.Limiter, checks []headgate.Check) *headgate.Limiter {
+	if len(checks) <= rules.MaxApplied {
+		return limiter
+	}
+	options := *store.OptionsOf(limiter)
+	options.LargeGroups = true
+	return store.WithOptions(limiter, options)
 }
 
 // estimate answers a group from what its results last found in their counters.
@@ -188,7 +199,7 @@ func (v *Verdict) Refund(ctx context.Context, results []*Result) {
 			_ = limiter.Refund(ctx, check.Limit(), check.Key(), check.Cost(), at)
 			checks[i] = check.WithCost(0)
 		}
-		_, each := limiter.AllowAll(ctx, checks...)
+		_, each := takingAll(limiter, checks).AllowAll(ctx, checks...)
 		return each
 	}
 	each, finished := startFollowUp(ctx, v.engine, refund).await(v.giveUp())

@@ -40,7 +40,7 @@ type Server interface {
 
 // MaxBatchItems bounds the items of a batch, with each repeat counted. It keeps a
 // batch from holding a server for more than a millisecond or so.
-const MaxBatchItems = 255
+const MaxBatchItems = store.MaxItems
 
 // A Batch is the calls that go to one server together.
 type Batch struct {

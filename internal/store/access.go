@@ -41,7 +41,12 @@ type Options struct {
 	DigestKeys bool
 	// LocalOnly sends every call to this node's share, as the failure mode local does.
 	LocalOnly bool
+	// LargeGroups lifts the bound on the checks of a group. The caller has its own.
+	LargeGroups bool
 }
+
+// MaxItems is the most items that a shared store takes in one atomic call.
+const MaxItems = 255
 
 // OptionsOf returns the options that the limiter was given by [WithOptions].
 func OptionsOf(limiter Limiter) *Options { return &limiter.storeAccess().options }
