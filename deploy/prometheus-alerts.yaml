@@ -43,7 +43,14 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has a bad policy or Envoy config on disk, and enforces an older one."
+          summary: "{{ $labels.instance }} has a bad policy or Envoy config, and enforces an older one."
+
+      - alert: HeadgateXDSDisconnected
+        expr: headgate_envoy_xds_connected == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its xDS server, so it hears of no change to the limits."
 
       - alert: HeadgateJWTKeysStale
         expr: headgate_jwt_last_key_load_successful == 0

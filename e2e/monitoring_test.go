@@ -43,6 +43,7 @@ func TestTheDashboardAndAlertsNameSeriesThatExist(t *testing.T) {
 	withJWT := "jwt: {secret_file: " + tempFile(t, "secret", strings.Repeat("s", 32)) + "}\nrules: [{name: a, key: jwt.sub, rate: 1/s}]"
 	served += fetch("GET", startFleet(t, 1, withJWT)[0].url("api", "/metrics"), "").body
 	served += fetch("GET", startFleet(t, 1, meteredPolicy)[0].url("api", "/metrics"), "").body
+	served += fetch("GET", startNode(t, "--grpc=127.0.0.1:0", "--envoy-xds", testenv.FreeAddr(t)).url("api", "/metrics"), "").body
 	for _, rule := range alerts.Groups[0].Rules {
 		if queries = append(queries, rule.Expr); rule.Record != "" {
 			served += "\n" + rule.Record + `{outcome="refused"} 0`

@@ -29,6 +29,8 @@ type commands struct {
 	Advise   adviseCmd   `cmd:"" help:"Recommend an algorithm, and numbers from access logs."`
 	Version  versionCmd  `cmd:"" help:"Print the version."`
 
+	Ratelimit ratelimitCmd `cmd:"" help:"Run as envoyproxy/ratelimit does, from its environment variables."`
+
 	PostgresSchema postgresSchemaCmd `cmd:"" help:"Print the SQL that makes the tables of serve --postgres, for a role that may not."`
 
 	Top      topCmd      `cmd:"" group:"Operating a fleet, through serve --admin:" help:"List the most refused keys of the last 15 minutes."`
@@ -69,7 +71,7 @@ const (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	os.Exit(Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(Run(ctx, argsOf(os.Args), os.Stdin, os.Stdout, os.Stderr))
 }
 
 // Run runs one command line until it is done or ctx ends. It returns the exit

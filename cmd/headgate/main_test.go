@@ -7,7 +7,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"headgate": main})
+	testscript.Main(m, map[string]func(){"headgate": main, "ratelimit": main})
 }
 
 // TestScripts runs the command lines in testdata/script as a user types them.

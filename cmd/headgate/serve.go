@@ -22,6 +22,7 @@ type serveCmd struct {
 
 	Traffic trafficFlags `embed:"" group:"Limited traffic:"`
 	API     apiFlags     `embed:"" group:"Decision API, forward-auth, health and metrics:"`
+	Metrics metricsFlags `embed:"" group:"Decision API, forward-auth, health and metrics:"`
 	Envoy   envoyFlags   `embed:"" group:"Envoy's rate limit service:"`
 	Admin   adminFlags   `embed:"" group:"Console and admin API:"`
 	Store   storeFlags   `embed:"" group:"Store:"`
@@ -31,6 +32,9 @@ type serveCmd struct {
 	DrainTimeout  time.Duration `group:"Process:" default:"25s" help:"How long requests in flight then have to finish."`
 	LogFormat     string        `group:"Process:" default:"text" enum:"text,json" help:"text or json."`
 	LogLevel      slog.Level    `group:"Process:" default:"info" help:"debug, info, warn or error. debug logs each refusal."`
+
+	// atStart, unless nil, writes the first lines of the log.
+	atStart func(*serveLog)
 }
 
 // serving is what a part of the server needs in order to add its listeners.
@@ -46,6 +50,8 @@ type serving struct {
 	locateEnvoy func(string) (ops.Counter, bool)
 	// tracer is nil unless the OTEL_* variables ask for spans.
 	tracer *tracing.Tracer
+	// envoyHealthy is nil on a node without Envoy's service.
+	envoyHealthy func() bool
 	// print writes a line to standard error, outside the log.
 	print func(string)
 }
@@ -61,6 +67,9 @@ func (c *serveCmd) Run(ctx context.Context, std streams) error {
 	defer raiseHeapFloor()()
 	log := c.openLog(std.stderr)
 	defer log.close()
+	if c.atStart != nil {
+		c.atStart(log)
+	}
 	if err := c.serve(ctx, log); err != nil {
 		log.print(complaint(err))
 		return exitFailure
@@ -105,7 +114,7 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) (err error) {
 		print:     output.print,
 	}
 	s.Metrics.Registry.MustRegister(output.droppedMetric())
-	for _, add := range []func(*serving) error{c.Traffic.add, c.API.add, c.Envoy.add, c.Admin.add} {
+	for _, add := range []func(*serving) error{c.Traffic.add, c.API.add, c.Metrics.add, c.Envoy.add, c.Admin.add} {
 		if err := add(s); err != nil {
 			return err
 		}

@@ -100,7 +100,7 @@ func (f *apiFlags) add(s *serving) error {
 		return fmt.Errorf("--api %s can be reached from other machines, and its callers can spend or block any key: "+
 			"give --api-token, or --api-open if the network keeps others out", f.API)
 	}
-	handlerFor := func(token string) http.Handler { return s.API(token, s.listeners.Ready) }
+	handlerFor := func(token string) http.Handler { return s.API(token, s.ready) }
 	return s.addHTTP("api", f.API, f.TLS, s.followToken(secretFile("api-token", f.TokenFile, token), handlerFor))
 }
 

@@ -47,6 +47,10 @@ func buildImage(t *testing.T) image {
 	if entrypoint := find(`ENTRYPOINT \["(.*)"]`)[0]; entrypoint != copied[1] {
 		t.Errorf("the entry point is %s, and the program is %s", entrypoint, copied[1])
 	}
+	run(t, source, nil, "sh", "-c", find(`RUN (.*ln -s.*)`)[0])
+	if target, err := os.Readlink(filepath.Join(source, find(`COPY --from=build /src/(\S+) /bin/`)[0], "ratelimit")); target != copied[1] {
+		t.Errorf("/bin/ratelimit leads to %q: %v", target, err)
+	}
 	return image{filepath.Join(source, copied[0]), find(`CMD \["(.*)"]`), map[string]string{variable[0]: variable[1]}}
 }
 

@@ -1,13 +1,16 @@
 package envoy
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"golang.org/x/net/http/httpguts"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -66,9 +69,29 @@ func (h *hit) untilReset(at time.Time) time.Duration {
 	return d.ResetAfter
 }
 
+// HeaderNames are those of the limit, of what remains, and of the seconds until the reset.
+type HeaderNames [3]string
+
+// DefaultHeaderNames are envoyproxy/ratelimit's.
+var DefaultHeaderNames = HeaderNames{"RateLimit-Limit", "RateLimit-Remaining", "RateLimit-Reset"}
+
+// UnmarshalText reads three names with commas between them.
+func (h *HeaderNames) UnmarshalText(text []byte) error {
+	names := strings.Split(string(text), ",")
+	if len(names) != len(h) {
+		return fmt.Errorf("want three names, as in %s; found %q", strings.Join(DefaultHeaderNames[:], ","), text)
+	}
+	for i, name := range names {
+		if h[i] = strings.TrimSpace(name); !httpguts.ValidHeaderFieldName(h[i]) {
+			return fmt.Errorf("%q cannot be the name of a header", name)
+		}
+	}
+	return nil
+}
+
 // headersOf describes the last ordinary descriptor that is over, or else the first
 // of those with the least left.
-func headersOf(hits []hit, statuses []*rls.RateLimitResponse_DescriptorStatus) []*core.HeaderValue {
+func headersOf(names HeaderNames, hits []hit, statuses []*rls.RateLimitResponse_DescriptorStatus) []*core.HeaderValue {
 	var tightest *rls.RateLimitResponse_DescriptorStatus
 	for i, status := range statuses {
 		if h := &hits[i]; h.limited() && (tightest == nil || status.LimitRemaining < tightest.LimitRemaining || h.refused() && !h.quota()) {
@@ -79,9 +102,9 @@ func headersOf(hits []hit, statuses []*rls.RateLimitResponse_DescriptorStatus) [
 		return nil
 	}
 	return []*core.HeaderValue{
-		{Key: "RateLimit-Limit", Value: strconv.FormatUint(uint64(tightest.CurrentLimit.RequestsPerUnit), 10)},
-		{Key: "RateLimit-Remaining", Value: strconv.FormatUint(uint64(tightest.LimitRemaining), 10)},
-		{Key: "RateLimit-Reset", Value: strconv.FormatInt(tightest.DurationUntilReset.Seconds, 10)},
+		{Key: names[0], Value: strconv.FormatUint(uint64(tightest.CurrentLimit.RequestsPerUnit), 10)},
+		{Key: names[1], Value: strconv.FormatUint(uint64(tightest.LimitRemaining), 10)},
+		{Key: names[2], Value: strconv.FormatInt(tightest.DurationUntilReset.Seconds, 10)},
 	}
 }
 

@@ -26,8 +26,11 @@ const (
 type call struct {
 	hits         []hit
 	freeRefusals bool
-	refunds      []engine.Result // of the descriptors that give units back
-	refundsRead  bool
+	// spareQuota says that a descriptor with no limit counts as a quota with room. It
+	// does under [LoadOptions.QuotaMode], as in envoyproxy/ratelimit.
+	spareQuota  bool
+	refunds     []engine.Result // of the descriptors that give units back
+	refundsRead bool
 	// refused is what the limits say, even under [Options.Shadow].
 	refused bool
 

@@ -119,7 +119,7 @@ func (c *call) chargeEach(ctx context.Context, hits []*hit) error {
 
 // overLimit says whether any ordinary descriptor is over, or every quota is.
 func (c *call) overLimit() bool {
-	var hasQuota, quotaLeft bool
+	hasQuota, quotaLeft := false, c.spareQuota
 	for i := range c.hits {
 		if h := &c.hits[i]; h.counted() && h.quota() {
 			hasQuota, quotaLeft = true, quotaLeft || !h.refused()
@@ -144,6 +144,9 @@ func (c *call) chargeAllOrNone(ctx context.Context, hits []*hit) (admitted bool,
 	// One quota with room is enough, so one is enforced and the others are charged
 	// if they fit. When that one alone stands in the way, another takes its place.
 	quota := slices.IndexFunc(hits, (*hit).quota)
+	if c.spareQuota {
+		quota = -1
+	}
 	for range hits {
 		chooseCharges(hits, quota)
 		if admitted, err = c.ask(ctx, hits); err != nil {

@@ -1,5 +1,5 @@
-// Package envoy is Envoy's rate limit service. It reads the config directory of
-// envoyproxy/ratelimit and gives that service's answers, from a headgate.Limiter.
+// Package envoy is Envoy's rate limit service. It reads the config of
+// envoyproxy/ratelimit, from files or by xDS, and gives that service's answers, from a headgate.Limiter.
 //
 // A call goes through match.go (descriptors become checks), call.go (package engine
 // decides, charging as charge.go says) and answer.go (decisions become statuses).
@@ -23,6 +23,11 @@ type LoadOptions struct {
 	MergeDomains bool
 	// FreeRefusals makes "refusals: free" the default of every file.
 	FreeRefusals bool
+	// QuotaMode puts every limit in quota mode, those that calls bring included.
+	QuotaMode bool
+	// RatelimitMetrics serves envoyproxy/ratelimit's metrics too, which gives
+	// detailed_metric and value_to_metric their effect.
+	RatelimitMetrics bool
 }
 
 // A Config is the content of a config directory. It is immutable.
@@ -31,7 +36,7 @@ type Config struct {
 	Warnings []rules.Problem
 
 	source  string // the path, or what stands for it
-	version string // a short hash of the files
+	version string // a short hash of the content
 	domains map[string]*domain
 	rules   []*DescriptorRule
 }
@@ -53,6 +58,8 @@ type domain struct {
 type node struct {
 	id       string // "key" or "key_value", as envoyproxy/ratelimit joins them
 	shared   bool
+	parent   *node // nil for a domain
+	inMetric bool  // value_to_metric
 	rule     *DescriptorRule
 	children map[string]*node
 	// wildcards are the children with a * in their id, in file order, as patterns numbers them.
@@ -88,6 +95,7 @@ type DescriptorRule struct {
 	Limit             headgate.Limit
 	Unlimited, Shadow bool
 
+	stat      statName
 	quota     bool
 	overdraft bool
 	replaces  []string

@@ -17,8 +17,6 @@ import (
 
 const (
 	maxMessageBytes = 1 << 20
-	// healthService is the name that envoyproxy/ratelimit's health checks ask for.
-	healthService = "ratelimit"
 	// streamWorkers keep their grown stacks from call to call, which a goroutine for
 	// each call cannot. Calls beyond them still get a goroutine.
 	streamWorkers = 256
@@ -49,13 +47,10 @@ func NewGRPCServer(service *Service, tlsConfig *tls.Config, maxConnectionAge tim
 	if tlsConfig != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(tlsConfig)))
 	}
-	g := &GRPCServer{grpc.NewServer(options...), health.NewServer()}
+	g := &GRPCServer{grpc.NewServer(options...), service.health}
 	rls.RegisterRateLimitServiceServer(g.server, service)
 	grpc_health_v1.RegisterHealthServer(g.server, g.health)
 	reflection.Register(g.server)
-	for _, name := range []string{healthService, rls.RateLimitService_ServiceDesc.ServiceName} {
-		g.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
-	}
 	return g
 }
 

@@ -12,13 +12,18 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 )
 
-// Handler serves /json and /healthcheck, which fails while ready is false.
+// Handler serves /json and /healthcheck, which fails while ready is false or
+// the Service is not [Service.Healthy].
 func (s *Service) Handler(ready func() bool) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/json", s.serveJSON)
 	mux.HandleFunc("/healthcheck", func(w http.ResponseWriter, _ *http.Request) {
 		if !ready() {
 			http.Error(w, "stopping", http.StatusServiceUnavailable)
+			return
+		}
+		if !s.Healthy() {
+			http.Error(w, "waiting for a config", http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "OK")

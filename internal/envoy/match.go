@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// maxDescriptors is as many checks as a group holds.
-	maxDescriptors = 64
+	// maxDescriptors is as many rules as one policy of Envoy Gateway may have.
+	maxDescriptors = 256
 	// maxCost is far above any limit of 32 bits, and leaves room to add up a group.
 	maxCost = 1 << 40
 	// maxPeriod is the longest that a Limit may have.

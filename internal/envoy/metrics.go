@@ -3,7 +3,9 @@ package envoy
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/headgate/headgate/internal/ops"
@@ -17,19 +19,17 @@ const (
 	resultUnknownDomain
 	resultInvalid
 	resultCanceled
+	resultNoConfig
 )
 
-var resultNames = [...]string{"ok", "over_limit", "shadow_over_limit", "unknown_domain", "invalid", "canceled"}
-
-// nearLimitPercent is the use past which an admitted descriptor is near its limit.
-const nearLimitPercent = 80
+var resultNames = [...]string{"ok", "over_limit", "shadow_over_limit", "unknown_domain", "invalid", "canceled", "no_config"}
 
 // The only label that comes from a config is the rule's name, and none comes from
 // a call, so no client can add a series.
 var (
 	decisionsDesc = prometheus.NewDesc("headgate_envoy_decisions_total", "Descriptors decided, by rule and outcome.", []string{"rule", "outcome"}, nil)
 	hitsDesc      = prometheus.NewDesc("headgate_envoy_hits_total", "The cost of those descriptors, by rule and outcome.", []string{"rule", "outcome"}, nil)
-	nearLimitDesc = prometheus.NewDesc("headgate_envoy_near_limit_total", "Descriptors admitted with over 80% of the limit used, by rule.", []string{"rule"}, nil)
+	nearLimitDesc = prometheus.NewDesc("headgate_envoy_near_limit_total", "Descriptors admitted near their limit, by rule.", []string{"rule"}, nil)
 )
 
 type ruleCounts struct {
@@ -39,9 +39,6 @@ type ruleCounts struct {
 
 // everyRule includes the rules that stand for limits that calls bring.
 func (c *Config) everyRule() []*DescriptorRule {
-	if c == nil {
-		return nil
-	}
 	all := slices.Clone(c.rules)
 	for _, d := range c.domains {
 		all = append(all, d.override)
@@ -70,6 +67,8 @@ type metrics struct {
 	latency  prometheus.Histogram
 	reloads  *prometheus.CounterVec
 	current  prometheus.Gauge
+	// connected is served only while the config comes by xDS.
+	connected *prometheus.GaugeVec
 }
 
 func newMetrics(config func() *Config) *metrics {
@@ -81,8 +80,9 @@ func newMetrics(config func() *Config) *metrics {
 			Name: "headgate_envoy_decision_duration_seconds", Help: "Time to decide a call, without any wait in a queue.",
 			Buckets: []float64{0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25},
 		}),
-		reloads: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "headgate_envoy_reloads_total", Help: "Reloads of the Envoy config, by result."}, []string{"result"}),
-		current: prometheus.NewGauge(prometheus.GaugeOpts{Name: "headgate_envoy_last_reload_successful", Help: "0 while the Envoy config on disk is bad and an older one is in force."}),
+		reloads:   prometheus.NewCounterVec(prometheus.CounterOpts{Name: "headgate_envoy_reloads_total", Help: "Reloads of the Envoy config, by result."}, []string{"result"}),
+		current:   prometheus.NewGauge(prometheus.GaugeOpts{Name: "headgate_envoy_last_reload_successful", Help: "0 while the latest Envoy config is bad and an older one is in force."}),
+		connected: prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "headgate_envoy_xds_connected", Help: "1 while a stream to the xDS server is open."}, nil),
 	}
 	for i, name := range resultNames {
 		m.calls[i] = m.byResult.WithLabelValues(name)
@@ -93,7 +93,24 @@ func newMetrics(config func() *Config) *metrics {
 	return m
 }
 
-func countByRule(hits []hit) {
+func (s *Service) countResult(result int) {
+	s.metrics.calls[result].Inc()
+	switch result {
+	case resultInvalid, resultNoConfig:
+		s.stats.count(serviceErrors)
+	case resultShadowed:
+		s.stats.count(shadowedCalls)
+	}
+}
+
+// nearUnits is how much of an admitted hit's cost lies past a share of its limit.
+func (h *hit) nearUnits(share float64) (units int64, isNear bool) {
+	capacity := h.result.Limit.Capacity()
+	past := capacity - h.result.Remaining - int64(float64(capacity)*share+1e-6) // as 100 * 0.29 falls short of 29
+	return min(past, h.result.Cost), past > 0 && !h.over()
+}
+
+func (s *Service) countByRule(request *rls.RateLimitRequest, hits []hit, now time.Time) {
 	for i := range hits {
 		h := &hits[i]
 		if !h.counted() {
@@ -102,8 +119,12 @@ func countByRule(hits []hit) {
 		outcome := h.result.Outcome()
 		h.rule.counts.decisions[outcome].Add(1)
 		h.rule.counts.hits[outcome].Add(uint64(h.result.Cost))
-		if !h.over() && 100*h.result.Remaining < (100-nearLimitPercent)*h.result.Limit.Capacity() {
+		near, isNear := h.nearUnits(s.options.NearLimit)
+		if isNear {
 			h.rule.counts.nearLimit.Add(1)
+		}
+		if s.stats != nil {
+			s.stats.of(h.rule, request.Domain, request.Descriptors[i].GetEntries(), now).add(h, near)
 		}
 	}
 }
@@ -111,7 +132,11 @@ func countByRule(hits []hit) {
 // Metrics returns the Service's Prometheus metrics.
 func (s *Service) Metrics() []prometheus.Collector {
 	m := s.metrics
-	return []prometheus.Collector{m, m.byResult, m.degraded, m.latency, m.reloads, m.current}
+	all := []prometheus.Collector{m, m.byResult, m.degraded, m.latency, m.reloads, m.current, m.connected}
+	if s.stats != nil {
+		all = append(all, s.stats)
+	}
+	return all
 }
 
 // Describe names the metrics that are by rule.

@@ -27,6 +27,8 @@ type parser struct {
 	descriptors int
 	names       map[string]int
 	metadata    map[*yaml.Node]*structpb.Struct // so that an alias is converted once
+	// entering hears the path of each descriptor, before its problems are reported.
+	entering func(path string)
 }
 
 // Parse reads a config that is already in memory. source names it in messages. The
@@ -49,14 +51,18 @@ func Parse(source string, files []watch.File, options LoadOptions) (*Config, err
 		}
 		clear(p.metadata) // so that the file's nodes can be collected
 	}
-	warnings, err := rules.Outcome(&reader)
+	return p.finish(&reader, source, versionOf(files))
+}
+
+func (p *parser) finish(reader *yamlfile.Reader, source, version string) (*Config, error) {
+	warnings, err := rules.Outcome(reader)
 	if err != nil {
 		return nil, err
 	}
 	for _, d := range p.config.domains {
 		d.prepare()
 	}
-	p.config.source, p.config.version, p.config.Warnings = source, versionOf(files), warnings
+	p.config.source, p.config.version, p.config.Warnings = source, version, warnings
 	return p.config, nil
 }
 
@@ -66,6 +72,7 @@ func newParser(options LoadOptions) *parser {
 		config:   &Config{domains: map[string]*domain{}},
 		names:    map[string]int{},
 		metadata: map[*yaml.Node]*structpb.Struct{},
+		entering: func(string) {},
 	}
 }
 
@@ -88,7 +95,9 @@ func (p *parser) domain(root yamlfile.Value) {
 	d := &domain{file: p.file, freeRefusals: free}
 	switch earlier := p.config.domains[name]; {
 	case earlier == nil || name == "":
-		d.override = &DescriptorRule{Name: p.uniqueName(name + ":override")}
+		d.override = &DescriptorRule{
+			Name: p.uniqueName(name + ":override"), quota: p.options.QuotaMode, stat: statName{plain: name + ".override", ofCall: true},
+		}
 		p.config.domains[name] = d
 	case !p.options.MergeDomains:
 		f.reject("domain", "%q is already in %s; to join them, pass --envoy-merge-domains", name, earlier.file)
@@ -108,6 +117,7 @@ func (p *parser) children(f fields, d *domain, parent *node, path string, depth 
 		if !item.Visit(1, depth) {
 			return
 		}
+		p.entering(path)
 		if child, ok := mapping(item, descriptorKeys); ok {
 			p.descriptor(child, d, parent, path, depth)
 		}
@@ -115,7 +125,7 @@ func (p *parser) children(f fields, d *domain, parent *node, path string, depth 
 }
 
 func (p *parser) descriptor(f fields, d *domain, parent *node, path string, depth int) {
-	n := &node{id: f.required("key"), shared: f.flag("share_threshold")}
+	n := &node{id: f.required("key"), shared: f.flag("share_threshold"), parent: parent, inMetric: f.flag("value_to_metric")}
 	if value := f.text("value"); value != "" {
 		n.id += "_" + value
 	}
@@ -124,6 +134,7 @@ func (p *parser) descriptor(f fields, d *domain, parent *node, path string, dept
 		return
 	}
 	path += "." + n.id
+	p.entering(path)
 	if parent.children[n.id] != nil && n.id != "" {
 		f.reject("key", "the descriptor %q is given twice", path)
 	}
@@ -137,15 +148,16 @@ func (p *parser) descriptor(f fields, d *domain, parent *node, path string, dept
 		f.reject("share_threshold", "needs a value with a * in it")
 	}
 	for _, key := range []string{"detailed_metric", "value_to_metric"} {
-		if f.flag(key) {
-			f.Get(key).Warnf("does nothing: metrics are by rule, never by value")
+		if f.flag(key) && !p.options.RatelimitMetrics {
+			f.Get(key).Warnf("does nothing without --envoy-ratelimit-metrics: Headgate's own metrics are by rule, never by value")
 		}
 	}
 
-	rule := &DescriptorRule{Shadow: f.flag("shadow_mode"), quota: f.flag("quota_mode"), metadata: p.metadataOf(f)}
+	rule := &DescriptorRule{Shadow: f.flag("shadow_mode"), quota: f.flag("quota_mode") || p.options.QuotaMode, metadata: p.metadataOf(f)}
 	if f.has("rate_limit") {
 		if limit, ok := mapping(f.Get("rate_limit"), limitKeys); ok {
 			rule.Name, n.rule = p.uniqueName(path), rule
+			rule.stat = statNameOf(n, path, f.flag("detailed_metric"))
 			rule.readLimit(limit, d.freeRefusals)
 			p.config.rules = append(p.config.rules, rule)
 		}

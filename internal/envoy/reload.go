@@ -22,15 +22,23 @@ func (s *Service) open(path string) error {
 // Watch reloads the config when its files change and at each signal, until ctx
 // ends. One bad file keeps the whole of the old config in force.
 func (s *Service) Watch(ctx context.Context, signals <-chan os.Signal) {
-	s.watcher.Run(ctx, signals, func(err error) {
-		result, current := "success", 1.0
-		if err != nil {
-			result, current = "failure", 0
-			s.log.Error("keeping the last good Envoy config", "path", s.Config().source, "error", err)
+	s.watcher.Run(ctx, signals, func(err error) { s.reloaded(s.Config().source, err) })
+}
+
+// reloaded reports what became of a new config.
+func (s *Service) reloaded(source string, err error) {
+	result, current := "success", 1.0
+	if err != nil {
+		result, current = "failure", 0
+		message := "keeping the last good Envoy config"
+		if s.Config() == noConfig {
+			message = "the Envoy config is bad, and there is no earlier one"
 		}
-		s.metrics.reloads.WithLabelValues(result).Inc()
-		s.metrics.current.Set(current)
-	})
+		s.log.Error(message, "path", source, "error", err)
+		s.stats.count(loadErrors)
+	}
+	s.metrics.reloads.WithLabelValues(result).Inc()
+	s.metrics.current.Set(current)
 }
 
 // SetConfig puts config in force. Counts survive. The Service takes config over:
@@ -43,6 +51,8 @@ func (s *Service) SetConfig(config *Config) {
 	}
 	carryCounts(s.Config(), config)
 	s.config.Store(config)
+	s.updateHealth()
+	s.stats.count(loads)
 	for _, warning := range config.Warnings {
 		s.log.Warn("Envoy config", "warning", warning.String())
 	}

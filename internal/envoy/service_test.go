@@ -65,7 +65,7 @@ func TestBadInputChargesNothing(t *testing.T) {
 	}{
 		{`{"descriptors":[` + user + `]}`, "domain: must not be empty", codes.InvalidArgument},
 		{`{"domain":"d"}`, "descriptors: must not be empty", codes.InvalidArgument},
-		{besideUser(strings.Repeat(user+",", 63) + user), "at most 64 are allowed, not 65", codes.InvalidArgument},
+		{besideUser(strings.Repeat(user+",", 255) + user), "at most 256 are allowed, not 257", codes.InvalidArgument},
 		{besideUser(`{"limit":{"requestsPerUnit":1}}`), "descriptors[1].limit.unit: must be", codes.InvalidArgument},
 		{besideUser(`{"limit":{"unit":99}}`), "not 99", codes.InvalidArgument},
 		{besideUser(`{"limit":{"unit":"YEAR","unitMultiplier":2}}`), "unit_multiplier: must be from 1 to 1", codes.InvalidArgument},
@@ -89,7 +89,7 @@ func TestBadInputChargesNothing(t *testing.T) {
 		t.Error("a call with over 1 MiB of metadata was answered")
 	}
 	f.expect("user#0 -> OK 2")
-	f.send(request("d", strings.Repeat("user ", 64)))
+	f.send(request("d", strings.Repeat("user ", 256)))
 }
 
 func TestHealthAndReflection(t *testing.T) {

@@ -91,7 +91,7 @@ func (a *api) guard(next http.HandlerFunc) http.Handler {
 // readiness does not look at the store: the failure mode answers without it.
 func (a *api) readiness(w http.ResponseWriter, _ *http.Request) {
 	if !a.ready() {
-		http.Error(w, "stopping", http.StatusServiceUnavailable)
+		http.Error(w, "stopping, or waiting for an Envoy config", http.StatusServiceUnavailable)
 		return
 	}
 	if names := a.Engine.Policy().UnloadedTables(); names != nil {
