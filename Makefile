@@ -22,7 +22,7 @@ test:
 
 # The binary among real proxies and a browser, each way to install it, and a short soak.
 e2e:
-	@$(INSTALL) redis-server nutcracker postgres nginx haproxy chromium curl jq node npm python3 traefik caddy goreleaser docker-compose $(if $(wildcard /etc/debian_version),systemd-analyze)
+	@$(INSTALL) redis-server nutcracker postgres nginx haproxy chromium curl jq node npm python3 traefik caddy goreleaser docker-compose helm etcd kube-apiserver $(if $(wildcard /etc/debian_version),systemd-analyze)
 	cd e2e/sdks && PATH="$(CURDIR)/.tools/bin:$$PATH" npm ci --ignore-scripts --no-audit --no-fund
 	cd e2e && go test $(RACE) -count=1 -p 1 -timeout 30m ./...
 

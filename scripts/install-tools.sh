@@ -21,6 +21,7 @@ as_root() {
 
 from_system() {
   local program=$1 other=${1%-server} # outside Debian, the package is "redis"
+  case $program in etcd | helm | kube-apiserver) return 1 ;; esac # a system's etcd would start a service
   if [ "$program" = postgres ]; then
     program=postgresql other=postgresql
     has dnf && other=postgresql-server
@@ -49,7 +50,7 @@ from_conda_forge() {
   # PostgreSQL refuses to run as root, so root's tests run it as a user who may not be able to enter this folder.
   case $(id -u):$name in 0:postgres*) prefix=/var/cache/headgate-tools/$name ;; esac
   local package=${wanted/#postgres/postgresql}
-  case $wanted in node | npm) package=nodejs ;; python3) package=python ;; esac
+  case $wanted in node | npm) package=nodejs ;; python3) package=python ;; helm) package=kubernetes-helm ;; kube-apiserver) package=kubernetes-server ;; esac
   "$conda" create -y -q -p "$prefix" --override-channels -c conda-forge "$package" >/dev/null &&
     ln -sf "$prefix/bin/${wanted%=*}" "$tools/bin/$name"
 }
