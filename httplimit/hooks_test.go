@@ -49,7 +49,7 @@ func Example_hooks() {
 func TestTheManualQuotesItsHooks(t *testing.T) {
 	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
 	var examples string
-	for _, file := range []string{"hook_test.go", "httplimit/hooks_test.go"} {
+	for _, file := range []string{"hook_test.go", "httplimit/hooks_test.go", "promlimit/promlimit_test.go"} {
 		examples += words(testenv.Read(t, file))
 	}
 	for _, block := range testenv.Blocks(t, "docs/hooks.md", "go") {

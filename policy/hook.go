@@ -26,5 +26,5 @@ func (p *Policy) OnDecision(hook func(ctx context.Context, d Decision)) {
 	if hook == nil {
 		panic("policy: OnDecision: the hook is nil")
 	}
-	engine.HooksOf(p.live()).Observe(func(ctx context.Context, v *engine.Verdict) { hook(ctx, v.Decision()) })
+	engine.HooksOf(p.live()).Add(engine.Hook{Decided: func(ctx context.Context, v *engine.Verdict) { hook(ctx, v.Decision()) }})
 }

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/rules"
 )
@@ -84,6 +85,7 @@ func (p *Policy) Reload() error {
 	}
 	before, started := p.live().Current(), time.Now()
 	err := p.live().Reload()
+	engine.HooksOf(p.live()).Reloaded(err)
 	if p.live().Current() != before {
 		p.warn()
 	}
@@ -106,6 +108,7 @@ func (p *Policy) warn() *Policy {
 func (p *Policy) Watch(ctx context.Context, report func(error)) {
 	p.live().FollowTables(ctx, logqueue.Default())
 	p.live().Watch(ctx, nil, func(inForce *rules.Set, err error) {
+		engine.HooksOf(p.live()).Reloaded(err)
 		if err == nil {
 			inForce.LogWarnings(ctx, logqueue.Default())
 		}

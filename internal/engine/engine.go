@@ -40,11 +40,6 @@ type Config struct {
 	Policy *rules.Live
 	// Observers hear what became of each request, in this order.
 	Observers []Observer
-	// UsageMissing hears of each response that gave a rule's cost_from_response no whole
-	// cost, and why: see [rules.UsageGaps]. If it is nil, the first of each kind is logged.
-	UsageMissing func(rule *rules.Rule, gap string)
-	// Settled hear of each correction under a policy that [rules.Set.Bills], on any goroutine.
-	Settled []func(Settlement)
 	// Log hears of faults in the policy's data, and of totals that are late or lost. Nil is [slog.Default].
 	Log *slog.Logger
 	// Agent applies operators' live changes, and hears what was decided. It may be nil.

@@ -35,8 +35,7 @@ func (end Ending) reportedCost(rule *rules.Rule, estimate headgate.Check) int64 
 }
 
 func (e *Engine) usageMissing(rule *rules.Rule, gap string) {
-	if e.config.UsageMissing != nil {
-		e.config.UsageMissing(rule, gap)
+	if e.hooks.usageMissing(rule, gap) {
 		return
 	}
 	if _, logged := e.loggedGaps.LoadOrStore([2]string{rule.Name, gap}, true); !logged {

@@ -11,14 +11,26 @@ import (
 	"github.com/headgate/headgate/shed"
 )
 
-// Hooks are what a Go program has attached to a policy. They hear from every
-// engine that enforces it, whether that was made before them or after.
-type Hooks struct {
-	observers atomic.Pointer[[]Observer]
+// A Hook hears from every engine that enforces one policy, whether that was made
+// before it was added or after. Any of its functions may be nil.
+type Hook struct {
+	// Decided hears of the requests that arrive once the hook has been added.
+	Decided Observer
+	// Settled hears of each correction under a policy that [rules.Set.Bills], on any goroutine.
+	Settled func(Settlement)
+	// UsageMissing hears of a response that gave a rule no final cost. gap is one of
+	// [rules.UsageGaps]. If no hook has it, the first of each kind is logged.
+	UsageMissing func(rule *rules.Rule, gap string)
+	// Reloaded hears the outcome of each attempt to reload the policy.
+	Reloaded func(error)
+}
 
-	mu       sync.Mutex
-	onReload []func(error)
-	engines  []weak.Pointer[Engine]
+// Hooks holds a policy's hooks. Reading them takes no lock.
+type Hooks struct {
+	all atomic.Pointer[[]Hook]
+
+	mu      sync.Mutex
+	engines []weak.Pointer[Engine]
 }
 
 // HooksOf returns the policy's one Hooks.
@@ -28,37 +40,48 @@ func HooksOf(policy *rules.Live) *Hooks {
 	return slot.Load().(*Hooks)
 }
 
-// Observe adds an observer, which hears of the requests that arrive from now on.
-func (h *Hooks) Observe(observer Observer) {
+// Add puts a hook after the others.
+func (h *Hooks) Add(hook Hook) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.observers.Store(new(slices.Concat(h.current(), []Observer{observer})))
+	h.all.Store(new(slices.Concat(h.current(), []Hook{hook})))
 }
 
-func (h *Hooks) current() []Observer {
+func (h *Hooks) current() []Hook {
 	if h == nil {
 		return nil
 	}
-	if observers := h.observers.Load(); observers != nil {
-		return *observers
+	if all := h.all.Load(); all != nil {
+		return *all
 	}
 	return nil
 }
 
-// OnReload adds a function that hears the outcome of each attempt to reload the policy.
-func (h *Hooks) OnReload(hear func(error)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.onReload = append(h.onReload, hear)
+// Reloaded tells the hooks of an attempt to reload the policy.
+func (h *Hooks) Reloaded(err error) {
+	for _, hook := range h.current() {
+		if hook.Reloaded != nil {
+			hook.Reloaded(err)
+		}
+	}
 }
 
-// Reloaded tells those functions.
-func (h *Hooks) Reloaded(err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, hear := range h.onReload {
-		hear(err)
+func (h *Hooks) settled(s Settlement) {
+	for _, hook := range h.current() {
+		if hook.Settled != nil {
+			hook.Settled(s)
+		}
 	}
+}
+
+func (h *Hooks) usageMissing(rule *rules.Rule, gap string) (heard bool) {
+	for _, hook := range h.current() {
+		if hook.UsageMissing != nil {
+			hook.UsageMissing(rule, gap)
+			heard = true
+		}
+	}
+	return heard
 }
 
 // Shedding is the highest [Engine.Shedding] of the policy's engines.
@@ -91,7 +114,9 @@ func (v *Verdict) tellHooks(ctx context.Context) {
 	if v.Policy == nil || v.Start().IsZero() {
 		return
 	}
-	for _, observe := range v.engine.hooks.current() {
-		observe(ctx, v)
+	for _, hook := range v.engine.hooks.current() {
+		if hook.Decided != nil {
+			hook.Decided(ctx, v)
+		}
 	}
 }

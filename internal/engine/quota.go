@@ -79,7 +79,7 @@ type Settlement struct {
 	store.Correction[headgate.Limit]
 }
 
-// observeSettlement has the totals and Config.Settled hear what settling a reservation corrects.
+// observeSettlement has the totals and the policy's hooks hear what settling a reservation corrects.
 func (e *Engine) observeSettlement(set *rules.Set, reservation *headgate.Reservation) {
 	if set == nil || !set.Bills {
 		return
@@ -90,9 +90,7 @@ func (e *Engine) observeSettlement(set *rules.Set, reservation *headgate.Reserva
 			return
 		}
 		e.meter(&s)
-		for _, observe := range e.config.Settled {
-			observe(s)
-		}
+		e.hooks.settled(s)
 	})
 }
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/internal/engine"
-	"github.com/headgate/headgate/internal/jsonapi"
 	"github.com/headgate/headgate/internal/rules"
 )
 
@@ -116,7 +115,7 @@ func (p Problem) inFormat(format, code string, wait time.Duration) Response {
 	}
 	header := http.Header{"X-Should-Retry": {strconv.FormatBool(wait <= longestRetry)}}
 	if wait != never {
-		header["Retry-After-Ms"] = []string{strconv.FormatInt(jsonapi.CeilMillis(wait), 10)}
+		header["Retry-After-Ms"] = []string{strconv.FormatInt((wait + time.Millisecond - 1).Milliseconds(), 10)}
 	}
 	return Response{Status: p.Status, Header: header, ContentType: "application/json", Body: jsonLine(body)}
 }

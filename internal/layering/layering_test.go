@@ -78,3 +78,11 @@ func TestTheRootPackageNeedsOnlyTheStandardLibrary(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyPromlimitLinksPrometheus(t *testing.T) {
+	for _, words := range list(t, "-deps", "./policy", "./httplimit", "./grpclimit") {
+		if strings.Contains(words[0], "prometheus") {
+			t.Errorf("a program that enforces a policy needs %s", words[0])
+		}
+	}
+}

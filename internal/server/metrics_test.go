@@ -138,12 +138,8 @@ func TestAThousandReloadsLeaveNothingBehind(t *testing.T) {
 		if now := runtime.NumGoroutine(); now > goroutines {
 			t.Errorf("%d goroutines became %d", goroutines, now)
 		}
-		remembered := 0
-		for range n.Metrics.byRule.byName.Range {
-			remembered++
-		}
-		if now := strings.Count(ownSeries(n.metrics()), "\n"); now != series || remembered != 1 {
-			t.Errorf("%d series became %d, with counts for %d rules", series, now, remembered)
+		if now := strings.Count(ownSeries(n.metrics()), "\n"); now != series {
+			t.Errorf("%d series became %d", series, now)
 		}
 		n.wantMetrics(`headgate_policy_reloads_total{result="success"} 1001`)
 	})

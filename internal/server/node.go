@@ -13,7 +13,6 @@ import (
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/httpgate"
 	"github.com/headgate/headgate/internal/logthrottle"
-	"github.com/headgate/headgate/internal/meter"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/proxy"
 	"github.com/headgate/headgate/internal/rules"
@@ -48,22 +47,13 @@ type Node struct {
 
 // NewNode returns a Node. It starts no goroutine.
 func NewNode(config NodeConfig) *Node {
-	n := &Node{Metrics: newMetrics(config.Version, config.Policy), Log: config.Log, policy: config.Policy}
-	quotas := &quotaMetrics{policy: config.Policy, meter: meter.Of(config.Limiter)}
-	n.Metrics.Registry.MustRegister(quotas)
-	observers := []engine.Observer{n.Metrics.observe, quotas.observe}
+	n := &Node{Metrics: newMetrics(config), Log: config.Log, policy: config.Policy}
+	var observers []engine.Observer
 	if n.Log.Enabled(context.Background(), slog.LevelDebug) {
 		observers = append(observers, n.logRefusals)
 	}
-	missing := &missingUsage{policy: config.Policy}
-	n.Metrics.Registry.MustRegister(missing)
 	observers = append(observers, config.Observers...)
-	n.Engine = engine.New(engine.Config{
-		Limiter: config.Limiter, Policy: config.Policy, Agent: config.Agent, Observers: observers, UsageMissing: missing.count,
-		Settled: []func(engine.Settlement){quotas.settled}, Log: n.Log,
-	})
-	n.Metrics.watch(n.Engine)
-	n.Metrics.Registry.MustRegister(liveChanges{config.Agent}, tableState{config.Policy}, attributeState{config.Policy})
+	n.Engine = engine.New(engine.Config{Limiter: config.Limiter, Policy: config.Policy, Agent: config.Agent, Observers: observers, Log: n.Log})
 	return n
 }
 
@@ -127,7 +117,7 @@ func (n *Node) LogPolicyWarnings(ctx context.Context) {
 // until ctx ends.
 func (n *Node) WatchPolicy(ctx context.Context, signals <-chan os.Signal) {
 	n.policy.Watch(ctx, signals, func(inForce *rules.Set, err error) {
-		n.Metrics.reloaded(err)
+		engine.HooksOf(n.policy).Reloaded(err)
 		if err != nil {
 			n.Log.Error("policy not reloaded; the last good one stays in force", "version", inForce.Version, "error", err)
 			return

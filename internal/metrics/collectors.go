@@ -1,4 +1,4 @@
-package server
+package metrics
 
 import (
 	"sync"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/rules"
@@ -85,7 +86,11 @@ var (
 )
 
 // engineState reads its figures at each scrape.
-type engineState struct{ engine *engine.Engine }
+type engineState struct {
+	limiter *headgate.Limiter
+	policy  *rules.Live
+	hooks   *engine.Hooks
+}
 
 func (s engineState) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(s, out) }
 
@@ -93,7 +98,7 @@ func (s engineState) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
-	stats, degraded := s.engine.Limiter().Stats(), 0.0
+	stats, degraded := s.limiter.Stats(), 0.0
 	if stats.Degraded {
 		degraded = 1
 	}
@@ -101,9 +106,9 @@ func (s engineState) Collect(out chan<- prometheus.Metric) {
 	gauge(bytesDesc, float64(stats.Bytes))
 	gauge(nodesDesc, float64(stats.Nodes))
 	gauge(degradedDesc, degraded)
-	gauge(policyDesc, 1, s.engine.Policy().Version)
+	gauge(policyDesc, 1, s.policy.Current().Version)
 	for _, priority := range priorities {
-		gauge(sheddingDesc, s.engine.Shedding(priority), priority.String())
+		gauge(sheddingDesc, s.hooks.Shedding(priority), priority.String())
 	}
 	out <- prometheus.MustNewConstMetric(evictionsDesc, prometheus.CounterValue, float64(stats.Evictions))
 	out <- prometheus.MustNewConstMetric(toleratedDesc, prometheus.CounterValue, float64(stats.Tolerated))

@@ -1,4 +1,4 @@
-package server
+package metrics
 
 import (
 	"context"
@@ -11,7 +11,6 @@ import (
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/meter"
 	"github.com/headgate/headgate/internal/rules"
-	"github.com/headgate/headgate/internal/store"
 )
 
 var (
@@ -65,12 +64,5 @@ func (m *quotaMetrics) Collect(out chan<- prometheus.Metric) {
 	if stats != (meter.Stats{}) || slices.ContainsFunc(set.Rules, (*rules.Rule).Metered) {
 		out <- prometheus.MustNewConstMetric(meterPendingDesc, prometheus.GaugeValue, float64(stats.Pending))
 		out <- prometheus.MustNewConstMetric(meterDroppedDesc, prometheus.CounterValue, float64(stats.Dropped))
-	}
-}
-
-func (n *Node) warnOfUnkeptTotals(ctx context.Context, set *rules.Set) {
-	limiter := n.Engine.Limiter()
-	if i := slices.IndexFunc(set.Rules, (*rules.Rule).Metered); i >= 0 && store.SharedOf(limiter) == nil && store.KeptOf(limiter) == nil {
-		n.Log.WarnContext(ctx, "a metered rule's totals are lost when this node stops: give --state, --redis or --postgres", "rule", set.Rules[i].Name)
 	}
 }
