@@ -49,6 +49,16 @@ type report struct {
 	key      string // the digest that the receipt is kept under
 	receipt  writeback.Receipt
 	failed   bool
+	alone    bool // it has one counter, and its receipt must be kept under that one's key
+}
+
+// divide gives each counter of an undelivered report one of its own.
+func (r *report) divide() []*report {
+	parts := make([]*report, len(r.items))
+	for i := range parts {
+		parts[i] = &report{counters: []*counter{r.counters[i]}, items: []store.Item{r.items[i]}, failed: true, alone: true}
+	}
+	return parts
 }
 
 // schedule needs the counter's shard locked.
@@ -175,16 +185,20 @@ func (t *Tracker) send(r *report) {
 	now, shared := t.config.Local.Now, t.config.Shared
 	if r.key == "" {
 		// Where it can, a receipt gets a key of its own, so that no list of them grows long.
-		if r.receipt, r.key = writeback.NewReceipt(now()), r.items[0].Key; shared.SpansKeys() {
+		if r.receipt, r.key = writeback.NewReceipt(now()), r.items[0].Key; !r.alone && shared.SpansKeys() {
 			r.key = shared.Digest(rand.Text())
 		}
 	}
 	group := r.receipt.Group(r.key)
 	group.Items = append(group.Items, r.items...)
 	status := r.receipt.Send(t.config.Send, group, now)
+	again := []*report{r}
 	switch status {
 	case writeback.Undelivered:
-		r.key = ""
+		// A full store takes no new key for a receipt, and one that is now sharded no group of keys.
+		if r.key = ""; !r.alone && (group.Results[0].NoRoom || !shared.SpansKeys()) {
+			again = r.divide()
+		}
 	case writeback.Abandoned:
 		t.config.LeaveOut()
 	}
@@ -204,7 +218,7 @@ func (t *Tracker) send(r *report) {
 	q.Lock()
 	defer q.Unlock()
 	if q.inFlight -= len(r.items) + 1; failed {
-		q.failed = append(q.failed, r)
+		q.failed = append(q.failed, again...)
 	}
 	if len(q.urgent)+len(q.due)+len(q.retry) > 0 || t.counters.Load() == 0 {
 		q.signal()
