@@ -108,9 +108,9 @@ func (d *driver) surveyIfDue(ctx context.Context, l *link, node string) {
 		return
 	}
 	l.surveyAt = time.Now().Add(surveyEvery)
-	switch before := l.layout(); {
-	case found == before:
-	case found == oneServer:
+	switch before := l.layout(); found {
+	case before:
+	case oneServer:
 		// A proxy may have, or have had, more servers than it has now.
 		if !l.proxy && before == unknownLayout {
 			l.setLayout(oneServer)

@@ -21,11 +21,11 @@ func (j *Journaled) Restore(rows iter.Seq[*Row]) {
 			continue
 		}
 		merged := *row
+		merged.Charges = nil
 		if earlier := lists[row.entryID()]; earlier != nil && !row.Cleared {
-			merged.Charges = append(earlier.Charges, row.Charges...)
-		} else {
-			merged.Charges = slices.Clone(row.Charges)
+			merged.Charges = earlier.Charges
 		}
+		merged.Charges = append(merged.Charges, row.Charges...)
 		lists[row.entryID()] = &merged
 	}
 	for id, row := range lists {

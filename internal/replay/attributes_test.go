@@ -41,7 +41,7 @@ func TestTokensAndBodiesComeFromALog(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		notes := strings.Join(result.Input.Notes, "\n")
+		notes := strings.Join(result.Notes, "\n")
 		if result.Admitted != 2 || result.Refused != 1 || !strings.Contains(notes, c.note) || strings.Contains(notes, "not in the log") {
 			t.Errorf("%s from %s: %d admitted and %d refused\n%s", c.key, c.column, result.Admitted, result.Refused, notes)
 		}
