@@ -31,6 +31,9 @@ func BenchmarkPolicyJWT(b *testing.B) {
 		b.Run(c[0], func(b *testing.B) {
 			set, err := rules.Parse("policy.yaml", fmt.Appendf(nil,
 				"jwt: {jwks_file: %q, audience: api}\nrules: [{name: api, match: {path: /api/*}, key: %s, on_missing_key: refuse, rate: 1000000000/s}]", keys, c[1]))
+			if err == nil {
+				err = set.OpenJWTKeys(nil)
+			}
 			if err != nil {
 				b.Fatal(err)
 			}

@@ -38,6 +38,7 @@ func TestTheManualsBodyRules(t *testing.T) {
 	if left := large.header.Get("X-RateLimit-Remaining"); left != "99000000" {
 		t.Errorf("an upload beyond max_body leaves %s", left)
 	}
+	wantText(t, fetch("GET", n.url("api", "/metrics"), "").body, `bodies_total{status="400"} 2`, `bodies_total{status="413"} 2`)
 	eventually(t, "no body is held", func() bool { return n.hasMetric("headgate_body_memory_bytes 0") })
 }
 

@@ -70,6 +70,9 @@ func (k *Keys) Start(log *slog.Logger) {
 	k.loadIfDue(time.Now())
 }
 
+// Expire makes a load due now.
+func (k *Keys) Expire() { k.schedule(time.Now(), 0) }
+
 func (k *Keys) period() time.Duration {
 	if k.source.URL != "" {
 		return urlPeriod

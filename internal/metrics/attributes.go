@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"strconv"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/headgate/headgate/internal/jwtclaims"
@@ -13,6 +15,7 @@ var (
 	jwtLoadsDesc    = prometheus.NewDesc("headgate_jwt_key_loads_total", "Attempts to load those keys.", []string{"result"}, nil)
 	jwtLastLoadDesc = prometheus.NewDesc("headgate_jwt_last_key_load_successful", "0 while the keys cannot be loaded, and any earlier ones are in force.", nil, nil)
 	jwtRejectedDesc = prometheus.NewDesc("headgate_jwt_rejected_total", "Tokens that did not verify, and so had no claims.", []string{"reason"}, nil)
+	unreadableDesc  = prometheus.NewDesc("headgate_unreadable_bodies_total", "Bodies that a rule could not read, by the status that an enforced rule answers with.", []string{"status"}, nil)
 	bodyMemoryDesc  = prometheus.NewDesc("headgate_body_memory_bytes", "Memory that holds requests' bodies for the rules.", nil, nil)
 )
 
@@ -20,7 +23,7 @@ var (
 type attributeState struct{ policy *rules.Live }
 
 func (attributeState) Describe(to chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{jwtKeysDesc, jwtLoadsDesc, jwtLastLoadDesc, jwtRejectedDesc, bodyMemoryDesc} {
+	for _, desc := range []*prometheus.Desc{jwtKeysDesc, jwtLoadsDesc, jwtLastLoadDesc, jwtRejectedDesc, unreadableDesc, bodyMemoryDesc} {
 		to <- desc
 	}
 }
@@ -29,6 +32,9 @@ func (c attributeState) Collect(to chan<- prometheus.Metric) {
 	set := c.policy.Current()
 	if set.ReadsBody() {
 		to <- prometheus.MustNewConstMetric(bodyMemoryDesc, prometheus.GaugeValue, float64(reqbody.MemoryInUse()))
+		for _, status := range reqbody.Statuses {
+			to <- prometheus.MustNewConstMetric(unreadableDesc, prometheus.CounterValue, float64(reqbody.Unreadable(status)), strconv.Itoa(status))
+		}
 	}
 	if set.JWTKeys() == nil {
 		return

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/dustin/go-humanize"
@@ -52,8 +53,9 @@ type Body struct {
 	extra   []byte
 	readErr error
 
-	json   *jsonBody
-	failed map[string]*Error // by the name that was asked for
+	json    *jsonBody
+	failed  map[string]*Error // by the name that was asked for
+	counted bool
 }
 
 // Of returns a body that is already in memory.
@@ -82,7 +84,23 @@ func (b *Body) Len(most int64) (int64, *Error) {
 		return b.length, nil
 	}
 	err := b.load(most)
+	b.count(err)
 	return b.length, err
+}
+
+// Statuses lists those that an [Error] can have.
+var Statuses = [...]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusServiceUnavailable}
+
+var unreadable [len(Statuses)]atomic.Uint64
+
+// Unreadable counts the bodies in this process that could not be read, by the status of their first error.
+func Unreadable(status int) uint64 { return unreadable[slices.Index(Statuses[:], status)].Load() }
+
+func (b *Body) count(err *Error) {
+	if err != nil && !b.counted {
+		b.counted = true
+		unreadable[slices.Index(Statuses[:], err.Status)].Add(1)
+	}
 }
 
 func (b *Body) load(most int64) *Error {
@@ -206,7 +224,7 @@ func (b *Body) find(name string, header http.Header, most int64, search func(con
 	if len(values.Texts) > mostValues {
 		err = malformed("has more than 10,000 values")
 	}
-	if err != nil {
+	if b.count(err); err != nil {
 		if b.failed == nil {
 			b.failed = map[string]*Error{}
 		}

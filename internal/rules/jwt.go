@@ -44,6 +44,7 @@ func (s *Set) OpenJWTKeys(earlier *Set) error {
 	case s.jwt == nil:
 	case earlier != nil && earlier.jwt != nil && earlier.JWTKeys().Source() == s.JWTKeys().Source():
 		s.jwt.verifier.Keys = earlier.JWTKeys()
+		s.JWTKeys().Expire() // so that an operator can have a withdrawn key dropped at once
 	default:
 		if err := s.JWTKeys().Open(); err != nil {
 			problem := s.jwt.keysAt

@@ -135,6 +135,10 @@ func TestAReloadKeepsTheKeysThroughAnOutage(t *testing.T) {
 			t.Errorf("with %s: %+v, %v", jwt, matchOne(t, live.Current(), r), err)
 		}
 	}
+	issuer.Publish(jwttest.NewKey("another", "EdDSA"))
+	write("audience: api, jwks_url: "+server.URL, "sub")
+	testenv.Await(t, "a reload to drop the withdrawn key", func() bool { return live.Reload() == nil && matchOne(t, live.Current(), r).KeyMissing })
+
 	write("jwks_file: absent.json", "sub")
 	if err := live.Reload(); err == nil || !strings.Contains(err.Error(), "policy.yaml:1: jwt.jwks_file: open "+filepath.Dir(path)) {
 		t.Errorf("with a missing file: %v", err)
@@ -147,8 +151,9 @@ func TestMistakesAboutJWTs(t *testing.T) {
 		"jwt: {jwks_url: 'http://[::1]:80/k', audience: []}" + rule: "",
 		rule:                      `2: rules[0].key: "jwt.sub" needs the top-level field jwt`,
 		"jwt: {issuer: a}" + rule: "1: jwt: must have exactly one of",
-		"jwt: {jwks_file: a, secret_file: b}" + rule:              "1: jwt: must have exactly one of",
-		"jwt: {secret_file: a, from: jwt.sub}" + rule:             "1: jwt.from: must be an attribute that holds a token",
+		"jwt: {jwks_file: a, secret_file: b}" + rule:  "1: jwt: must have exactly one of",
+		"jwt: {secret_file: a, from: jwt.sub}" + rule: "1: jwt.from: must be an attribute that holds a token",
+		"jwt: a" + rule:                                           "1: jwt: must be a map",
 		"jwt: {secret_file: a, from: ip}" + rule:                  "1: jwt.from: must be an attribute that holds a token",
 		"jwt: {secret_file: a, audience: ''}" + rule:              "1: jwt.audience: must be text",
 		"jwt: {jwks_url: 'https://u:p@a/k', audience: a}" + rule:  "1: jwt.jwks_url: must be a URL such as",
