@@ -72,6 +72,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has no memory for more totals, so some use will not be billed."
 
+      - alert: HeadgateEventsDelayed
+        expr: headgate_events_oldest_pending_seconds > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has been unable to deliver an event for {{ $value | humanizeDuration }}."
+
+      - alert: HeadgateEventsDropped
+        expr: increase(headgate_events_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} drops events: {{ $labels.reason }}."
+
       - alert: HeadgateEvictions
         expr: increase(headgate_evictions_total[10m]) > 0
         labels: {severity: warning}

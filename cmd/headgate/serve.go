@@ -26,6 +26,7 @@ type serveCmd struct {
 	Envoy   envoyFlags   `embed:"" group:"Envoy's rate limit service:"`
 	Admin   adminFlags   `embed:"" group:"Console and admin API:"`
 	Store   storeFlags   `embed:"" group:"Store:"`
+	Events  eventsFlags  `embed:"" group:"Events:"`
 
 	ClientTimeout time.Duration `group:"Process:" default:"1m" help:"How long a client may stall while it sends a body or reads a response. 0 is no limit."`
 	DrainDelay    time.Duration `group:"Process:" default:"0s" help:"After SIGTERM, how long to go on serving while /readyz fails."`
@@ -100,12 +101,19 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) (err error) {
 		}()
 	}
 	defer closeLimiter(limiter, log)
+	sender, err := c.Events.start(limiter, log)
+	if err != nil {
+		return err
+	}
+	if sender != nil {
+		defer sender.Close()
+	}
 
 	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	agent := c.Admin.agent(lifetime, limiter)
 	s := &serving{
-		Node:      server.NewNode(server.NodeConfig{Limiter: limiter, Policy: policy, Agent: agent, Log: log, Version: thisBuild().Version, Observers: tracer.Observers()}),
+		Node:      server.NewNode(server.NodeConfig{Limiter: limiter, Policy: policy, Agent: agent, Events: sender, Log: log, Version: thisBuild().Version, Observers: tracer.Observers()}),
 		listeners: &server.Group{Log: log, ClientTimeout: c.ClientTimeout, DrainDelay: c.DrainDelay, DrainTimeout: c.DrainTimeout},
 		ctx:       lifetime,
 		stopping:  ctx,
@@ -114,7 +122,7 @@ func (c *serveCmd) serve(ctx context.Context, output *serveLog) (err error) {
 		print:     output.print,
 	}
 	s.Metrics.Registry.MustRegister(output.droppedMetric())
-	for _, add := range []func(*serving) error{c.Traffic.add, c.API.add, c.Metrics.add, c.Envoy.add, c.Admin.add} {
+	for _, add := range []func(*serving) error{c.Traffic.add, c.API.add, c.Metrics.add, c.Envoy.add, c.Admin.add, c.Events.add} {
 		if err := add(s); err != nil {
 			return err
 		}

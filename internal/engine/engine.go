@@ -40,6 +40,8 @@ type Config struct {
 	Policy *rules.Live
 	// Observers hear what became of each request, in this order.
 	Observers []Observer
+	// Notifier hears of what events are sent for. It may be nil.
+	Notifier Notifier
 	// Log hears of faults in the policy's data, and of totals that are late or lost. Nil is [slog.Default].
 	Log *slog.Logger
 	// Agent applies operators' live changes, and hears what was decided. It may be nil.
@@ -53,7 +55,7 @@ type Config struct {
 	Undivided bool
 	// Timed has each decision timed even if nothing observes it.
 	Timed bool
-	// NoTotals keeps none for metered rules.
+	// NoTotals keeps none for metered rules, and expects no Notifier for those with notify.
 	NoTotals bool
 }
 
@@ -69,6 +71,8 @@ type Engine struct {
 	reconfigure sync.Mutex
 	loggedGaps  sync.Map
 	pools       pools // of rules with fair_by
+
+	warnedOfNotify atomic.Pointer[rules.Set]
 }
 
 // New returns an Engine.

@@ -32,6 +32,9 @@ func (l lockout) write(ctx context.Context, e *Engine, degraded bool) (time.Dura
 	if mark != "" {
 		_ = limiter.Block(ctx, l.limit, mark, length+l.rule.Rising.ForgiveAfter) // if it fails, it is written back
 	}
+	if l.rule.Rising == nil || mark != "" { // or else it was in force already
+		e.notifyOfLockout(Lockout{l.rule, l.limit, l.key, length})
+	}
 	return length, err
 }
 

@@ -18,6 +18,7 @@ func (v *Verdict) report(ctx context.Context) {
 		return
 	}
 	v.meterCharges()
+	v.notifyOfUsage()
 	if agent := v.engine.config.Agent; agent != nil {
 		v.recordTraffic(agent)
 	}

@@ -81,7 +81,7 @@ type Settlement struct {
 
 // observeSettlement has the totals and the policy's hooks hear what settling a reservation corrects.
 func (e *Engine) observeSettlement(set *rules.Set, reservation *headgate.Reservation) {
-	if set == nil || !set.Bills {
+	if set == nil || !set.Bills && !set.Notifies {
 		return
 	}
 	store.ObserveCorrections(reservation, func(c store.Correction[headgate.Limit]) {
@@ -90,6 +90,7 @@ func (e *Engine) observeSettlement(set *rules.Set, reservation *headgate.Reserva
 			return
 		}
 		e.meter(&s)
+		e.notifyOfSettlement(&s)
 		e.hooks.settled(s)
 	})
 }

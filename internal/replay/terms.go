@@ -33,8 +33,9 @@ type Terms struct {
 	Overrides       []Override `json:"overrides,omitempty"`
 	RuleFields
 
-	Anchor string `json:"anchor,omitempty"`
-	Meter  bool   `json:"meter,omitempty"`
+	Anchor string   `json:"anchor,omitempty"`
+	Meter  bool     `json:"meter,omitempty"`
+	Notify []string `json:"notify,omitempty"`
 }
 
 // Numbers holds those of a limit's numbers that its algorithm has.
@@ -81,6 +82,7 @@ func (o *Options) terms(rule *rules.Rule) Terms {
 	t.RuleFields = ruleFieldsOf(rule)
 	t.CostFromResponse = Printable(strings.Join(rule.CostFromResponse.Terms(), " + "))
 	t.Anchor, t.Meter = Printable(d.Anchor), rule.Metered()
+	t.Notify = rule.NotifyTexts()
 	for _, override := range d.Overrides {
 		described := Override{Match: Printable(override.Match), Unlimited: override.Unlimited}
 		if !override.Unlimited {

@@ -43,6 +43,7 @@ func describeRule(t *replay.Terms) string {
 		when(t.FairBy != "", "Shared fairly by "+t.FairBy),
 		when(t.Meter, "Metered"),
 		when(t.Scope != "", "Scope: "+t.Scope), when(t.Tolerance != "", "Tolerance: "+t.Tolerance),
+		when(t.Notify != nil, "Notifies at "+strings.Join(t.Notify, ", ")+", but not in a replay"),
 		when(t.Mode != "enforce", "Mode: "+t.Mode))
 	for _, o := range t.Overrides[:min(len(t.Overrides), mostOverrides)] {
 		sentences = append(sentences, "Override for "+o.Match+": "+cmp.Or(when(o.Unlimited, "unlimited"), describeNumbers(o.Numbers)))

@@ -17,7 +17,7 @@ var (
 		"algorithm", "rate", "timezone", "burst", "queue", "max_delay", "max", "lease",
 		"count_status", "block_for", "overrides",
 		"rate_from", "burst_from", "max_from", "fold_key", "ipv4_prefix", "ipv6_prefix", "forgive_after", "refusal",
-		"anchor", "soft", "meter",
+		"anchor", "soft", "meter", "notify",
 		"fair_by", "weight_from",
 	}
 	overrideFields = []string{"match", "rate", "burst", "queue", "max", "unlimited", "soft"}
@@ -74,6 +74,7 @@ func (p *parser) parseRule(o yamlfile.Object) *Rule {
 	r.parseKeyForm(o)
 	r.Refusal = p.parseRefusal(o.Get("refusal"), p.Refusal)
 	p.parseQuota(r, o, pathNames)
+	p.parseNotify(r, o.Get("notify"))
 	r.warnOfNumbers(o)
 	r.warnOfTolerance(o.Get("tolerance"), numbers)
 	return r

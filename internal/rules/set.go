@@ -67,6 +67,8 @@ type Set struct {
 	responseReading
 	// Bills reports that some rule is soft or metered, so that settlements are observed.
 	Bills bool
+	// Notifies reports that some rule has notify.
+	Notifies bool
 
 	byName      map[string]*Rule
 	byLimitName map[string]*Rule // those whose limit has another name
@@ -135,6 +137,8 @@ type Rule struct {
 	Refusal *Refusal
 	// CostFromResponse gives the final cost. It is nil if the first one stands.
 	CostFromResponse *ResponseCost
+	// Notify lists the shares of the limit at which an event is sent, lowest first.
+	Notify []Threshold
 
 	operatorName string // if it differs from Name
 	match        selector

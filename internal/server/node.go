@@ -11,6 +11,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/events"
 	"github.com/headgate/headgate/internal/httpgate"
 	"github.com/headgate/headgate/internal/logthrottle"
 	"github.com/headgate/headgate/internal/ops"
@@ -29,6 +30,8 @@ type NodeConfig struct {
 	Agent *ops.Agent
 	// Observers hear of each verdict, after the node's own.
 	Observers []engine.Observer
+	// Events may be nil.
+	Events *events.Sender
 }
 
 // A Node is what every listener of one server shares: an engine whose verdicts
@@ -53,7 +56,12 @@ func NewNode(config NodeConfig) *Node {
 		observers = append(observers, n.logRefusals)
 	}
 	observers = append(observers, config.Observers...)
-	n.Engine = engine.New(engine.Config{Limiter: config.Limiter, Policy: config.Policy, Agent: config.Agent, Observers: observers, Log: n.Log})
+	var notifier engine.Notifier
+	if config.Events != nil {
+		notifier = config.Events
+		n.Metrics.Registry.MustRegister(eventState{config.Events})
+	}
+	n.Engine = engine.New(engine.Config{Limiter: config.Limiter, Policy: config.Policy, Agent: config.Agent, Observers: observers, Log: n.Log, Notifier: notifier})
 	return n
 }
 
@@ -107,6 +115,7 @@ func (n *Node) LogPolicyWarnings(ctx context.Context) {
 		keys.Start(n.Log)
 	}
 	n.warnOfStrangers(set)
+	n.Engine.WarnOfNoNotifier(set)
 	if set.LogWarnings(ctx, n.Log); n.proxies {
 		set.WarnOfMissingAttrs(ctx, n.Log)
 	}
