@@ -34,7 +34,7 @@ func (v *Verdict) admitsClient(client netip.Addr) bool {
 
 // include files a match under the rules that apply, or under those passed over.
 func (v *Verdict) include(m *rules.Match) error {
-	if m.Err != nil && v.intent == Peek {
+	if m.Err != nil && v.intent == Peek && !v.hasBody {
 		m.AllowUnpriced()
 	}
 	last := len(v.Rules)

@@ -148,6 +148,7 @@ func (e *Engine) DecideAttributes(ctx context.Context, attributes *rules.Attribu
 		return nil, err
 	}
 	v := e.newVerdict(attributes.Set(), intent)
+	v.hasBody = attributes.Request().Body != nil
 	if !v.admitsClient(attributes.Request().IP) {
 		return v.decide(ctx, nil)
 	}
@@ -179,6 +180,7 @@ func (e *Engine) DecideKey(ctx context.Context, rule string, key []string, r *ru
 		return nil, err
 	}
 	v := e.newVerdict(e.Policy(), intent)
+	v.hasBody = r.Body != nil
 	m, err := v.Policy.MatchKey(rule, key, r)
 	if err != nil {
 		return nil, err

@@ -104,6 +104,7 @@ type Verdict struct {
 	waits         bool
 	shedding      bool // the policy's shedders apply
 	hasTenants    bool // some rule has fair_by
+	hasBody       bool // the request was described with its body
 	slotsDeferred bool // it joined its queue without slots
 	// unjudged counts the rules of a request that was shed before they had a say. They
 	// lie past the end of Rules, which keeps a Verdict within 640 bytes.

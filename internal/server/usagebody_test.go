@@ -154,9 +154,10 @@ func TestEachWayForUsageToBeMissingIsCounted(t *testing.T) {
 	n.wantMetrics(wantGap("tokens", "absent", 1), wantGap("tokens", "unreadable", 1), wantGap("tokens", "cut_short", 1), wantGap("tokens", "no_price", 1))
 }
 
-func TestAPeekNeedsNoPrice(t *testing.T) {
+func TestAPeekWithNoBodyNeedsNoPrice(t *testing.T) {
 	n := newTestNode(t, "rules: [{name: spend, rate: 1000/hour, cost: {attr.tokens | 10: attr.price}}]")
 	n.post("check", `{"rule": "spend"}`, 400)
+	n.post("check", `{"peek": true, "body": "{}"}`, 400)
 	n.check(`{"rule": "spend", "attrs": {"price": 2.55}}`, 200)
 	n.wantLeft("spend", 974)
 }
