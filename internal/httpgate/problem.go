@@ -1,8 +1,8 @@
 package httpgate
 
 import (
-	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/headgate/headgate/internal/engine"
@@ -35,8 +35,36 @@ func (p Problem) Write(w http.ResponseWriter) { p.Response().Write(w) }
 
 // Response is the problem as a whole response.
 func (p Problem) Response() Response {
-	return Response{Status: p.Status, ContentType: "application/problem+json", Body: jsonLine(p)}
+	return Response{Status: p.Status, ContentType: "application/problem+json", Body: p.text()}
 }
+
+// text is the problem in JSON. It writes the usual one by hand, because reflection
+// would be a tenth of the work of refusing a flood.
+func (p Problem) text() string {
+	if !isPlainText(p.Type) || !isPlainText(p.Title) || !isPlainText(p.Detail) || len(p.ViolatedPolicies) != 1 || !isPlainText(p.ViolatedPolicies[0]) {
+		return jsonLine(p)
+	}
+	var digits [3]byte
+	return `{"type":"` + p.Type + `","title":"` + p.Title + `","status":` + string(strconv.AppendInt(digits[:0], int64(p.Status), 10)) +
+		`,"detail":"` + p.Detail + `","violated-policies":["` + p.ViolatedPolicies[0] + "\"]}\n"
+}
+
+// isPlainText reports text that encoding/json would write as it stands.
+func isPlainText(text string) bool {
+	for i := range len(text) {
+		if needsEscape[text[i]] {
+			return false
+		}
+	}
+	return true
+}
+
+var needsEscape = func() (table [256]bool) {
+	for c := range table {
+		table[c] = c < ' ' || c > '~' || strings.ContainsRune(`"\<>&`, rune(c))
+	}
+	return table
+}()
 
 // ProblemOf explains a refusal. It names rules, and never a key.
 func ProblemOf(v *engine.Verdict) Problem {
@@ -56,7 +84,7 @@ func ProblemOf(v *engine.Verdict) Problem {
 }
 
 func detail(v *engine.Verdict) string {
-	retry := fmt.Sprintf(" Try again in %d s.", retrySeconds(v.RetryAfter))
+	retry := " Try again in " + strconv.FormatInt(retrySeconds(v.RetryAfter), 10) + " s."
 	if v.Name == engine.AddressBlock {
 		return "This address is blocked." + retry
 	}

@@ -10,8 +10,14 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// hopHeaders describe one connection, and are not passed on (RFC 9110, section 7.6.1).
-var hopHeaders = []string{"Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
+// isHopHeader reports a header that describes one connection, and is not passed on (RFC 9110, section 7.6.1).
+func isHopHeader(name string) bool {
+	switch name {
+	case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
+		return true
+	}
+	return false
+}
 
 // ParseHeaders reads lines of "Name: value" for [Options.Headers]. It skips empty
 // lines and those that start with #. A name with no value maps to nil. An error
@@ -34,7 +40,7 @@ func ParseHeaders(text string) (http.Header, error) {
 			return nil, fmt.Errorf("line %d: the value has a character that is not printable ASCII, such as a pasted no-break space", i+1)
 		case name == "Host":
 			return nil, fmt.Errorf("line %d: set the Host with --upstream-host", i+1)
-		case name == "Content-Length" || name != "Proxy-Authorization" && slices.Contains(hopHeaders, name):
+		case name == "Content-Length" || name != "Proxy-Authorization" && isHopHeader(name):
 			return nil, fmt.Errorf("line %d: %s belongs to the connection, and cannot be set", i+1, name)
 		case repeated:
 			return nil, fmt.Errorf("line %d: an earlier line has the same name; keep one", i+1)

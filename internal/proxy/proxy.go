@@ -54,6 +54,7 @@ type Proxy struct {
 	base      string // the upstream's path, escaped and with no final slash
 	transport *http.Transport
 	reverse   httputil.ReverseProxy
+	pool      *pool // nil if no request can take the direct path
 }
 
 // New returns a proxy to upstream, a URL whose scheme is http, https or
@@ -63,24 +64,27 @@ func New(upstream string, options Options) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
+	dialer := &net.Dialer{Timeout: 5 * time.Second}
 	transport := &http.Transport{
-		DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		DialContext:           dialer.DialContext,
 		TLSClientConfig:       &tls.Config{RootCAs: options.CAs},
 		TLSHandshakeTimeout:   10 * time.Second,
 		ResponseHeaderTimeout: options.Timeout,
 		ExpectContinueTimeout: time.Second,
-		IdleConnTimeout:       50 * time.Second,
-		MaxIdleConnsPerHost:   1024, // the default of 2 opens a connection for most requests
+		IdleConnTimeout:       longestIdle,
+		MaxIdleConnsPerHost:   mostIdle, // the default of 2 opens a connection for most requests
 		DisableCompression:    true,
 		ForceAttemptHTTP2:     true,
 	}
+	p := &Proxy{options: options, faults: logthrottle.New(options.Log), upstream: target, transport: transport}
+	p.base = strings.TrimRight(target.EscapedPath(), "/")
 	if target.Scheme == "h2c" {
 		target.Scheme = "http"
 		transport.Protocols = new(http.Protocols)
 		transport.Protocols.SetUnencryptedHTTP2(true)
+	} else if target.Scheme == "http" && canTellQuiet && isPlainHost(target.Host) {
+		p.pool = &pool{dialer: dialer, address: net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), "80"))}
 	}
-	p := &Proxy{options: options, faults: logthrottle.New(options.Log), upstream: target, transport: transport}
-	p.base = strings.TrimRight(target.EscapedPath(), "/")
 	p.reverse = httputil.ReverseProxy{
 		Rewrite:        p.rewrite,
 		Transport:      transport,
@@ -117,7 +121,11 @@ func climbs(path string) bool {
 }
 
 // Close closes the idle connections to the upstream.
-func (p *Proxy) Close() { p.transport.CloseIdleConnections() }
+func (p *Proxy) Close() {
+	if p.transport.CloseIdleConnections(); p.pool != nil {
+		p.pool.closeIdleSince(time.Now())
+	}
+}
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodConnect {
@@ -143,8 +151,14 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		httpgate.WriteProblem(w, http.StatusBadRequest, "Upgrade must name a protocol, in ASCII")
 		return
 	}
+	unsent := r.Body
+	if p.mayGoDirect(r) {
+		if unsent = p.serveDirect(w, r); unsent == nil {
+			return
+		}
+	}
 	if r.ContentLength != 0 {
-		body := &upload{ReadCloser: r.Body, http1: r.ProtoMajor == 1}
+		body := &upload{ReadCloser: unsent, http1: r.ProtoMajor == 1}
 		r = r.WithContext(context.WithValue(r.Context(), uploadKey{}, body))
 		r.Body = body
 	}
@@ -168,13 +182,8 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	in, out := r.In, r.Out
 	out.URL.Scheme, out.URL.Host, out.URL.User = p.upstream.Scheme, p.upstream.Host, nil
 	out.URL.RawQuery = in.URL.RawQuery
-	// net/url would escape characters such as | that the client left bare. It may
-	// still escape a backslash, which some servers would take for a slash.
-	if raw := in.URL.RawPath; raw != "" && !strings.HasPrefix(raw, "//") && !strings.Contains(raw, `\`) {
-		out.URL.Opaque = raw
-	}
-	if p.base != "" {
-		out.URL.Opaque = p.base + cmp.Or(out.URL.Opaque, in.URL.EscapedPath(), "/")
+	if path := p.base + escapedPath(in); !strings.HasPrefix(path, "//") { // which would be taken for a host
+		out.URL.Opaque = path
 	}
 	out.Host = cmp.Or(p.options.Host, in.Host)
 	// After an upgrade to HTTP/2 the client's requests would pass uncounted.
@@ -182,7 +191,21 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 		out.Header.Del("Upgrade")
 		out.Header.Del("Connection")
 	}
+	p.addHeaders(out.Header, in)
+}
 
+// escapedPath is the path as the client sent it. net/url would escape characters such
+// as | that the client left bare. It may still escape a backslash, which some servers
+// would take for a slash.
+func escapedPath(r *http.Request) string {
+	if raw := r.URL.RawPath; raw != "" && !strings.HasPrefix(raw, "//") && !strings.Contains(raw, `\`) {
+		return raw
+	}
+	return cmp.Or(r.URL.EscapedPath(), "/")
+}
+
+// addHeaders gives the upstream's request the headers that come from Headgate.
+func (p *Proxy) addHeaders(out http.Header, in *http.Request) {
 	peer, _, _ := net.SplitHostPort(in.RemoteAddr)
 	if earlier := in.Header["X-Forwarded-For"]; len(earlier) > 0 {
 		peer = strings.Join(earlier, ", ") + ", " + peer
@@ -192,22 +215,24 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 		scheme = "https"
 	}
 	values := []string{peer, in.Host, scheme}
-	out.Header["X-Forwarded-For"] = values[0:1:1]
-	out.Header["X-Forwarded-Host"] = values[1:2:2]
-	out.Header["X-Forwarded-Proto"] = values[2:3:3]
+	out["X-Forwarded-For"] = values[0:1:1]
+	out["X-Forwarded-Host"] = values[1:2:2]
+	out["X-Forwarded-Proto"] = values[2:3:3]
 	for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 		if sent := in.Header[name]; sent != nil && p.options.Trusts(rules.ParseAddr(in.RemoteAddr)) {
-			out.Header[name] = sent
+			out[name] = sent
 		}
 	}
 	if p.options.Headers != nil {
-		maps.Copy(out.Header, p.options.Headers()) // a name with no values is not sent
+		maps.Copy(out, p.options.Headers()) // a name with no values is not sent
 	}
 }
 
+const brokenBody = "the request's body stalled or was cut short"
+
 func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if body, ok := r.Context().Value(uploadKey{}).(*upload); ok && body.broken.Load() {
-		httpgate.WriteProblem(w, http.StatusBadRequest, "the request's body stalled or was cut short")
+		httpgate.WriteProblem(w, http.StatusBadRequest, brokenBody)
 		return
 	}
 	if r.Context().Err() != nil {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/headgate/headgate/internal/http1"
 	"github.com/headgate/headgate/internal/httpgate"
 	"github.com/headgate/headgate/internal/logthrottle"
 )
@@ -53,6 +54,8 @@ type httpService struct {
 	cancelRequests context.CancelFunc
 	// inFlight includes WebSockets, which http.Server forgets once hijacked.
 	inFlight atomic.Int64
+	// quick serves the ordinary requests of a listener that has no TLS.
+	quick atomic.Pointer[http1.Listener]
 }
 
 func (s *httpService) Serve(listener net.Listener) error {
@@ -62,7 +65,9 @@ func (s *httpService) Serve(listener net.Listener) error {
 	if s.server.TLSConfig != nil {
 		return s.server.ServeTLS(listener, "", "")
 	}
-	return s.server.Serve(listener)
+	quick := http1.Listen(listener, &s.server)
+	s.quick.Store(quick)
+	return s.server.Serve(quick)
 }
 
 func (s *httpService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -81,6 +86,9 @@ func (s *httpService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *httpService) Stop(ctx context.Context) error {
 	defer s.cancelRequests()
 	_ = s.server.Shutdown(ctx) // what it leaves behind is counted in inFlight
+	if quick := s.quick.Load(); quick != nil {
+		quick.Drain(ctx)
+	}
 	if s.awaitIdle(ctx) {
 		_ = s.server.Close()
 		return nil
