@@ -47,5 +47,5 @@ soak:
 
 # Every row of docs/performance.md. BENCH takes the flags of bench/cmd/ratios.
 bench:
-	@$(INSTALL) redis-server nginx wrk postgres
+	@$(INSTALL) redis-server nginx wrk postgres traefik caddy
 	cd bench && go run ./cmd/ratios $(BENCH)

@@ -32,7 +32,7 @@ var suites = []suite{
 	{"sizes", "RedisMemory", "1x", true},
 	{"postgres", "Postgres", "1500ms", false},
 	{"envoy", "Envoy", "1x", true},
-	{"proxy", "Proxy", "1x", false},
+	{"proxy", "Proxy|ProxyFlood|ProxyAPI", "1x", false},
 	{"state", "State", "1x", false},
 	{"policy", "PolicyMatch|PolicyOverrides|PolicyTable|PolicyJWT|PolicyMiddleware", "300ms", false},
 	{"replay", "Replay|ReplayMemory", "1x", true},
