@@ -46,6 +46,21 @@ nfpms:
 checksum:
   name_template: checksums.txt
 
+# One image for both platforms, pushed to where IMAGE says. The Dockerfile cross-compiles, so nothing is emulated.
+publishers:
+  - name: image
+    disable: '{{ not (isEnvSet "IMAGE") }}'
+    # A publisher runs once for each file that it selects, and this one selects only checksums.txt.
+    ids: [none]
+    checksum: true
+    cmd: >-
+      docker buildx build --file deploy/Dockerfile --platform linux/amd64,linux/arm64
+      --build-arg VERSION=v{{ .Version }} --tag {{ .Env.IMAGE }}:v{{ .Version }} --push .
+    env:
+      - DOCKER_HOST={{ envOrDefault "DOCKER_HOST" "" }}
+      - DOCKER_CONFIG={{ envOrDefault "DOCKER_CONFIG" "" }}
+      - BUILDX_BUILDER={{ envOrDefault "BUILDX_BUILDER" "" }}
+
 release:
   github: {owner: headgate, name: headgate}
   draft: true

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"flag"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -25,9 +26,19 @@ func buildRelease(t *testing.T) (dist string) {
 	config := testenv.Read(t, ".goreleaser.yaml")
 	config = regexp.MustCompile(`goos: \[.*]`).ReplaceAllString(config, "goos: [linux]")
 	config = regexp.MustCompile(`goarch: \[.*]`).ReplaceAllString(config, "goarch: ["+runtime.GOARCH+"]")
-	write(t, filepath.Join(dir, ".goreleaser.yaml"), config)
+	write(t, filepath.Join(dir, ".goreleaser.yaml"), strings.Replace(config, "draft: true", "disable: true", 1))
 	tag(t, dir)
-	run(t, dir, nil, goreleaser, "release", "--skip=publish")
+
+	// No engine runs here, so this docker only records how it was called.
+	bin := t.TempDir()
+	if err := os.WriteFile(bin+"/docker", []byte("#!/bin/sh\ntest -f deploy/Dockerfile && echo \"$@\" >>"+bin+"/calls\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	run(t, dir, []string{"PATH=" + bin + ":" + os.Getenv("PATH"), "IMAGE=example.com/headgate"}, goreleaser, "release")
+	if calls, want := read(t, bin, "calls"), "buildx build --file deploy/Dockerfile --platform linux/amd64,linux/arm64 --build-arg VERSION="+release+
+		" --tag example.com/headgate:"+release+" --push .\n"; calls != want {
+		t.Errorf("docker was called with:\n%swant:\n%s", calls, want)
+	}
 	return filepath.Join(dir, "dist")
 }
 
