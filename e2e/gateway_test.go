@@ -227,6 +227,22 @@ func TestRatelimitChecksCertificatesInBothDirections(t *testing.T) {
 	dialAsEnvoy(t, pod, ca.envoyTLS(ca.issueForPod())).want(1, "OK 1/2")
 }
 
+func TestRatelimitTracesAsItsVariablesSay(t *testing.T) {
+	const trace = "0000000000000000000000000000000a"
+	receiver := startReceiver(t, "grpc")
+	pod := startRatelimit(t, "HEADGATE_ENVOY_CONFIG="+tempFile(t, "shop.yaml", envoyUserLimit(5)), "OTEL_EXPORTER_OTLP_ENDPOINT="+os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT"),
+		"TRACING_ENABLED=true", "TRACING_EXPORTER_PROTOCOL=grpc", "TRACING_SAMPLING_RATE=0", "TRACING_SERVICE_NAME=envoy-ratelimit", "TRACING_SERVICE_NAMESPACE="+gatewayNamespace)
+	wantStatus(t, fetch(http.MethodPost, pod.url("envoy-http", "/json"), envoyUserJSON), http.StatusOK)
+	wantStatus(t, fetch(http.MethodPost, pod.url("envoy-http", "/json"), envoyUserJSON, "B3", trace+"-000000000000000b-1"), http.StatusOK)
+	pod.stop(syscall.SIGTERM) // which sends what is waiting
+
+	receiver.mu.Lock()
+	defer receiver.mu.Unlock()
+	if all := receiver.all.String(); receiver.count != 1 || receiver.byTrace[trace] == nil || !strings.Contains(all, `"envoy-ratelimit"`) || !strings.Contains(all, gatewayNamespace) {
+		t.Errorf("want only the span whose parent is sampled, under the service's name; got %s", all)
+	}
+}
+
 func TestRatelimitReachesEachKindOfStore(t *testing.T) {
 	t.Parallel()
 	const password = "canary@/:,% x"

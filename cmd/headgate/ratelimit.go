@@ -38,6 +38,11 @@ func (c *ratelimitCmd) Run(ctx context.Context, std streams) error {
 	if err != nil {
 		return fmt.Errorf("cannot run as envoyproxy/ratelimit:\n%w", err)
 	}
+	for name, value := range translated.Environment {
+		if err := os.Setenv(name, value); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
 	var serve serveCmd
 	// The image sets HEADGATE_LISTEN to the port that envoyproxy/ratelimit uses for HTTP.
 	args := slices.Concat([]string{"--listen=off"}, translated.Flags, c.Flags)

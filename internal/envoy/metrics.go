@@ -103,11 +103,10 @@ func (s *Service) countResult(result int) {
 	}
 }
 
-// nearUnits is how much of an admitted hit's cost lies past a share of its limit.
-func (h *hit) nearUnits(share float64) (units int64, isNear bool) {
+// roomWhenNear is what is left of the hit's limit once a share of it is used.
+func (h *hit) roomWhenNear(share float64) int64 {
 	capacity := h.result.Limit.Capacity()
-	past := capacity - h.result.Remaining - int64(float64(capacity)*share+1e-6) // as 100 * 0.29 falls short of 29
-	return min(past, h.result.Cost), past > 0 && !h.over()
+	return capacity - int64(float64(capacity)*share+1e-6) // as 100 * 0.29 falls short of 29
 }
 
 func (s *Service) countByRule(request *rls.RateLimitRequest, hits []hit, now time.Time) {
@@ -119,12 +118,12 @@ func (s *Service) countByRule(request *rls.RateLimitRequest, hits []hit, now tim
 		outcome := h.result.Outcome()
 		h.rule.counts.decisions[outcome].Add(1)
 		h.rule.counts.hits[outcome].Add(uint64(h.result.Cost))
-		near, isNear := h.nearUnits(s.options.NearLimit)
-		if isNear {
+		room := h.roomWhenNear(s.options.NearLimit)
+		if !h.over() && h.result.Remaining < room {
 			h.rule.counts.nearLimit.Add(1)
 		}
 		if s.stats != nil {
-			s.stats.of(h.rule, request.Domain, request.Descriptors[i].GetEntries(), now).add(h, near)
+			s.stats.of(h.rule, request.Domain, request.Descriptors[i].GetEntries(), now).add(h, room)
 		}
 	}
 }

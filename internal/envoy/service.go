@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/headgate/headgate/internal/engine"
+	"github.com/headgate/headgate/internal/logthrottle"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/watch"
 )
@@ -50,6 +51,7 @@ type Service struct {
 	engine  *engine.Engine
 	options Options
 	log     *slog.Logger
+	faults  *slog.Logger // for what callers can cause at will
 	config  atomic.Pointer[Config]
 	metrics *metrics
 	watcher *watch.Watcher // nil without files
@@ -66,7 +68,7 @@ func New(e *engine.Engine, path string, options Options) (*Service, error) {
 	options.RequestHeaderNames = cmp.Or(options.RequestHeaderNames, DefaultHeaderNames)
 	options.NearLimit = cmp.Or(options.NearLimit, 0.8)
 	s := &Service{engine: e, options: options, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), health: health.NewServer()}
-	s.metrics = newMetrics(s.Config)
+	s.metrics, s.faults = newMetrics(s.Config), logthrottle.New(s.log)
 	if options.RatelimitMetrics {
 		s.stats = newStats(options.Stats, s.Config, s.log)
 	}
@@ -101,6 +103,7 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 	config := s.Config()
 	if config == noConfig && s.options.AwaitConfig && !s.options.Shadow {
 		s.countResult(resultNoConfig)
+		s.faults.Warn("a call came before any config, and got an error; check that the xDS server has one for this node's ID")
 		return nil, status.Error(codes.Unavailable, "no rate limit config has arrived yet")
 	}
 	domain := config.domains[request.Domain]

@@ -11,6 +11,8 @@ import (
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/statsd_exporter/pkg/mapper"
+
+	"github.com/headgate/headgate"
 )
 
 // StatsOptions set up the metrics that have envoyproxy/ratelimit's names.
@@ -120,14 +122,24 @@ func (s *stats) countCall(start time.Time) {
 	}
 }
 
-func (r *ruleStats) add(h *hit, nearUnits int64) {
-	cost := uint64(h.result.Cost)
-	r.series[totalHits].total.Add(cost)
+// add counts the units of a hit's cost by where they fell. A cost that was charged
+// across the limit is partly near it and partly over it.
+func (r *ruleStats) add(h *hit, roomWhenNear int64) {
+	add := func(stat int, units int64) { r.series[stat].total.Add(uint64(max(units, 0))) }
+	result := h.result
+	add(totalHits, result.Cost)
 	if !h.over() {
-		r.series[withinLimit].total.Add(cost)
-		r.series[nearLimit].total.Add(uint64(max(nearUnits, 0)))
-	} else if r.series[overLimit].total.Add(cost); h.shadow() {
-		r.series[shadowMode].total.Add(cost)
+		add(withinLimit, result.Cost)
+		add(nearLimit, min(result.Cost, roomWhenNear-result.Remaining))
+		return
+	}
+	over := result.Cost
+	if excess := result.Used - result.Limit.Capacity(); excess > 0 && result.Charge == headgate.Force {
+		over = min(over, excess)
+	}
+	add(nearLimit, min(result.Cost-over, roomWhenNear))
+	if add(overLimit, over); h.shadow() {
+		add(shadowMode, over)
 	}
 }
 

@@ -81,6 +81,15 @@ func TestTheMetricsOfEnvoyproxyRatelimit(t *testing.T) {
 	wantStats(t, start(t, nil, configDir(t, statsConfig), envoy.Options{}), "!ratelimit_service")
 }
 
+func TestACostThatCrossesTheLimitIsSplit(t *testing.T) {
+	f := startWithStats(t, envoy.StatsOptions{})
+	f.expect("site#5 trial#4 -> OK 5 0", "site#8 -> OVER_LIMIT over")
+	wantStats(t, f,
+		ruleStat+`within_limit{domain="d",key1="site"} 5`, ruleStat+`near_limit{domain="d",key1="site"} 2`, ruleStat+`over_limit{domain="d",key1="site"} 3`,
+		ruleStat+`near_limit{domain="d",key1="trial"} 1`, ruleStat+`shadow_mode{domain="d",key1="trial"} 3`,
+	)
+}
+
 func TestDetailedSeriesAreCappedAndEndWhenIdle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := startWithStats(t, envoy.StatsOptions{MaxDetailed: 3})

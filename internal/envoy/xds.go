@@ -56,6 +56,7 @@ func (s *Service) Subscribe(ctx context.Context, server XDSServer) {
 	for key, value := range server.NodeMetadata {
 		sub.node.Metadata.Fields[key] = structpb.NewStringValue(value)
 	}
+	s.log.Info("taking the Envoy config by xDS", "address", server.Address, "node", server.NodeID)
 	sub.run(metadata.NewOutgoingContext(ctx, metadata.New(server.Headers)))
 }
 

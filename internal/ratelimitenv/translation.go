@@ -20,7 +20,9 @@ import (
 type Translation struct {
 	// Flags have the form --name=value, and may hold secrets.
 	Flags []string
-	Notes []Note
+	// Environment has the OTEL_* variables to set.
+	Environment map[string]string
+	Notes       []Note
 }
 
 // A Note names a variable that is not honoured.
@@ -51,6 +53,7 @@ func Translate(environ []string, given func(flag string) bool) (Translation, err
 	t.answers()
 	t.metrics()
 	t.logs()
+	t.tracing()
 	t.store()
 	t.unread()
 	return t.Translation, errors.Join(t.errors...)

@@ -1,6 +1,7 @@
 package ratelimitenv
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -88,6 +89,22 @@ func TestTheRedisVariablesBecomeOneURL(t *testing.T) {
 	}
 }
 
+func TestTheTracingVariablesBecomeOpenTelemetrys(t *testing.T) {
+	got, err := translate("REDIS_URL=r:1 TRACING_ENABLED=true TRACING_EXPORTER_PROTOCOL=grpc TRACING_SAMPLING_RATE=0.6 TRACING_SERVICE_NAMESPACE=a,b "+
+		"TRACING_SERVICE_INSTANCE_ID=pod OTEL_RESOURCE_ATTRIBUTES=team=c TRACING_SERVICE_NAME=ours OTEL_SERVICE_NAME=theirs", "")
+	want := map[string]string{
+		"OTEL_TRACES_EXPORTER": "otlp", "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc", "OTEL_PROPAGATORS": "tracecontext,b3,baggage",
+		"OTEL_TRACES_SAMPLER": "parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0.6",
+		"OTEL_RESOURCE_ATTRIBUTES": "service.namespace=a%2Cb,service.instance.id=pod,team=c",
+	}
+	if err != nil || !maps.Equal(got.Environment, want) || got.noted() != "TRACING_SERVICE_NAME" {
+		t.Errorf("got %v, with the notes %v and the error %v", got.Environment, got.Notes, err)
+	}
+	if got, _ := translate("TRACING_ENABLED=false", ""); got.Environment["OTEL_TRACES_EXPORTER"] != "none" {
+		t.Errorf("with tracing off, got %v", got.Environment)
+	}
+}
+
 func TestAVariableWithNoEffectIsNamed(t *testing.T) {
 	for variable := range strings.FieldsSeq(`USE_STATSD=true STATSD_HOST=h DEBUG_PORT=1 REDIS_POOL_SIZE=10 REDIS_PERSECOND=true REDIS_PERSECOND_URL=r:2
 		LOCAL_CACHE_SIZE_IN_BYTES=100 GRPC_SERVER_TLS_CERT=c GRPC_SERVER_TLS_CA_CERT=a REDIS_TLS_CACERT=a CONFIG_GRPC_XDS_NODE_ID=n PROMETHEUS_ADDR=:1
@@ -111,6 +128,7 @@ func TestWhatWouldBeUnsafeToIgnoreStopsTheStart(t *testing.T) {
 		"REDIS_TYPE=sentinel REDIS_URL=a:1", "REDIS_URL=/run/redis.sock REDIS_TLS=true", "REDIS_AUTH_FILE=absent", "CACHE_KEY_PREFIX={a}",
 		xds + "CONFIG_GRPC_XDS_SERVER_URL=cp", xds + "CONFIG_GRPC_XDS_CLIENT_ADDITIONAL_HEADERS=canary",
 		"LIMIT_RESPONSE_HEADERS_ENABLED=true LIMIT_LIMIT_HEADER=a,b", "USE_PROMETHEUS=true PROMETHEUS_ADDR=9090",
+		"TRACING_ENABLED=true TRACING_SAMPLING_RATE=half",
 	} {
 		variables := strings.Fields(environment)
 		name, _, _ := strings.Cut(variables[len(variables)-1], "=")

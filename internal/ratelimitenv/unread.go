@@ -20,6 +20,7 @@ var unreadVariables = []struct{ patterns, reason string }{
 	{"LIMIT_REQUEST_*_HEADER", "LIMIT_REQUEST_HEADERS_ENABLED is not true"},
 	{"LIMIT_*_HEADER", "LIMIT_RESPONSE_HEADERS_ENABLED is not true"},
 	{"PROMETHEUS_ADDR PROMETHEUS_PATH PROMETHEUS_MAPPER_YAML", "USE_PROMETHEUS is not true"},
+	{"TRACING_SERVICE_NAME* TRACING_SERVICE_INSTANCE_ID TRACING_EXPORTER_PROTOCOL TRACING_SAMPLING_RATE", "TRACING_ENABLED is not true"},
 	{"YEAR_RATE_LIMIT_START_MONTH", "USE_CALENDAR_YEAR_RATE_LIMIT is not true"},
 	{"REDIS_TLS_*", "Redis is not reached through REDIS_URL with REDIS_TLS=true"},
 	{"REDIS_SENTINEL_AUTH", "Redis is not reached through REDIS_URL with REDIS_TYPE=sentinel"},
@@ -46,7 +47,6 @@ var unreadVariables = []struct{ patterns, reason string }{
 	{"PROMETHEUS_RESPONSE_TIME_AS_MILLISECONDS", "the response time is always in seconds"},
 	{"SANITIZE_DESCRIPTOR_METRIC_DOTS", "a dot in a descriptor starts a new level of a metric's name"},
 	{"DEBUG_HOST DEBUG_PORT", "there is no debug port; HEADGATE_ADMIN serves a console"},
-	{"TRACING_ENABLED TRACING_SERVICE_N* TRACING_SERVICE_INSTANCE_ID TRACING_EXPORTER_PROTOCOL TRACING_SAMPLING_RATE", "Headgate does not read the TRACING_ variables"},
 }
 
 // whyUnread returns "" for a variable that is not envoyproxy/ratelimit's, and for one
