@@ -90,6 +90,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is at --max-memory, and forgets counters early."
 
+      - alert: HeadgateNumberUnreadable
+        expr: sum by (job, rule, number) (increase(headgate_number_fallbacks_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The rule {{ $labels.rule }} cannot read some customers' {{ $labels.number }}, and gives them its own."
+
       # A rule with no history counts as having refused nothing.
       - alert: HeadgateRefusalSurge
         expr: |

@@ -40,7 +40,7 @@ func TestTheDashboardAndAlertsNameSeriesThatExist(t *testing.T) {
 	n, _ := startEnvoyNode(t, tempFile(t, "shop.yaml", envoyUserLimit(1)), "--state", t.TempDir(), "--events-url=http://127.0.0.1:1", "--events-secret", eventsSecret("a"), "--policy", policyWithATable(t))
 	fetch("POST", n.url("envoy-http", "/json"), envoyUserJSON)
 	served := fetch("GET", n.url("api", "/metrics"), "").body
-	withJWT := "jwt: {secret_file: " + tempFile(t, "secret", strings.Repeat("s", 32)) + "}\nrules: [{name: a, key: jwt.sub, rate: 1/s}]"
+	withJWT := "jwt: {secret_file: " + tempFile(t, "secret", strings.Repeat("s", 32)) + "}\nrules: [{name: a, key: jwt.sub, rate: 1/s, rate_from: jwt.rate}]"
 	served += fetch("GET", startFleet(t, 1, withJWT)[0].url("api", "/metrics"), "").body
 	served += fetch("GET", startFleet(t, 1, meteredPolicy)[0].url("api", "/metrics"), "").body
 	served += fetch("GET", startNode(t, "--grpc=127.0.0.1:0", "--envoy-xds", testenv.FreeAddr(t)).url("api", "/metrics"), "").body

@@ -12,7 +12,7 @@ import (
 type Decision = engine.Decision
 
 // RuleDecision is one rule's part in a [Decision]. Its fields are Name, Limit, Cost,
-// Shadow, Allowed, Reason, Remaining and RetryAfter. Its method MaskedKey gives the
+// Used, Shadow, Allowed, Reason, Remaining and RetryAfter. Its method MaskedKey gives the
 // key in a form that is safe to log.
 type RuleDecision = engine.RuleDecision
 

@@ -191,7 +191,7 @@ func (s scenario) policy(userAttribute string) string {
 		if !l.shared {
 			fields = append(fields, "key: "+userAttribute)
 		}
-		text += "- {" + strings.Join(append(fields, l.more), ", ") + "}\n"
+		text += "- {" + strings.Join(append(fields, strings.ReplaceAll(l.more, "$user", userAttribute)), ", ") + "}\n"
 	}
 	switch {
 	case s.fleet > 0:

@@ -3,7 +3,11 @@
 // answers that the table states, at the times that it states.
 package agreement_test
 
-import "github.com/headgate/headgate"
+import (
+	"slices"
+
+	"github.com/headgate/headgate"
+)
 
 // A feature is something that a scenario needs, and that not every front end has.
 type feature uint
@@ -42,7 +46,7 @@ type limit struct {
 	perMinute, queue int64
 	shared           bool
 	tolerance        string
-	// more holds further fields of a policy's rule.
+	// more holds further fields of a policy's rule. $user stands for the user's attribute.
 	more string
 }
 
@@ -204,6 +208,20 @@ var scenarios = []scenario{
 			{at: 0, user: "a", status: 401, want: served}, {at: 68, user: "a", status: 401, want: served},
 			{at: 190, user: "a", want: limited}, {at: 201, user: "a", want: served},
 		},
+	},
+	{
+		name: "an attribute gives the rate", needs: policyFields,
+		limits: []limit{perUser("api", 1, "rate_from: !!str $user")},
+		requests: []request{
+			{at: 0, user: "2", want: served}, {at: 1, user: "2", want: served}, {at: 2, user: "2", want: limited}, {at: 3, user: "0", want: limited},
+			{at: 4, user: "x", want: served}, {at: 5, user: "x", want: limited}, {at: 6, user: "unlimited", want: served}, {at: 7, user: "unlimited", want: served},
+		},
+	},
+	{
+		name: "a flood leaves a shared limit's last request to another user", needs: policyFields,
+		limits: []limit{{name: "vendor", algorithm: "token_bucket", perMinute: 20, shared: true, more: "fair_by: $user"}},
+		requests: append(slices.Repeat([]request{{at: 0, user: "a", want: served}}, 19),
+			request{at: 1, user: "a", want: limited}, request{at: 2, user: "b", want: served}),
 	},
 	{
 		name: "a folded key has one counter", needs: policyFields,

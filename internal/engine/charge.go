@@ -50,7 +50,7 @@ func (v *Verdict) chargeAllOrNone(ctx context.Context, fleet []headgate.Check) e
 		return nil
 	}
 
-	reservation, overall, each := ask(ctx, v.engine.config.Limiter, checks, (reserve || queues) && !dry)
+	reservation, overall, each := ask(ctx, v.limiterInTime(), checks, (reserve || queues) && !dry)
 	if overall.Reason == headgate.Invalid {
 		return overall.Err
 	}

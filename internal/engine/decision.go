@@ -12,7 +12,7 @@ import (
 type Decision struct {
 	Allowed bool
 	// Reason is empty if the request is admitted. Otherwise it is over_limit, never_fits,
-	// blocked, missing_key, overloaded, store_down or canceled.
+	// blocked, missing_key, overloaded, store_down, table_not_loaded or canceled.
 	Reason string
 	// Rule names the rule that refuses for longest or has least left, or a shedder,
 	// or "ip#block" for a blocked address. It is empty if none had a say.

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"hash/maphash"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/headgate/headgate/internal/fair"
 	"github.com/headgate/headgate/internal/limits"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/store"
 )
 
 // Under fair_by, a tenant's own counter joins the group that holds the shared one,
@@ -39,7 +42,13 @@ type pool struct {
 // mostPools bounds each generation of pools. One that is forgotten is learned again from the next answer.
 const mostPools = 10_000
 
-type poolID struct{ rule, key string }
+// A poolID has a hash of the key, which may be long, or a slice of a request.
+type poolID struct {
+	rule string
+	key  uint64
+}
+
+var keySeed = maphash.MakeSeed()
 
 // pools forgets those that go unused for a generation.
 type pools struct {
@@ -48,7 +57,7 @@ type pools struct {
 }
 
 func (p *pools) of(r *Result) *pool {
-	id := poolID{r.Rule.Name, r.Key}
+	id := poolID{r.Rule.Name, maphash.String(keySeed, r.Key)}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	found := p.current[id]
@@ -139,6 +148,15 @@ func (v *Verdict) judgeTenants(ctx context.Context, asked func(*Result) bool, ea
 		refusedAnyway = refusedAnyway || r.Charge == headgate.Force || !retry && !r.Allowed && r.Mode == rules.Enforce
 	}
 	return again && !refusedAnyway && (v.engine.timeout == 0 || time.Since(v.started) < v.engine.timeout/2)
+}
+
+// limiterInTime returns the engine's limiter. For a group that judgeTenants has sent
+// back, it returns one that waits only for what is left of the decision's timeout.
+func (v *Verdict) limiterInTime() *headgate.Limiter {
+	if v.hasTenants && v.engine.timeout > 0 && slices.ContainsFunc(v.Rules, func(r Result) bool { return r.share != nil && r.share.asked }) {
+		return store.WithOptions(v.engine.config.Limiter, store.Options{GiveUp: v.giveUp()})
+	}
+	return v.engine.config.Limiter
 }
 
 // tenantLimit is the shared limit with other numbers.

@@ -356,3 +356,19 @@ func TestARefundReturnsToTheTenantsShareToo(t *testing.T) {
 		}
 	})
 }
+
+func TestAskingForAKeptSlotFitsInOneTimeout(t *testing.T) {
+	tenants := make([]sender, 3) // 0 and 2 reach the first node
+	simulate(t, "algorithm: concurrency, lease: 1h, max: 20", 2, tenants, func(s *simulation) {
+		for range 19 {
+			s.send(tenants, 0)
+		}
+		s.link.Set(remotetest.Faults{RoundTrip: 40 * time.Millisecond})
+		time.AfterFunc(30*time.Millisecond, func() { s.link.Set(stalled) })
+		withinOneTimeout(s.T, func() {
+			if v := s.send(tenants, 2); !v.Degraded {
+				t.Errorf("the second call was answered, or never made: %+v", v.Answer)
+			}
+		})
+	})
+}

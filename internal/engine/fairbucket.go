@@ -21,8 +21,6 @@ func bucketOf(limit headgate.Limit) fair.Bucket {
 	return fair.Bucket{PerSecond: float64(limit.Rate().Units()) / limit.Rate().Period().Seconds(), Burst: float64(limit.Capacity())}
 }
 
-var tenantSeed = maphash.MakeSeed()
-
 // appendBucketCheck adds nothing while the shared bucket is not short.
 func (r *Result) appendBucketCheck(checks []headgate.Check, mode headgate.Mode) []headgate.Check {
 	s, shared := r.share, bucketOf(r.Limit)
@@ -52,7 +50,7 @@ func (v *Verdict) judgeBucket(r *Result, own []headgate.Decision) (retry bool) {
 		return false // the level was not read
 	}
 	s, shared := r.share, bucketOf(r.Limit)
-	sighting := fair.Sighting{At: v.At, Tenant: maphash.String(tenantSeed, r.Tenant.Key), Cost: r.Cost, UntilFull: r.ResetAfter}
+	sighting := fair.Sighting{At: v.At, Tenant: maphash.String(keySeed, r.Tenant.Key), Cost: r.Cost, UntilFull: r.ResetAfter}
 	if len(own) > 0 && own[0].Reason != headgate.StoreDown {
 		sighting.Counted, sighting.OwnUntilFull = true, own[0].ResetAfter
 	}

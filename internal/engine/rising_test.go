@@ -96,6 +96,22 @@ func TestTheFirstRefusalTellsTheLengthOfItsLockout(t *testing.T) {
 	})
 }
 
+func TestLockoutsRiseAcrossAFleetUnderATolerance(t *testing.T) {
+	onAFleet(t, "rules: [{name: a, key: ip, rate: 100/min, tolerance: 10%, block_for: [15m, 1h]}]", func(t *testing.T, a, b *Engine, _ *remotetest.Node) {
+		for i, want := range []time.Duration{15 * time.Minute, time.Hour} {
+			e := []*Engine{a, b}[i]
+			v := decide(t, e, Once)
+			for v.Allowed {
+				v = decide(t, e, Once)
+			}
+			if v.RetryAfter != want {
+				t.Errorf("got %+v, want %v", v.Answer, want)
+			}
+			time.Sleep(want)
+		}
+	})
+}
+
 func TestALockoutInAnOutageRisesOnItsNodeAlone(t *testing.T) {
 	onAFleet(t, risingPolicy, func(t *testing.T, a, b *Engine, link *remotetest.Node) {
 		time.Sleep(flood(t, a))

@@ -123,7 +123,7 @@ func (v *Verdict) askAtTurn(ctx context.Context) {
 	checks = append(checks, fleet...)
 	tenants := len(checks)
 	checks = v.appendTenantsAtTurn(checks, asked)
-	slots, overall, each := v.engine.config.Limiter.Reserve(ctx, checks...)
+	slots, overall, each := v.limiterInTime().Reserve(ctx, checks...)
 	if slots != nil {
 		store.SlotsOf(slots).MoveTo(store.SlotsOf(v.reservation))
 	}

@@ -250,7 +250,7 @@ func (m *Match) WhyNumbers() string {
 func (m *Match) fallback(number Numbers, stated string) string {
 	switch {
 	case number == WeightNumber:
-		return "the default"
+		return "the default of 1"
 	case number == BurstNumber && m.Rule.numbersFrom.sizes[m.Override] == 0:
 		return "the rate"
 	}
