@@ -12,6 +12,9 @@ import (
 
 const totalsTimeout = 5 * time.Second
 
+// inIndexOrder keeps a planner that has no statistics yet from sorting the rest of a list for each page.
+var inIndexOrder = newStatement(`SET LOCAL enable_sort = off`)
+
 // totals is the [store.Totals] of a database.
 type totals struct {
 	*driver
@@ -61,7 +64,7 @@ func (t totals) Add(ctx context.Context, batch *store.TotalsBatch) (dropped int,
 func (t totals) Scan(ctx context.Context, list string, visit func(store.Total) bool) error {
 	for after := []byte{}; ; {
 		var page []store.Total
-		err := t.run(ctx, t.read.with(list, after).each(func(r row) {
+		err := t.run(ctx, inIndexOrder.with(), t.read.with(list, after).each(func(r row) {
 			page = append(page, store.Total{ID: string(r[0]), Units: r.int(1), Written: r.int(2), Note: string(r[3])})
 		}))
 		if err != nil || slices.ContainsFunc(page, func(row store.Total) bool { return !visit(row) }) || len(page) < store.MaxBatchTotals {
@@ -71,7 +74,7 @@ func (t totals) Scan(ctx context.Context, list string, visit func(store.Total) b
 	}
 }
 
-func (t totals) run(ctx context.Context, q query) error {
+func (t totals) run(ctx context.Context, queries ...query) error {
 	ctx, cancel := context.WithTimeout(ctx, totalsTimeout)
 	defer cancel()
 	tx, err := t.begin(ctx, terms{})
@@ -79,5 +82,5 @@ func (t totals) run(ctx context.Context, q query) error {
 		return err
 	}
 	defer tx.end()
-	return tx.commit(q)
+	return tx.commit(queries...)
 }

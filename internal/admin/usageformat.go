@@ -37,10 +37,10 @@ func (u *usageWriter) start() {
 	h[noteHeader] = u.heading.Notes
 	if u.csv {
 		h.Set("Content-Type", "text/csv; charset=utf-8")
-		u.body.WriteString("key,sha256,window_start,window_end,used,limit,overage\n")
+		fmt.Fprintln(u.body, "key,sha256,window_start,window_end,used,limit,overage")
 	} else {
 		h.Set("Content-Type", "application/json")
-		u.body.WriteString("{" + membersOf(u.heading) + `,"totals":[`)
+		fmt.Fprintf(u.body, `{%s,"totals":[`, membersOf(u.heading))
 	}
 }
 
@@ -64,7 +64,7 @@ func (u *usageWriter) write(t *KeyTotal) bool {
 
 func (u *usageWriter) finish(summary UsageSummary) {
 	if u.start(); !u.csv {
-		u.body.WriteString("\n]," + membersOf(summary) + "}\n")
+		fmt.Fprintf(u.body, "\n],%s}\n", membersOf(summary))
 	}
 	u.body.Flush()
 }

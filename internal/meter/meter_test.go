@@ -89,12 +89,12 @@ func (n *node) wantUsed(want map[string]int64) {
 	}
 }
 
-func (n *node) wantLogged(text string, times int) {
+func (n *node) wantLoggedOnce(text string) {
 	n.Helper()
 	n.log.Lock()
 	defer n.log.Unlock()
-	if strings.Count(n.log.text.String(), text) != times {
-		n.Errorf("want %q %d times in the log:\n%s", text, times, &n.log.text)
+	if strings.Count(n.log.text.String(), text) != 1 {
+		n.Errorf("want %q once in the log:\n%s", text, &n.log.text)
 	}
 }
 
@@ -156,13 +156,13 @@ func TestAnOutageIsLoggedAndSoIsWhatAStopLoses(t *testing.T) {
 		}
 		n.store.Set(remotetest.Faults{})
 		time.Sleep(2 * time.Second)
-		n.wantLogged("totals are not reaching the store", 1)
-		n.wantLogged("has every total", 1)
+		n.wantLoggedOnce("totals are not reaching the store")
+		n.wantLoggedOnce("has every total")
 
 		n.store.Set(remotetest.Faults{Down: true})
 		n.add("lost", 1)
 		n.meter.Close()
-		n.wantLogged("totals=1", 1)
+		n.wantLoggedOnce("totals=1")
 		start(t, db).wantUsed(map[string]int64{"a": 60})
 	})
 }
@@ -197,7 +197,7 @@ func TestAFloodOfKeysIsBoundedAndReported(t *testing.T) {
 		if kept := len(totals) - 1; kept > 2100 || int64(kept)+n.meter.Stats().Dropped != rounds*each || totals[0].Used != 2 {
 			t.Errorf("kept %d, with %+v; the customer has used %d", kept, n.meter.Stats(), totals[0].Used)
 		}
-		n.wantLogged("some use will not be billed", 1)
+		n.wantLoggedOnce("some use will not be billed")
 	})
 }
 

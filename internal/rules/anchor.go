@@ -17,6 +17,7 @@ const (
 	notADate AnchorProblem = iota + 1
 	dayOrMonth
 	unknownZone
+	spreadsheetSerial
 	dayOfWeekAsNumber
 )
 
@@ -25,6 +26,7 @@ func (p AnchorProblem) String() string {
 		notADate:          "must be a date, a time or a day of the month, such as 2026-03-15, 2026-03-15T09:30:00Z or 15",
 		dayOrMonth:        "does not show which number is the day and which the month; write it as YYYY-MM-DD",
 		unknownZone:       "ends in a zone's abbreviation, which may mean several zones; write Z, UTC or an offset such as +01:00",
+		spreadsheetSerial: "looks like a spreadsheet's number for a date; format the column as a date, such as YYYY-MM-DD, and save it again",
 		dayOfWeekAsNumber: "must be a date, a time or the name of a day, as the rule counts weeks",
 	}[p]
 }
@@ -36,7 +38,7 @@ var (
 	// noValue lists what databases, spreadsheets and programs write for an empty cell.
 	noValue = []string{"", "null", `\n`, "none", "nil", "nan", "nat", "n/a", "na", "-", "0001-01-01t00:00:00z"}
 
-	numberOnly = regexp.MustCompile(`^(\d+)(?:st|nd|rd|th|\.\d*)?$`)
+	numberOnly = regexp.MustCompile(`^(?:(\d+)(?:st|nd|rd|th|\.0*)?|(\d{5,})[.,]\d+)$`)
 	clockTime  = regexp.MustCompile(`(?:^|t|,? +(?:at +)?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? *([ap]m)? *(.*)$`)
 	zoneOffset = regexp.MustCompile(`^(?:utc|gmt)?([+-])(\d\d?):?(\d\d)?(?:[ (\[].*)?$`)
 )
@@ -61,7 +63,8 @@ func parseAnchor(text string, calendar *algorithm.Calendar, order dateOrder) (al
 	case weekday >= 0 && calendar.Unit == algorithm.Week:
 		t = firstMonday.AddDate(0, 0, weekday)
 	case numberOnly.MatchString(text):
-		t, problem = timeOfNumber(numberOnly.FindStringSubmatch(text)[1], calendar)
+		digits := numberOnly.FindStringSubmatch(text)
+		t, problem = timeOfNumber(digits[1]+digits[2], calendar)
 	default:
 		t, problem = parseDateAndTime(text, calendar.Zone, order)
 	}
@@ -98,6 +101,8 @@ func timeOfNumber(digits string, calendar *algorithm.Calendar) (time.Time, Ancho
 			return time.Time{}, dayOfWeekAsNumber
 		}
 		return dateOf(firstMonday.Year(), 1, int(n))
+	case 5:
+		return time.Time{}, spreadsheetSerial
 	case 8:
 		return dateOf(int(n/10000), int(n/100%100), int(n%100))
 	case 10, 13, 16, 19: // seconds, with milliseconds, microseconds or nanoseconds

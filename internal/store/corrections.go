@@ -18,7 +18,7 @@ type Correction[L any] struct {
 // CorrectionAccess is embedded in a reservation, for [ObserveCorrections].
 type CorrectionAccess[L any] struct{ observe func(Correction[L]) }
 
-func (a *CorrectionAccess[L]) storeCorrections() *CorrectionAccess[L] { return a }
+func (a *CorrectionAccess[L]) storeCorrections() *CorrectionAccess[L] { return a } //nolint:unused // ObserveCorrections calls it
 
 // ObserveCorrections has a reservation that is not yet settled call observe for each
 // correction, at most once across the fleet. It may be called on any goroutine, and

@@ -39,11 +39,11 @@ var quotas = map[string]scenario{
 	}),
 	"a month from the 31st starts on a short month's last day": func(s *stage) {
 		limit := monthly(31)
-		for _, days := range []time.Duration{30, 60, 91} { // 31 March, 30 April, 31 May
-			s.clock.Set(days*day - time.Microsecond)
+		for _, edge := range []time.Duration{30 * day, 60 * day, 91 * day} { // 31 March, 30 April, 31 May
+			s.clock.Set(edge - time.Microsecond)
 			s.admitted(limit, 3)
 			equal(s, "the wait", s.Allow(s.ctx, limit, "k").RetryAfter, time.Microsecond)
-			s.clock.Set(days * day)
+			s.clock.Set(edge)
 			equal(s, "admitted in the new window", s.admitted(limit, 4), 3)
 		}
 	},
