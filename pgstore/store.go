@@ -4,7 +4,8 @@
 // clock, and equal the memory store's. Calls that arrive while others are on their
 // way share a transaction, with no added wait; a refusal is remembered for up to
 // 250 ms, so a flood on one key hardly reaches the database. Keys are hashed
-// before they leave the process.
+// before they leave the process, but for the names under which a policy's metered
+// rules keep totals.
 package pgstore
 
 import (

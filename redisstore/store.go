@@ -5,7 +5,7 @@
 // the memory store's. Calls that arrive while others are on their way travel
 // together, with no added wait; a refusal is remembered for up to 250 ms, so a
 // flood on one key hardly reaches the server. Keys are hashed before they leave
-// the process.
+// the process, but for the names under which a policy's metered rules keep totals.
 package redisstore
 
 import (

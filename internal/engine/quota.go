@@ -24,8 +24,7 @@ func (v *Verdict) applyQuota(r *Result) {
 }
 
 func (e *Engine) warnOfAnchor(r *Result) {
-	name, _ := r.Rule.MeterKey(r.Key)
-	e.faults().Warn("an anchor cannot be read, so this key's windows follow the calendar", "rule", r.Rule.Name, "key", name,
+	e.faults().Warn("an anchor cannot be read, so this key's windows follow the calendar", "rule", r.Rule.Name, "key", r.Rule.MaskKey(r.Key),
 		"problem", r.Rule.AnchorAttribute()+" "+r.AnchorProblem.String())
 }
 

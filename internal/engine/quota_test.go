@@ -2,9 +2,16 @@ package engine
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -211,5 +218,27 @@ func TestASettlementThatGetsNoAnswerIsMeteredOnce(t *testing.T) {
 				wantTotals(t, second, "01-01 02-01 7")
 			})
 		}
+	}
+}
+
+func TestAClaimThatIsNoAnchorIsLoggedAndLocksNobodyOut(t *testing.T) {
+	secret, file := strings.Repeat("s", 32), filepath.Join(t.TempDir(), "secret")
+	must(0, os.WriteFile(file, []byte(secret), 0o600))
+	policy := fmt.Sprintf("jwt: {secret_file: %q}\nrules: [{name: m, key: jwt.sub, algorithm: fixed_window, rate: 9/month, anchor: jwt.since, meter: true}]", file)
+	var log strings.Builder
+	e := New(Config{
+		Limiter: newLimiter(t, headgate.Config{Clock: stoppedClock}), Log: slog.New(slog.NewTextHandler(&log, nil)),
+		Policy: rules.Fixed(must(rules.Parse("policy.yaml", []byte(policy)))),
+	})
+	for sub, since := range map[string]any{"first-customer": "3/4/2026", "other-customer": 1773567000} {
+		encode := base64.RawURLEncoding.EncodeToString
+		token := encode([]byte(`{"alg":"HS256"}`)) + "." + encode(must(json.Marshal(map[string]any{"sub": sub, "since": since, "exp": 1 << 33})))
+		mac := hmac.New(sha256.New, []byte(secret))
+		mac.Write([]byte(token))
+		must(e.Decide(t.Context(), &rules.Request{Header: http.Header{"Authorization": {"Bearer " + token + "." + encode(mac.Sum(nil))}}}, Once))
+	}
+	wantTotals(t, e, "01-01 02-01 1", "12-15 01-15 1")
+	if got := log.String(); strings.Count(got, "jwt.since does not show which number is the day") != 1 || strings.Contains(got, "customer") {
+		t.Errorf("logged %s", got)
 	}
 }

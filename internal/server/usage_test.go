@@ -10,6 +10,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/remote/remotetest"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const quotaPolicy = `
@@ -99,4 +100,18 @@ func TestANodeWithoutAStoreWarnsThatTotalsDoNotLast(t *testing.T) {
 	n := newTestNode(t, quotaPolicy)
 	n.LogPolicyWarnings(t.Context())
 	wantParts(t, n.log.String(), "totals are lost when this node stops")
+}
+
+func TestUsageNeedsNoPriceToShowTheKeysLimitAndWindow(t *testing.T) {
+	n := newTestNode(t, `rules: [{name: spend, key: attr.tenant, algorithm: fixed_window, rate: 1/month, rate_from: attr.budget, anchor: attr.since, cost: {attr.tokens: attr.price}}]`)
+	const body = `{"attrs": {"tenant": "acme", "budget": 500, "since": 15, "tokens": 10}}`
+	wantParts(t, n.post("usage", body, 200).body, `"limit":500,"used":0,"remaining":500,"window":{"start":"2029-12-15T00:00:00Z"`)
+	wantParts(t, n.post("check", body, 400).body, "has no price")
+}
+
+func TestUsageSaysThatATableHasYetToLoad(t *testing.T) {
+	n := newTestNode(t, `
+tables: {customer: {url: "http://`+testenv.FreeAddr(t)+`/customers.csv", by: attr.key, column: key}}
+rules: [{name: monthly, key: table.customer.tenant, algorithm: fixed_window, rate: 10/month}]`)
+	wantParts(t, n.post("usage", `{"attrs": {"key": "k"}}`, 503).body, "table_not_loaded")
 }
