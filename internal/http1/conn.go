@@ -50,10 +50,11 @@ func (c *conn) serve() {
 	c.hangUp.conn, c.hangUp.notify = c.Conn, cancel
 	c.response.conn, c.response.header = c, http.Header{}
 
-	for wait := c.listener.server.ReadHeaderTimeout; c.awaitRequest(wait); wait = c.listener.server.IdleTimeout {
+	headBy := time.Now().Add(c.listener.server.ReadHeaderTimeout) // of the first request
+	for deadline := headBy; c.awaitRequest(deadline); deadline, headBy = time.Now().Add(c.listener.server.IdleTimeout), (time.Time{}) {
 		r := c.readRequest()
 		if r == nil {
-			if c.SetReadDeadline(time.Time{}) == nil && c.listener.pass(accepted{conn: &passedConn{c.Conn, c.input}}) {
+			if c.SetReadDeadline(time.Time{}) == nil && c.listener.pass(accepted{conn: &passedConn{c.Conn, c.input, headBy}}) {
 				return
 			}
 			break
@@ -68,7 +69,7 @@ func (c *conn) serve() {
 }
 
 // awaitRequest reports whether there is some input.
-func (c *conn) awaitRequest(wait time.Duration) bool {
+func (c *conn) awaitRequest(deadline time.Time) bool {
 	for {
 		for ; c.skippable > 0 && len(c.input) > 0 && (c.input[0] == '\r' || c.input[0] == '\n'); c.skippable-- {
 			c.input = c.input[:copy(c.input, c.input[1:])]
@@ -79,7 +80,7 @@ func (c *conn) awaitRequest(wait time.Duration) bool {
 		if c.idle.Store(true); c.listener.closing.Load() {
 			return false
 		}
-		if arrived := c.readMore(time.Now().Add(wait)); !c.idle.Swap(false) || !arrived {
+		if arrived := c.readMore(deadline); !c.idle.Swap(false) || !arrived {
 			return false
 		}
 	}

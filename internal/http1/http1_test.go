@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -328,6 +329,31 @@ func TestAHijackedConnectionOutlivesItsHandler(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+func TestAFirstRequestHasOneTimeoutForItsHead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := net.Pipe()
+		defer client.Close()
+		inner := &Listener{passed: make(chan accepted, 1), closed: make(chan struct{})}
+		inner.passed <- accepted{conn: server}
+		s := &http.Server{ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return t.Context() }}
+		defer s.Close()
+		go func() { _ = s.Serve(Listen(pipeListener{inner}, s)) }()
+
+		started := time.Now()
+		time.Sleep(9 * time.Second)
+		_, _ = io.WriteString(client, "GET / HTTP/1.1\r\n")
+		if _, _ = io.ReadAll(client); time.Since(started) != 10*time.Second {
+			t.Errorf("the connection closed after %v", time.Since(started))
+		}
+	})
+}
+
+// pipeListener accepts what a test has passed to it.
+type pipeListener struct{ *Listener }
+
+func (l pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
+func (l pipeListener) Close() error   { close(l.closed); return nil }
 
 func TestSilentConnectionsAreClosed(t *testing.T) {
 	s := start(t, false, echo, func(s *http.Server) { s.ReadHeaderTimeout = 50 * time.Millisecond })

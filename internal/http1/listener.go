@@ -21,6 +21,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A Listener serves connections by itself for as long as it can. Accept returns those
@@ -113,7 +114,7 @@ func (l *Listener) Close() error {
 	close(l.closed)
 	for c := range l.conns {
 		if c.idle.CompareAndSwap(true, false) {
-			c.Conn.Close()
+			c.Close()
 		}
 	}
 	return l.Listener.Close()
@@ -137,6 +138,16 @@ func (l *Listener) Drain(ctx context.Context) {
 type passedConn struct {
 	net.Conn
 	unread []byte
+	// headBy, unless zero, replaces the first deadline that net/http sets, which is for
+	// the request's head. So a new connection's time does not start again.
+	headBy time.Time
+}
+
+func (c *passedConn) SetReadDeadline(t time.Time) error {
+	if !c.headBy.IsZero() {
+		t, c.headBy = c.headBy, time.Time{}
+	}
+	return c.Conn.SetReadDeadline(t)
 }
 
 func (c *passedConn) Read(p []byte) (int, error) {

@@ -67,7 +67,7 @@ func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		w.Flush()
 	}
 	w.hijacked, w.committed, w.chunked, w.closes = true, true, false, true
-	c := &passedConn{w.conn.Conn, slices.Concat(w.conn.input, w.conn.hangUp.stop())}
+	c := &passedConn{Conn: w.conn.Conn, unread: slices.Concat(w.conn.input, w.conn.hangUp.stop())}
 	return c, bufio.NewReadWriter(bufio.NewReader(c), bufio.NewWriter(c)), c.SetDeadline(time.Time{})
 }
 

@@ -176,22 +176,25 @@ func (p *Proxy) relay(ctx context.Context, w http.ResponseWriter, response *http
 	verbatim{w}.WriteHeader(response.StatusCode)
 
 	streams := response.Body != http.NoBody && (response.ContentLength < 0 || isEventStream(response.Header))
-	for err := error(nil); err != io.EOF; {
-		flushIf(streams, w)
-		var n int
-		n, err = response.Body.Read(buffer)
-		if _, gone := w.Write(buffer[:n]); gone != nil && n > 0 {
-			panic(http.ErrAbortHandler)
+	flushIf(streams, w)
+	for {
+		n, err := response.Body.Read(buffer)
+		if n > 0 {
+			if _, gone := w.Write(buffer[:n]); gone != nil {
+				panic(http.ErrAbortHandler)
+			}
+			flushIf(streams, w)
 		}
-		if err != nil && err != io.EOF {
+		if err == io.EOF {
+			break
+		}
+		if err != nil {
 			if ctx.Err() == nil {
 				p.faults.Warn("the upstream's response broke off", "upstream", p.upstream.Host, "error", err)
 			}
-			flushIf(streams, w)
 			panic(http.ErrAbortHandler)
 		}
 	}
-	flushIf(streams, w) // the last piece must not wait for the request to be settled
 
 	prefix := ""
 	if len(response.Trailer) > announced {

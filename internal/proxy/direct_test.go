@@ -243,7 +243,9 @@ func TestAConnectionThatIsLostOrSpoilt(t *testing.T) {
 			t.Fatal("no connection is kept")
 		}
 		if u.expect(test.replies...); test.whileIdle != nil {
+			u.mu.Lock()
 			test.whileIdle(u.conns[0])
+			u.mu.Unlock()
 			time.Sleep(20 * time.Millisecond)
 		}
 		if got, seen := p.ask(test.request), u.expect(okReply); !strings.HasPrefix(got, test.status) || len(seen) != test.sent {

@@ -105,7 +105,7 @@ func parseUpstream(text string) (*url.URL, error) {
 	case target.User != nil || target.RawQuery != "" || target.Fragment != "":
 		return nil, errors.New("the URL takes no user, query or fragment; put a key in --upstream-header-file")
 	case strings.Contains(strings.TrimRight(target.Path, "/"), "//") || climbs(target.Path):
-		return nil, errors.New("the URL's path must not hold // or ..")
+		return nil, errors.New("the URL's path must not hold an empty segment or a .. segment")
 	}
 	return target, nil
 }

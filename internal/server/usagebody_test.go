@@ -28,8 +28,8 @@ func (n *testNode) awaitEnd() {
 	eventually(n.t, "the slot is free", func() bool { return n.serve("POST", "/v1/check", `{"rule": "open", "peek": true}`).status == 200 })
 }
 
-func wantGap(rule, gap string, count int) string {
-	return fmt.Sprintf(`headgate_usage_missing_total{reason=%q,rule=%q} %d`, gap, rule, count)
+func wantGap(gap string, count int) string {
+	return fmt.Sprintf(`headgate_usage_missing_total{reason=%q,rule="tokens"} %d`, gap, count)
 }
 
 const pricedRequest = "POST / HTTP/1.1\r\nHost: a\r\nX-Price: 1\r\nAccept-Encoding: br, gzip\r\n\r\n"
@@ -109,7 +109,17 @@ func TestHangingUpBeforeTheUsageSavesNothing(t *testing.T) {
 	close(finish)
 	n.awaitEnd()
 	n.wantLeft("tokens", 1000-605)
-	n.wantMetrics(wantGap("tokens", "cut_short", 0))
+	n.wantMetrics(wantGap("cut_short", 0))
+}
+
+func TestAStreamIsSettledUnderThePolicyThatAdmittedIt(t *testing.T) {
+	n := newTestNode(t, bodyCostPolicy)
+	_, finish := startAbandonedStream(t, n, &Group{})
+	n.writePolicy(strings.Replace(bodyCostPolicy, "{response.json.usage.in: header.x-price,", "{response.json.other: 1,", 1))
+	must(t, n.policy.Reload())
+	close(finish)
+	n.awaitEnd()
+	n.wantLeft("tokens", 1000-605)
 }
 
 func TestReadingOnIsBounded(t *testing.T) {
@@ -117,7 +127,7 @@ func TestReadingOnIsBounded(t *testing.T) {
 	startAbandonedStream(t, n, &Group{})
 	n.awaitEnd()
 	n.wantLeft("tokens", 900)
-	n.wantMetrics(wantGap("tokens", "cut_short", 1), "headgate_upstream_failures_total 0")
+	n.wantMetrics(wantGap("cut_short", 1), "headgate_upstream_failures_total 0")
 }
 
 func TestAStopEndsTheReadingOn(t *testing.T) {
@@ -151,7 +161,7 @@ func TestEachWayForUsageToBeMissingIsCounted(t *testing.T) {
 		n.awaitEnd()
 	}
 	n.wantLeft("tokens", 600)
-	n.wantMetrics(wantGap("tokens", "absent", 1), wantGap("tokens", "unreadable", 1), wantGap("tokens", "cut_short", 1), wantGap("tokens", "no_price", 1))
+	n.wantMetrics(wantGap("absent", 1), wantGap("unreadable", 1), wantGap("cut_short", 1), wantGap("no_price", 1))
 }
 
 func TestAPeekWithNoBodyNeedsNoPrice(t *testing.T) {
