@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -120,14 +122,20 @@ func parseSecrets(text []byte) (keys []jose.JSONWebKey, err error) {
 // parseKeySet passes over the keys that it cannot use, as RFC 7517 asks. A secret
 // that is served at a URL is one of them.
 func parseKeySet(text []byte, allowSecrets bool) (keys []jose.JSONWebKey, err error) {
-	var set struct{ Keys []json.RawMessage }
-	if json.Unmarshal(text, &set) != nil || set.Keys == nil {
-		if bytes.Contains(text, []byte(`"jwks_uri"`)) {
-			return nil, errors.New("is the issuer's discovery document; use the URL in its jwks_uri")
-		}
+	var set struct{ Keys []map[string]json.RawMessage }
+	err = json.Unmarshal(text, &set)
+	switch syntax, broken := errors.AsType[*json.SyntaxError](err); {
+	case broken:
+		return nil, fmt.Errorf("is not a JSON Web Key Set: its JSON is broken at byte %d", syntax.Offset)
+	case set.Keys == nil && bytes.Contains(text, []byte(`"jwks_uri"`)):
+		return nil, errors.New("is the issuer's discovery document; use the URL in its jwks_uri")
+	case set.Keys == nil:
 		return nil, errors.New(`is not a JSON Web Key Set, which reads {"keys": [...]}`)
 	}
-	for _, raw := range set.Keys {
+	for _, members := range set.Keys {
+		// Certificates and their thumbprints play no part, so a malformed one must not cost a key.
+		maps.DeleteFunc(members, func(name string, _ json.RawMessage) bool { return strings.HasPrefix(name, "x5") })
+		raw, _ := json.Marshal(members) // it was JSON a moment ago
 		var key jose.JSONWebKey
 		if key.UnmarshalJSON(raw) != nil || key.Use != "" && key.Use != "sig" {
 			continue

@@ -73,7 +73,7 @@ func (r *rig) want(token string, want Result) {
 func TestOnlyAGoodTokenHasClaims(t *testing.T) {
 	rs, es, ed := jwttest.NewKey("rs", "RS256"), jwttest.NewKey("es", "ES256"), jwttest.NewKey("ed", "EdDSA")
 	published, forEncryption, forPS := jwttest.Secret(secret), jwttest.NewKey("enc", "ES256"), rs
-	forEncryption.JWK["use"] = "enc"
+	forEncryption.JWK["use"], es.JWK["x5t"] = "enc", "not a thumbprint"
 	forPS.ID, forPS.JWK = "ps", map[string]string{"kid": "ps", "alg": "PS256", "kty": "RSA", "n": rs.JWK["n"], "e": "AQAB"}
 	unknown := jwttest.Key{JWK: map[string]string{"kty": "OKP", "crv": "X448", "x": "AA"}}
 	as := func(key jwttest.Key, id, algorithm string) jwttest.Key {

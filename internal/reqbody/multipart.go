@@ -14,8 +14,8 @@ var (
 	// disposition is what browsers and HTTP libraries write, and no more. Parsers disagree
 	// on the rest of the standard: escapes in a name, name*, and a repeated parameter.
 	disposition = regexp.MustCompile(`^(?i)form-data;\s*name=(?:"([^"\\]*)"|([\w.\[\]-]+))((?:;\s*filename\*?=(?:"(?:[^"\\]|\\.)*"|[^";\s]+))*);?$`)
-	// hiddenName is a name inside a file's name, which parsers that search the line would find.
-	hiddenName = regexp.MustCompile(`(?i)\bname\*?\s*=`)
+	// hiddenName is a second name inside quotes, which parsers that search the line would find.
+	hiddenName = regexp.MustCompile(`(?i);\s*name[*\d]*\s*=`)
 )
 
 func (s *formSearch) readMultipart(text, boundary string) {
@@ -27,7 +27,7 @@ func (s *formSearch) readMultipart(text, boundary string) {
 			s.readPart(part)
 		// A delimiter that this parser passed over, such as one after the last part or in the
 		// middle of a line, may start a part for another.
-		case err == io.EOF && strings.Count(text, "--"+boundary) == parts+1: //nolint:errorlint // a wrapped EOF is a body cut short
+		case err == io.EOF && strings.Count(text, "--"+boundary) == parts+1: // a wrapped EOF is a body cut short
 			return
 		default:
 			s.err = errMultipart
@@ -42,7 +42,7 @@ func (s *formSearch) readPart(part *multipart.Part) {
 		return
 	}
 	found := disposition.FindStringSubmatch(lines[0])
-	if found == nil || hiddenName.MatchString(found[3]) || strings.Contains(found[1], "=") || hidesDisposition(part.Header) {
+	if found == nil || hiddenName.MatchString(found[1]+found[3]) || hidesDisposition(part.Header) {
 		s.err = errMultipart
 		return
 	}

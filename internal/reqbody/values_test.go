@@ -139,7 +139,7 @@ func TestForm(t *testing.T) {
 		{"user", "user=ann", "", asForm + "; charset=ibm037", "415"},
 		{"user", "user=ann", "", asForm + "\nContent-Encoding: br", "415"},
 
-		{"user", parts(`name="file"; filename="a \"b\".txt"||x` + next + `name="user"||ann`), "", asMultipart, "ann"},
+		{"user", parts(`name="file"; filename="a \"b\" name=c.txt"||x` + next + `name="user"||ann`), "", asMultipart, "ann"},
 		{"user", parts(`name=user|Content-Type: text/plain; charset=utf-8|Content-Transfer-Encoding: 8bit||ann`), "", `Content-Type: Multipart/Form-Data; charset=UTF-8; boundary="B"`, "ann"},
 		{"user", parts(`name=file; filename=a.txt; filename*=utf-8''a.txt||&user=ann&`), "", asMultipart, ""},
 		{"user", parts(`name="user"; filename=""||ann`), "", asMultipart, "ann|"},
