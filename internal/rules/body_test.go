@@ -10,8 +10,8 @@ import (
 	"github.com/headgate/headgate/shed"
 )
 
-func posted(target, body string) *Request {
-	r := request("POST " + target)
+func posted(body string) *Request {
+	r := request("POST /")
 	r.Body = reqbody.Of(body)
 	return r
 }
@@ -44,7 +44,7 @@ func TestRulesOnABody(t *testing.T) {
 		got := "uncovered"
 		// The second rule shows that a fault is not used up by the first.
 		s := mustParse(t, "rules: [{name: a, rate: 9/s, "+c.fields+"}, {name: b, rate: 9/s, "+c.fields+"}, {name: c, rate: 9/s}]")
-		matches := s.Match(posted("/", c.body), nil)
+		matches := s.Match(posted(c.body), nil)
 		if len(matches) == 3 && keyOrStanding(matches[0]) == keyOrStanding(matches[1]) {
 			got = keyOrStanding(matches[1])
 		}
@@ -56,10 +56,10 @@ func TestRulesOnABody(t *testing.T) {
 
 func TestCostsAndStatusesFromABody(t *testing.T) {
 	s := mustParse(t, "max_body: 20\nrules: [{name: a, rate: 900/s, cost: [json.n, body_bytes]}]")
-	if m := matchOne(t, s, posted("/", `{"n": 1e2}`)); m.Cost != 110 {
+	if m := matchOne(t, s, posted(`{"n": 1e2}`)); m.Cost != 110 {
 		t.Errorf("the cost is %d", m.Cost)
 	}
-	m := matchOne(t, s, posted("/", `{"n": 100}           `))
+	m := matchOne(t, s, posted(`{"n": 100}           `))
 	if StatusOf(m.Err) != http.StatusRequestEntityTooLarge || m.Err.Error() != "json.n: the body must be at most 20 B" {
 		t.Errorf("got %v", m.Err)
 	}
@@ -99,7 +99,7 @@ func TestABodyIsReadOnlyForARuleThatCouldMatch(t *testing.T) {
 func TestAnUnreadableBodyEarnsNoPriority(t *testing.T) {
 	s := mustParse(t, "priorities: [{priority: low, match: {json.batch: true}}]\nshedders: {worker: {capacity: 1}}")
 	for body, want := range map[string]shed.Priority{`{}`: shed.High, `{"batch": true}`: shed.Low, `{"batch": true} x`: shed.Low} {
-		if v := s.Attributes(posted("/", body)); v.Priority() != want {
+		if v := s.Attributes(posted(body)); v.Priority() != want {
 			t.Errorf("%s is %v", body, v.Priority())
 		}
 	}
