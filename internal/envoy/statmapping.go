@@ -59,6 +59,7 @@ type mappedStat struct {
 	name    string
 	labels  prometheus.Labels
 	buckets []float64 // nil for the default
+	scale   float64   // of a histogram's values
 }
 
 // id is equal for two statistics that the mapping joins.
@@ -69,10 +70,13 @@ func (s mappedStat) id() string { return fmt.Sprintf("%s%q", s.name, map[string]
 func (m *StatMapping) of(stat string, kind mapper.MetricType) (mapped mappedStat, kept bool) {
 	mapping, labels, found := m.mapper.GetMapping(stat, kind)
 	if !found {
-		return mappedStat{name: mapper.EscapeMetricName(stat)}, true
+		return mappedStat{name: mapper.EscapeMetricName(stat), scale: 1}, true
 	}
-	mapped = mappedStat{name: mapper.EscapeMetricName(mapping.Name), labels: maps.Clone(labels)}
+	mapped = mappedStat{name: mapper.EscapeMetricName(mapping.Name), labels: maps.Clone(labels), scale: 1}
 	maps.DeleteFunc(mapped.labels, func(_, value string) bool { return value == "" })
+	if mapping.Scale.Set {
+		mapped.scale = mapping.Scale.Val
+	}
 	if mapping.HistogramOptions != nil {
 		mapped.buckets = mapping.HistogramOptions.Buckets
 	}

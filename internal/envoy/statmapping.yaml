@@ -13,4 +13,5 @@ mappings:
     labels: {grpc_method: $1}
   - match: ratelimit_server.*.response_time
     name: ratelimit_service_response_time_seconds
+    scale: 0.001 # from milliseconds
     labels: {grpc_method: $1}

@@ -63,6 +63,7 @@ type stats struct {
 	config       func() *Config
 	service      [len(serviceStatNames)]*series
 	responseTime prometheus.Histogram // nil if the mapping drops it
+	timeScale    float64              // by which the mapping multiplies milliseconds
 	overflows    prometheus.Counter
 	warnOfCap    func()
 
@@ -103,6 +104,7 @@ func newStats(options StatsOptions, config func() *Config, log *slog.Logger) *st
 		s.service[i] = s.seriesOf(name)
 	}
 	if mapped, kept := options.Mapping.of("ratelimit_server.ShouldRateLimit.response_time", mapper.MetricTypeObserver); kept {
+		s.timeScale = mapped.scale
 		buckets := slices.Compact(slices.Sorted(slices.Values(mapped.buckets)))
 		s.responseTime = prometheus.NewHistogram(prometheus.HistogramOpts{Name: mapped.name, Help: statHelp, ConstLabels: mapped.labels, Buckets: buckets})
 	}
@@ -118,7 +120,7 @@ func (s *stats) count(stat int) {
 
 func (s *stats) countCall(start time.Time) {
 	if s.count(requests); s.responseTime != nil {
-		s.responseTime.Observe(time.Since(start).Seconds())
+		s.responseTime.Observe(time.Since(start).Seconds() * 1000 * s.timeScale)
 	}
 }
 

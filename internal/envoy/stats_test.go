@@ -133,16 +133,31 @@ func TestTheCapHoldsUnderConcurrentCallsAndScrapes(t *testing.T) {
 	wantStats(t, f, ruleStat+`total_hits{domain="d",key1="ip"} 80`)
 }
 
+// Envoy Gateway's mapping has no scale, so its users' dashboards expect milliseconds.
+func TestTheResponseTimeIsInMillisecondsUnlessTheMappingScalesIt(t *testing.T) {
+	unscaled, err := envoy.ParseStatMapping(`mappings: [{match: "ratelimit_server.*.response_time", name: ratelimit_service_response_time_seconds, labels: {grpc_method: $1}}]`)
+	must(t, err)
+	for mapping, want := range map[*envoy.StatMapping]string{nil: "2", unscaled: "2000"} {
+		synctest.Test(t, func(t *testing.T) {
+			dir := configDir(t, "{domain: d, refusals: free, descriptors: [{key: a, rate_limit: {algorithm: leaky_bucket, period: 2s, requests_per_unit: 1, queue: 1}}]}")
+			f := start(t, nil, dir, envoy.Options{LoadOptions: envoy.LoadOptions{RatelimitMetrics: true}, Stats: envoy.StatsOptions{Mapping: mapping}})
+			f.send(request("d", "a"))
+			f.send(request("d", "a")) // which waits for its turn
+			wantStats(t, f, `ratelimit_service_response_time_seconds_sum{grpc_method="ShouldRateLimit"} `+want)
+		})
+	}
+}
+
 func TestAMappingOfTheUsersOwn(t *testing.T) {
 	mapping, err := envoy.ParseStatMapping("\ufeff" + strings.ReplaceAll(`mappings:
   - {match: "ratelimit.service.rate_limit.*.*.total_hits", name: hits, labels: {rule: $2}}
   - {match: "ratelimit.service.rate_limit.*.*.near_limit", name: dropped, action: drop}
-  - {match: "ratelimit_server.*.response_time", name: took, timer_type: histogram, histogram_options: {buckets: [3600, 60]}}
+  - {match: "ratelimit_server.*.response_time", name: took, timer_type: histogram, histogram_options: {buckets: [900000, 60]}}
 `, "\n", "\r\n"))
 	must(t, err)
 	f := startWithStats(t, envoy.StatsOptions{Mapping: mapping})
 	f.send(request("d", "site"))
-	wantStats(t, f, `hits{rule="site"} 1`, `took_bucket{le="3600"} 1`, "ratelimit_service_rate_limit_d_site_within_limit 1", "!dropped", "!site_near_limit")
+	wantStats(t, f, `hits{rule="site"} 1`, `took_bucket{le="900000"} 1`, "ratelimit_service_rate_limit_d_site_within_limit 1", "!dropped", "!site_near_limit")
 
 	for _, bad := range []string{"mappings: [{match: a.b}]", "mappings: [{match: 'ratelimit_server.*.response_time', name: a, labels: {le: $1}}]", "["} {
 		if _, err := envoy.ParseStatMapping(bad); err == nil {

@@ -44,7 +44,7 @@ var unreadVariables = []struct{ patterns, reason string }{
 	// Headgate lacks these.
 	{"LIMIT_PER_UNIT_HEADERS_ENABLED", "the headers describe only the tightest limit"},
 	{"USE_STATSD USE_DOG_STATSD* DOG_STATSD_MOGRIFIER_* STATSD_HOST STATSD_PORT STATS_FLUSH_INTERVAL EXTRA_TAGS", "Headgate sends nothing to statsd; set USE_PROMETHEUS=true"},
-	{"PROMETHEUS_RESPONSE_TIME_AS_MILLISECONDS", "the response time is always in seconds"},
+	{"PROMETHEUS_RESPONSE_TIME_AS_MILLISECONDS", "the response time is in seconds, unless PROMETHEUS_MAPPER_YAML names a mapping with no scale"},
 	{"SANITIZE_DESCRIPTOR_METRIC_DOTS", "a dot in a descriptor starts a new level of a metric's name"},
 	{"DEBUG_HOST DEBUG_PORT", "there is no debug port; HEADGATE_ADMIN serves a console"},
 }
