@@ -12,6 +12,8 @@ rules:
 	tally(20, 1, func(int) reply { return fetch("GET", n.url("listen", "/"), "") })
 	b := signIn(t, n)
 	b.sees("#top tbody tr", "tenant 127.0.0.1")
+	b.await(`!/Reset|false|true/.test(document.querySelector("#top tbody tr").innerText)`)
+	b.sees("#rules [data-key=api]", "or from header.x-quota")
 	b.explain("250")
 	b.sees("#explanation", "250 of 250 left")
 	b.sees("#explanation", "Numbers: rate from header.x-quota.")

@@ -84,7 +84,7 @@ func whyCounted(rule ops.RuleInfo, c counter) string {
 }
 
 func (f *survey) finding(s ops.Subject, why string, mode rules.Mode) Finding {
-	finding := Finding{Rule: s.Rule, Matched: true, Why: why, Mode: mode.String(), Key: s.Masked, Refusals: f.refusalCount(s)}
+	finding := Finding{Rule: s.Rule, Matched: true, Why: why, Mode: mode.String(), Key: s.Masked, Tenant: s.Tenant, Refusals: f.refusalCount(s)}
 	var changes []ops.Change
 	for _, like := range []ops.Change{
 		{Kind: ops.Mode, Rule: ops.Everything}, {Kind: ops.Mode, Rule: s.Rule},

@@ -54,7 +54,7 @@ func (a *api) status(r *http.Request) (Status, error) {
 	for _, rule := range ops.RulesOf(nodes) {
 		s.Rules = append(s.Rules, Rule{
 			Name: rule.Name, Kind: rule.Kind, Mode: a.modeOf(rule).String(), StatedMode: rule.Mode,
-			Algorithm: rule.Limit.Algorithm, Limit: rule.Limit.String(), Key: rule.Key, Traffic: traffic.Rules[rule.Name],
+			Algorithm: rule.Limit.Algorithm, Limit: rule.Limit.String(), Key: rule.Key, NumbersFrom: rule.NumbersFrom, Traffic: traffic.Rules[rule.Name],
 		})
 		if own := a.Engine.Policy().Rule(rule.Name); own != nil && rule.Kind == ops.PolicyRule {
 			s.Rules[len(s.Rules)-1].Metered = own.Metered()
@@ -100,7 +100,7 @@ func (a *api) top(r *http.Request) (Top, error) {
 		if (rule == "" || rule == key.Rule) && len(top.Keys) < limit {
 			top.Keys = append(top.Keys, TopKey{
 				ID: key.ID(), Rule: key.Rule, Key: key.Masked, Refusals: key.Refusals(), ByMinute: key.Counts,
-				Reason: key.Reason, Shadow: key.Shadow, LastAgo: max(a.Agent.Now().Sub(key.Last), 0).Milliseconds(),
+				Tenant: key.Tenant, Reason: key.Reason, Shadow: key.Shadow, LastAgo: max(a.Agent.Now().Sub(key.Last), 0).Milliseconds(),
 			})
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/headgate/headgate/internal/ops"
+	"github.com/headgate/headgate/internal/yamlfile"
 )
 
 // auditShown is how many lines of the audit a terminal gets; JSON has them all.
@@ -207,6 +208,9 @@ func WriteRules(w io.Writer, s *Status) {
 		mode := r.Mode
 		if mode != r.StatedMode {
 			mode += " (switched from " + r.StatedMode + ")"
+		}
+		if r.NumbersFrom != nil {
+			r.Limit += ", or from " + yamlfile.Printable(strings.Join(r.NumbersFrom, " and "))
 		}
 		rows = append(rows, row(r.Name, r.Kind, mode, r.Limit,
 			sum(r.Traffic, "admitted", "delayed"), sum(r.Traffic, "refused"), sum(r.Traffic, "shadow_refused"), sum(r.Traffic, "shed")))

@@ -183,6 +183,8 @@ type TopKey struct {
 	Reason   string  `json:"reason"`
 	Shadow   bool    `json:"shadow"`
 	LastAgo  int64   `json:"last_ago_ms"`
+	// Tenant reports a tenant under fair_by, which can be blocked but not reset or overridden.
+	Tenant bool `json:"tenant,omitempty"`
 }
 
 // Status answers /v1/status.
@@ -232,6 +234,8 @@ type Rule struct {
 	Limit      string     `json:"limit,omitempty"`
 	Key        []string   `json:"key,omitempty"`
 	Traffic    ops.Series `json:"traffic,omitempty"`
+	// NumbersFrom names the attributes that may give a key other numbers than Limit.
+	NumbersFrom []string `json:"numbers_from,omitempty"`
 	// Metered reports that this node can give the rule's totals.
 	Metered bool `json:"metered,omitempty"`
 }
@@ -270,6 +274,8 @@ type Finding struct {
 	Refusals int64  `json:"refusals"`
 	// Usage is absent if the rule does not count the request.
 	Usage *Usage `json:"usage,omitempty"`
+	// Tenant is as in [TopKey].
+	Tenant bool `json:"tenant,omitempty"`
 	// Source says where the numbers came from, unless the rule has none but its own.
 	Source string `json:"source,omitempty"`
 	// Plan is set if the key's numbers depend on the request. With "last_refused", Usage

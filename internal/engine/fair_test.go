@@ -179,6 +179,7 @@ func TestATokenBucketIsSharedFairly(t *testing.T) {
 		for _, nodes := range []int{1, 3} {
 			if nodes == 1 || c.onAFleetToo {
 				t.Run(fmt.Sprintf("%s on %d", c.name, nodes), func(t *testing.T) {
+					t.Parallel()
 					tenants := slices.Clone(c.tenants)
 					simulate(t, c.fields, nodes, tenants, func(s *simulation) {
 						s.sendAtRates(tenants, c.from, c.to)
@@ -302,6 +303,7 @@ func TestSlotsAreSharedFairly(t *testing.T) {
 		for _, nodes := range []int{1, 3} {
 			if nodes == 1 || c.onAFleetToo {
 				t.Run(fmt.Sprintf("%s on %d", c.name, nodes), func(t *testing.T) {
+					t.Parallel()
 					tenants := slices.Clone(c.tenants)
 					simulate(t, fmt.Sprint("algorithm: concurrency, lease: 1h, max: ", c.slots), nodes, tenants, func(s *simulation) {
 						s.work(tenants, c.slots, late+4*time.Second, late+10*time.Second)

@@ -21,7 +21,7 @@ type Collector struct {
 	parts []prometheus.Collector
 
 	byRule          *ruleCounts
-	fallbacks       *numberFallbacks
+	fallbacks       *ruleCounters
 	quotas          *quotaMetrics
 	requests        map[string]prometheus.Counter // by outcome
 	degraded        prometheus.Counter
@@ -40,7 +40,7 @@ var (
 func New(limiter *headgate.Limiter, policy *rules.Live, agent *ops.Agent) *Collector {
 	m := &Collector{
 		byRule:    &ruleCounts{policy: policy},
-		fallbacks: &numberFallbacks{policy: policy},
+		fallbacks: newFallbacks(policy),
 		quotas:    &quotaMetrics{policy: policy, meter: meter.Of(limiter)},
 		requests:  map[string]prometheus.Counter{},
 		degraded: prometheus.NewCounter(prometheus.CounterOpts{
@@ -67,7 +67,7 @@ func New(limiter *headgate.Limiter, policy *rules.Live, agent *ops.Agent) *Colle
 	requests := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "headgate_requests_total", Help: "Requests that the policy decided, each counted once.",
 	}, []string{"outcome"})
-	missing, hooks := &missingUsage{policy: policy}, engine.HooksOf(policy)
+	missing, hooks := newMissingUsage(policy), engine.HooksOf(policy)
 	m.parts = []prometheus.Collector{
 		requests, m.byRule, m.fallbacks, m.quotas, m.degraded, m.duration, m.delay, m.sheds, m.reloads, m.lastReload, missing,
 		engineState{limiter, policy, hooks}, liveChanges{agent}, tableState{policy}, attributeState{policy},
@@ -109,7 +109,7 @@ func (m *Collector) observe(ctx context.Context, v *engine.Verdict) {
 	m.requests[requestOutcome(v)].Inc()
 	m.duration.Observe(v.Took.Seconds())
 	m.byRule.observe(v)
-	m.fallbacks.observe(v)
+	m.countFallbacks(v)
 	m.quotas.observe(ctx, v)
 	if v.Allowed && v.Delay > 0 {
 		m.delay.Observe(v.Delay.Seconds())

@@ -59,8 +59,8 @@ function findingView(finding, request) {
     h("p.soft.small", finding.verdict !== "admits" && `It ${finding.verdict}. `, `It applies because ${finding.why}.`),
     finding.changes.map((change) => changeLine(change)),
     h("div.row.actions", target && [
-      link("Reset", about, () => askReset(target, finding)),
-      link("Override", about, () => askOverride(target, finding)),
+      !finding.tenant && link("Reset", about, () => askReset(target, finding)),
+      !finding.tenant && link("Override", about, () => askOverride(target, finding)),
       // A client would leave a block of its keyless counter by sending any key.
       !isKeyless(finding) && link("Block", about, () => askBlock(target, finding)),
     ]));

@@ -26,7 +26,7 @@ function topView({keys}) {
     return [key.id, keyText(key.key),
       h("div", key.rule, " ", key.shadow ? pill("warn", "shadow") : key.reason !== "over_limit" && pill("bad", words(key.reason))),
       h("strong", count(key.refusals)), sparkline(key), h("span.soft.small.number", `${span(key.last_ago_ms)} ago`),
-      [link("Explain", about, () => explain({id: key.id}, true)), link("Reset", about, () => askReset({id: key.id}, key))]];
+      [link("Explain", about, () => explain({id: key.id}, true)), !key.tenant && link("Reset", about, () => askReset({id: key.id}, key))]];
   })), more];
 }
 
@@ -44,7 +44,7 @@ function rulesView(status, filter) {
 
 function ruleCard(status, rule) {
   const series = rule.traffic ?? {};
-  const about = rule.kind === "shedder" ? ["load shedder"] : [rule.limit ?? "set by each call", words(rule.algorithm ?? ""), rule.kind === "envoy" && "Envoy"];
+  const about = rule.kind === "shedder" ? ["load shedder"] : [rule.limit ?? "set by each call", rule.numbers_from && `or from ${rule.numbers_from.join(" and ")}`, words(rule.algorithm ?? ""), rule.kind === "envoy" && "Envoy"];
   return h("article.card.rule", {"data-key": rule.name},
     h("div.row", h("h3", rule.name),
       h("div.segments.end", {role: "group", "aria-label": `Mode of ${rule.name}`}, ["enforce", "shadow", "off"].map((mode) =>
