@@ -151,6 +151,24 @@ func TestARefreshDuringAnOutageReachesTheFleetAfterIt(t *testing.T) {
 	})
 }
 
+func TestANewNodeIsNotRefreshedByAnOldCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(func() { time.Sleep(10 * time.Second) })
+		database := &remotetest.Database{}
+		join := func() *ops.Agent {
+			limiter := headgate.New(headgate.Config{Store: database.NewNode(t, nil)})
+			t.Cleanup(func() { limiter.Close() })
+			return ops.Of(limiter)
+		}
+		called := time.Now()
+		join().AskForRefresh(t.Context())
+		time.Sleep(time.Minute)
+		if heard := join().RefreshAsked().Sub(called); heard < 0 || heard > 10*time.Second {
+			t.Errorf("the call is dated %v after it was made", heard)
+		}
+	})
+}
+
 func TestOperatorsCanExplainAndSwitchOffARuleThatWaitsForItsTable(t *testing.T) {
 	serveTable(t)
 	synctest.Test(t, func(t *testing.T) {

@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/logqueue"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/internal/store"
 )
@@ -43,7 +45,7 @@ func (e *Engine) WarnOfNoNotifier(set *rules.Set) {
 		return
 	}
 	if last := e.warnedOfNotify.Load(); last != set && e.warnedOfNotify.CompareAndSwap(last, set) {
-		e.faults().Warn("the policy has notify, and no event is sent: give serve --events-url, or in Go use WithEvents", "version", set.Version)
+		cmp.Or(e.config.Log, logqueue.Default()).Warn("the policy has notify, and no event is sent: give serve --events-url, or in Go use WithEvents", "version", set.Version)
 	}
 }
 

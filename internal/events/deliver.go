@@ -116,9 +116,16 @@ func (s *Sender) attempt(ctx context.Context, e *entry) outcome {
 	_ = s.limiter.Refund(lasting, s.claims, e.id, 1, claim.At)
 	if ctx.Err() == nil {
 		s.failures.Add(1)
-		s.faults.Warn("an event was not delivered, and will be tried again", "id", e.id, "error", err)
+		s.logFailure(e, err)
 	}
 	return e.failed(err)
+}
+
+// logFailure writes a line a minute, as a receiver may be down for days.
+func (s *Sender) logFailure(e *entry, err error) {
+	if last := s.failureLogged.Load(); (last == nil || time.Since(*last) >= time.Minute) && s.failureLogged.CompareAndSwap(last, new(time.Now())) {
+		s.log.Warn("an event was not delivered, and will be tried again", "id", e.id, "error", err, "pending", s.Stats().Pending)
+	}
 }
 
 func (e *entry) deliveredLife() time.Duration {

@@ -29,6 +29,7 @@ type Sender struct {
 	saver  *saver // nil if the limiter has no store
 
 	delivered, failures, noRoom, expired atomic.Int64
+	failureLogged                        atomic.Pointer[time.Time]
 
 	// Close stops the Sender, and returns when what is undelivered has been saved. It may be called again.
 	Close func()

@@ -14,6 +14,8 @@ const (
 	refreshPrefix = "refresh "
 	// refreshLife is how long a node may be cut off from the store and still hear the call.
 	refreshLife = 24 * time.Hour
+	// clockSlack is how far two nodes' readings of the store's clock may be apart.
+	clockSlack = 5 * time.Second
 )
 
 // AskForRefresh has every node on the store read its tables again.
@@ -28,7 +30,8 @@ func (a *Agent) AskForRefresh(ctx context.Context) Reach {
 	return reach
 }
 
-// RefreshAsked returns when this node last heard a call for a refresh, or the zero time.
+// RefreshAsked returns when the last call for a refresh that this node has heard was made, by
+// this node's clock, or the zero time. It errs on the late side.
 func (a *Agent) RefreshAsked() time.Time {
 	if asked := a.refreshAsked.Load(); asked != nil {
 		return *asked
@@ -37,7 +40,11 @@ func (a *Agent) RefreshAsked() time.Time {
 }
 
 func (a *Agent) noteRefresh(e *entry) {
-	if strings.HasPrefix(e.Name, refreshPrefix) {
-		a.refreshAsked.Store(new(time.Now()))
+	if !strings.HasPrefix(e.Name, refreshPrefix) {
+		return
+	}
+	age := time.Duration(a.clock.now()-e.Written)*time.Millisecond - clockSlack
+	if asked := time.Now().Add(-max(age, 0)); asked.After(a.RefreshAsked()) {
+		a.refreshAsked.Store(&asked)
 	}
 }
