@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,7 +34,8 @@ func TestOneEventForEachKeyWindowAndThresholdAcrossAFleet(t *testing.T) {
 
 func TestAnEventsBody(t *testing.T) {
 	run(t, func(f *fleet) {
-		n := f.startWith(headgate.Config{})
+		var ahead atomic.Int64
+		n := f.startWith(headgate.Config{Clock: func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }})
 		n.use("/api acme", 79)
 		n.decide("/api acme", 1, engine.Peek)
 		f.want(promptly)
@@ -44,7 +46,7 @@ func TestAnEventsBody(t *testing.T) {
 		if got, _ := json.Marshal(first); string(got) != want {
 			f.Errorf("got  %s\nwant %s", got, want)
 		}
-		time.Sleep(24 * time.Hour)
+		ahead.Store(int64(24 * time.Hour))
 		n.use("/api acme", 80)
 		if next := f.received(promptly); len(next) != 1 || next[0].ID == first[0].ID {
 			f.Errorf("the next window gave %v", next)
@@ -136,7 +138,18 @@ func TestOneEventForEachLockout(t *testing.T) {
 	})
 }
 
-func TestEventsOutlastAReceiverThatIsDownForAnHour(t *testing.T) {
+func TestAnEventOutlastsAReceiverThatIsDownForAnHour(t *testing.T) {
+	run(t, func(f *fleet) {
+		n := f.startWith(headgate.Config{})
+		f.answerWith(http.StatusBadGateway, 0)
+		n.use("/api a", 100)
+		f.want(time.Hour)
+		f.answerWith(http.StatusOK, 0)
+		f.want(lastRetry+failingPause, "a 100%", "a 80%")
+	})
+}
+
+func TestUndeliveredEventsOutlastTheirNode(t *testing.T) {
 	for name, stop := range map[string]func(f *fleet, n *node){
 		"the node runs on": func(*fleet, *node) {},
 		"it is stopped":    func(_ *fleet, n *node) { n.Close() },
@@ -158,14 +171,15 @@ func TestEventsOutlastAReceiverThatIsDownForAnHour(t *testing.T) {
 				time.Sleep(1100 * time.Millisecond)
 				next := f.start()
 				stop(f, n)
-				f.want(time.Hour)
-				if tried := len(f.attempts); tried > 2*3700 || n.Stats().Oldest < time.Hour {
+				const down = time.Minute
+				f.want(down)
+				if tried := len(f.tried()); tried > 2*int(down.Seconds()+100) || n.Stats().Oldest < down {
 					f.Errorf("%d attempts, and the figures %+v", tried, n.Stats())
 				}
 				f.answerWith(http.StatusOK, 0)
 				ids := map[string]bool{}
 				got := f.received(2 * time.Minute)
-				for _, e := range f.attempts {
+				for _, e := range f.tried() {
 					ids[e.ID] = true
 				}
 				if len(got) != keys || len(ids) != keys || next.Stats().Pending != 0 {
@@ -188,15 +202,15 @@ func TestASlowReceiverSlowsNoDecisionAndABadEventNoOther(t *testing.T) {
 		for i := range 100 {
 			n.use(fmt.Sprint("/api bad", i), 80)
 		}
-		if synctest.Wait(); time.Since(started) != 0 || len(f.attempts) != mostInFlight {
-			f.Fatalf("the decisions took %v, with %d attempts under way", time.Since(started), len(f.attempts))
+		if synctest.Wait(); time.Since(started) != 0 || len(f.tried()) != mostInFlight {
+			f.Fatalf("the decisions took %v, with %d attempts under way", time.Since(started), len(f.tried()))
 		}
-		f.answer = func(e Event) (int, time.Duration) {
+		f.answerBy(func(e Event) (int, time.Duration) {
 			if strings.HasPrefix(e.Key, "bad") {
 				return http.StatusUnprocessableEntity, 0
 			}
 			return http.StatusOK, 0
-		}
+		})
 		time.Sleep(time.Minute)
 		n.use("/api good", 80)
 		f.want(promptly, "good 80%")
@@ -208,10 +222,11 @@ func TestRetryAfterIsObeyedAndAnEventEndsAfterThreeDays(t *testing.T) {
 		n := f.startWith(headgate.Config{})
 		f.answerWith(http.StatusTooManyRequests, 0)
 		n.use("/api a", 80)
-		if f.want(599 * time.Second); len(f.attempts) != 5 {
-			f.Errorf("%d attempts in ten minutes", len(f.attempts))
+		if f.want(599 * time.Second); len(f.tried()) != 5 {
+			f.Errorf("%d attempts in ten minutes", len(f.tried()))
 		}
-		if f.want(eventLife); n.Stats().Expired != 1 || n.Stats().Pending != 0 {
+		n.enqueue(Event{ID: "old", Timestamp: time.Now().Add(-eventLife)})
+		if f.want(mostPause); n.Stats().Expired != 1 || n.Stats().Pending != 1 {
 			f.Errorf("%+v", n.Stats())
 		}
 	})

@@ -87,9 +87,19 @@ func (f *fleet) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (f *fleet) answerWith(status int, after time.Duration) {
+	f.answerBy(func(Event) (int, time.Duration) { return status, after })
+}
+
+func (f *fleet) answerBy(answer func(Event) (int, time.Duration)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.answer = func(Event) (int, time.Duration) { return status, after }
+	f.answer = answer
+}
+
+func (f *fleet) tried() []Event {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.attempts
 }
 
 // received waits, and returns the events that were taken since the last call.

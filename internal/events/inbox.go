@@ -142,6 +142,7 @@ func (s *Sender) noteUnsure(u engine.Usage) {
 		u.Key = old.Key
 	} else if size := noteBytes + len(u.Key); in.unsureBytes+size <= mostInboxBytes {
 		u.Key, in.unsureBytes = strings.Clone(u.Key), in.unsureBytes+size
+		signal(in.wake)
 	} else {
 		return
 	}
@@ -160,19 +161,28 @@ func (s *Sender) LockedOut(l engine.Lockout) {
 }
 
 func (s *Sender) keepReadingInbox(ctx context.Context) {
-	ticker := time.NewTicker(recheckAfter / 4)
-	defer ticker.Stop()
+	var later <-chan time.Time // nil while nothing waits for time to pass
 	for {
 		select {
 		case <-s.inbox.wake:
 			s.readInbox()
-		case now := <-ticker.C:
+		case now := <-later:
+			later = nil
 			maps.DeleteFunc(s.inbox.lockedOut, func(_ uint64, end time.Time) bool { return end.Before(now) })
 			s.recheck(ctx)
 		case <-ctx.Done():
 			return
 		}
+		if later == nil && (len(s.inbox.lockedOut) > 0 || s.inbox.hasUnsure()) {
+			later = time.After(recheckAfter / 4)
+		}
 	}
+}
+
+func (in *inbox) hasUnsure() bool {
+	in.mu.RLock()
+	defer in.mu.RUnlock()
+	return len(in.unsure) > 0
 }
 
 func (s *Sender) readInbox() {
@@ -228,10 +238,7 @@ func (in *inbox) repeatsLockout(n lockoutNote) bool {
 // what this node did. The last node to do so sees the whole fleet's total.
 func (s *Sender) recheck(ctx context.Context) {
 	in := &s.inbox
-	in.mu.RLock()
-	waiting := len(in.unsure) > 0
-	in.mu.RUnlock()
-	if shared := store.SharedOf(s.limiter); !waiting || shared != nil && shared.Degraded() || s.limiter.Stats().WriteBackPending > 0 {
+	if shared := store.SharedOf(s.limiter); !in.hasUnsure() || shared != nil && shared.Degraded() || s.limiter.Stats().WriteBackPending > 0 {
 		return
 	}
 	in.mu.Lock()

@@ -34,11 +34,11 @@ func (b *builder) findHeader(in *bufio.Reader) (h header, l *layout, err error) 
 	var nearest error
 	for h.line = 1; h.line <= headerLines; h.line++ {
 		line, err := in.ReadSlice('\n')
-		if len(line) == 0 && err == io.EOF {
+		if len(line) == 0 && errors.Is(err, io.EOF) {
 			break
 		} else if errors.Is(err, bufio.ErrBufferFull) {
 			return h, nil, b.failf(h.line, "is longer than 64 KiB")
-		} else if err != nil && err != io.EOF {
+		} else if err != nil && !errors.Is(err, io.EOF) {
 			return h, nil, err
 		}
 		h.names = nil
@@ -82,7 +82,7 @@ func (b *builder) readCSV(in *bufio.Reader) error {
 		record, err := r.Read()
 		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
 			return b.failf(h.line+malformed.StartLine, `has a quote that is not closed, or is out of place; write a " within a quoted cell, as ""`)
-		} else if err == io.EOF {
+		} else if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err

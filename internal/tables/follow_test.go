@@ -25,9 +25,10 @@ func write(t *testing.T, path, text string) {
 	}
 }
 
-func planOf(table *Table, key string) string {
+// planOf is that of the key k1.
+func planOf(table *Table) string {
 	if rows := table.Status().Rows; rows != nil {
-		return rows.Find(key).Cell(0)
+		return rows.Find("k1").Cell(0)
 	}
 	return "not loaded"
 }
@@ -75,8 +76,8 @@ func TestAFileIsFollowedAndABadOneLeavesTheLastGoodRows(t *testing.T) {
 				want := func(plan, problem string) {
 					t.Helper()
 					pass(2 * time.Second)
-					if err := table.Status().Err; planOf(table, "k1") != plan || (err == nil) != (problem == "") || !strings.Contains(fmt.Sprint(err), problem) {
-						t.Fatalf("the plan is %q and the error %v; want %q and %q", planOf(table, "k1"), err, plan, problem)
+					if err := table.Status().Err; planOf(table) != plan || (err == nil) != (problem == "") || !strings.Contains(fmt.Sprint(err), problem) {
+						t.Fatalf("the plan is %q and the error %v; want %q and %q", planOf(table), err, plan, problem)
 					}
 				}
 				want("free", "")
@@ -165,14 +166,14 @@ func TestCallsForARefreshAreMergedAndNoneIsLost(t *testing.T) {
 			f.Refresh()
 			pass(10 * time.Millisecond)
 		}
-		if pass(2 * time.Second); planOf(table, "k1") != "plan 299" || db.queries.Load() > 5 {
-			t.Errorf("%s after %d queries", planOf(table, "k1"), db.queries.Load())
+		if pass(2 * time.Second); planOf(table) != "plan 299" || db.queries.Load() > 5 {
+			t.Errorf("%s after %d queries", planOf(table), db.queries.Load())
 		}
 		db.plan.Store("later")
-		if pass(50 * time.Second); planOf(table, "k1") == "later" {
+		if pass(50 * time.Second); planOf(table) == "later" {
 			t.Error("it asked before refresh had passed")
 		}
-		if pass(11 * time.Second); planOf(table, "k1") != "later" {
+		if pass(11 * time.Second); planOf(table) != "later" {
 			t.Error("it did not ask after refresh had passed")
 		}
 		f.Set(nil)
@@ -188,20 +189,20 @@ func TestASourceThatFailsIsTriedAgain(t *testing.T) {
 		db := &database{}
 		table := db.table(t, "down")
 		f, log := follow(t, table)
-		if pass(time.Minute); planOf(table, "k1") != "not loaded" || log.count("get 503") != 1 {
-			t.Fatalf("the plan is %s, and the log\n%s", planOf(table, "k1"), log)
+		if pass(time.Minute); planOf(table) != "not loaded" || log.count("get 503") != 1 {
+			t.Fatalf("the plan is %s, and the log\n%s", planOf(table), log)
 		}
 		db.plan.Store("free")
 		pass(5 * time.Second)
 		db.plan.Store("down")
 		f.Refresh()
 		before := db.queries.Load()
-		if pass(10 * time.Minute); planOf(table, "k1") != "free" || db.queries.Load()-before > 30 {
-			t.Fatalf("the plan is %s after %d queries", planOf(table, "k1"), db.queries.Load()-before)
+		if pass(10 * time.Minute); planOf(table) != "free" || db.queries.Load()-before > 30 {
+			t.Fatalf("the plan is %s after %d queries", planOf(table), db.queries.Load()-before)
 		}
 		db.plan.Store("pro")
-		if pass(31 * time.Second); planOf(table, "k1") != "pro" {
-			t.Errorf("the plan is %s", planOf(table, "k1"))
+		if pass(31 * time.Second); planOf(table) != "pro" {
+			t.Errorf("the plan is %s", planOf(table))
 		}
 		if err := (&database{takes: time.Hour}).table(t, "free").Load(t.Context()); fmt.Sprint(err) != "the query: took more than 1m0s" {
 			t.Errorf("a stalled source gave %v", err)
@@ -246,12 +247,12 @@ func TestAURL(t *testing.T) {
 			fmt.Fprint(w, step.body)
 		})))
 		err := table.Load(t.Context())
-		if text := fmt.Sprint(err); planOf(table, "k1") != step.plan || (err == nil) != (step.problem == "") || !strings.Contains(text, step.problem) || strings.Contains(text, "SECRET") {
-			t.Errorf("%.200v: the plan is %s, and the error %v", fmt.Sprint(step), planOf(table, "k1"), err)
+		if text := fmt.Sprint(err); planOf(table) != step.plan || (err == nil) != (step.problem == "") || !strings.Contains(text, step.problem) || strings.Contains(text, "SECRET") {
+			t.Errorf("%.200v: the plan is %s, and the error %v", fmt.Sprint(step), planOf(table), err)
 		}
 	}
 	server.Close()
-	if err := table.Load(t.Context()); err == nil || strings.Contains(err.Error(), "SECRET") || planOf(table, "k1") != "pro" {
+	if err := table.Load(t.Context()); err == nil || strings.Contains(err.Error(), "SECRET") || planOf(table) != "pro" {
 		t.Errorf("with the server down: %v", err)
 	}
 }

@@ -36,7 +36,7 @@ func (b *builder) readJSON(in io.Reader, isArray bool) error {
 			return b.explainJSON(number, err)
 		}
 	}
-	if _, err := decoder.Token(); err != io.EOF {
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return b.explainJSON(number, err)
 	}
 	for i, name := range objects.names {

@@ -21,12 +21,12 @@ func (b *builder) readText(source io.Reader) error {
 	decoded := transform.NewReader(&boundedReader{source, MaxBytes}, unicode.BOMOverride(transform.Nop))
 	in := bufio.NewReaderSize(&lineEndReader{from: decoded}, maxLine)
 	head, err := in.Peek(1024)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	start := strings.ToLower(string(bytes.TrimSpace(head)))
 	switch {
-	case start == "" && err == io.EOF:
+	case start == "" && errors.Is(err, io.EOF):
 		if b.blank = true; b.spec.KeyColumn != "" {
 			return errors.New("is empty; a table with no rows still needs its header, or [] in JSON")
 		}
@@ -51,7 +51,7 @@ func (b *builder) readLine(in *bufio.Reader, number int) (string, error) {
 	switch {
 	case errors.Is(err, bufio.ErrBufferFull):
 		return "", b.failf(number, "is longer than 64 KiB")
-	case err == io.EOF && len(line) > 0:
+	case errors.Is(err, io.EOF) && len(line) > 0:
 		err = nil
 	}
 	return strings.TrimSpace(string(line)), err
@@ -61,7 +61,7 @@ func (b *builder) readLine(in *bufio.Reader, number int) (string, error) {
 func (b *builder) readList(in *bufio.Reader) error {
 	for number := 1; ; number++ {
 		line, err := b.readLine(in, number)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
