@@ -16,7 +16,7 @@ var withConsole = []string{"--admin=127.0.0.1:0", "--admin-token", adminToken}
 
 func TestTheManualsBodyRules(t *testing.T) {
 	app := echoApplication(t)
-	n := startFleet(t, 1, testenv.Blocks(t, "docs/bodies.md", "yaml")[0], append([]string{"--upstream", app.URL}, withConsole...)...)[0]
+	n := startFleet(t, 1, testenv.Example(t, "docs/bodies.md", "policy"), append([]string{"--upstream", app.URL}, withConsole...)...)[0]
 	traefik := frontProxies[1].start(t, n, app, "trustForwardHeader: false", "trustForwardHeader: false\n        forwardBody: true")
 
 	var upload bytes.Buffer
@@ -47,7 +47,7 @@ func TestTheManualsJWTRule(t *testing.T) {
 	issuer.Publish(key)
 	login := httptest.NewServer(issuer)
 	defer login.Close()
-	policy := strings.Replace(testenv.Blocks(t, "docs/jwt.md", "yaml")[0], "https://login.example/jwks.json", login.URL, 1)
+	policy := strings.Replace(testenv.Example(t, "docs/jwt.md", "policy"), "https://login.example/jwks.json", login.URL, 1)
 	n := startFleet(t, 1, policy, withConsole...)[0]
 	n.awaitLog(t, "the keys for JWTs loaded") // before any request
 	nginx := frontProxies[0].start(t, n, echoApplication(t))

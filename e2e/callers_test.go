@@ -39,7 +39,7 @@ print(f"{answer.allowed} {answer.degraded} {headgate.settle(answer, {'tokens': 1
 
 func TestTheNodeAndPythonCallers(t *testing.T) {
 	const recipe = "docs/recipes/reservations.md"
-	policy := tempFile(t, "policy.yaml", testenv.Blocks(t, recipe, "yaml")[0])
+	policy := tempFile(t, "policy.yaml", testenv.Example(t, recipe, "policy"))
 	open, guarded := startNode(t, "--policy", policy), startNode(t, "--policy", policy, "--api-token=t0ken")
 	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)

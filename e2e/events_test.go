@@ -107,7 +107,7 @@ func TestCustomersAreWarnedOnceOnEveryStore(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			m, policy := startMailer(t, eventsSecret("a")), testenv.Blocks(t, page, "yaml")[0]
+			m, policy := startMailer(t, eventsSecret("a")), testenv.Example(t, page, "policy")
 			size, args := open(t)
 			args = append(args, "--events-url", m.URL+"/hooks", "--events-secret", eventsSecret("a"))
 			fleet := startFleet(t, size, policy, args...)
@@ -139,7 +139,7 @@ func TestCustomersAreWarnedOnceOnEveryStore(t *testing.T) {
 
 func TestAnEventOutlivesAKillAndAChangeOfSecret(t *testing.T) {
 	m, secretFile := startMailer(t, eventsSecret("b")), tempFile(t, "secret", eventsSecret("a"))
-	policy, state := tempFile(t, "policy.yaml", testenv.Blocks(t, "docs/events.md", "yaml")[0]), t.TempDir()
+	policy, state := tempFile(t, "policy.yaml", testenv.Example(t, "docs/events.md", "policy")), t.TempDir()
 	args := []string{"--policy", policy, "--state", state, "--events-url", m.URL + "/hooks?token=url-secret", "--events-secret-file", secretFile}
 	n := startNode(t, args...)
 	t.Cleanup(sharedClient.CloseIdleConnections)

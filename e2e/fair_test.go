@@ -42,7 +42,7 @@ rules:
 
 func TestTheFairRecipesReplay(t *testing.T) {
 	const page = "docs/recipes/fair.md"
-	if !strings.HasSuffix(testenv.Read(t, "examples/policies/fair.yaml"), testenv.Blocks(t, page, "yaml")[0]) {
+	if !strings.HasSuffix(testenv.Read(t, "examples/policies/fair.yaml"), testenv.Example(t, page, "policy")) {
 		t.Error("the recipe and its example differ")
 	}
 	log := []byte("time,tenant\n")
@@ -52,7 +52,7 @@ func TestTheFairRecipesReplay(t *testing.T) {
 			log = fmt.Appendf(log, "2025-03-04T10:00:%06.3fZ,small%d\n", float64(ms)/1000, ms%200/21)
 		}
 	}
-	command := strings.NewReplacer("go run ./cmd/headgate ", "", "examples/", "../examples/", "calls.csv", tempFile(t, "calls.csv", string(log))).Replace(testenv.Blocks(t, page, "sh")[0])
+	command := strings.NewReplacer("go run ./cmd/headgate ", "", "examples/", "../examples/", "calls.csv", tempFile(t, "calls.csv", string(log))).Replace(testenv.Example(t, page, "replay"))
 	stdout, stderr, _ := runHeadgate(t, strings.Fields(command)...)
 	if t.Log(stdout); !strings.Contains(strings.Join(strings.Fields(stdout), " "), "With fair_by in vendor, of 10 tenants, 9 would gain and 1 would lose.") {
 		t.Errorf("got:\n%s%s", stdout, stderr)

@@ -29,7 +29,7 @@ type loginSite struct {
 // startLoginSite runs the recipe's policy, with edits given as old, new, ... and a
 // deny list of 100,000 networks, from 100.0.0.0/24 on.
 func startLoginSite(t *testing.T, login http.HandlerFunc, edits ...string) *loginSite {
-	recipe := testenv.Blocks(t, formLoginRecipe, "yaml")[0]
+	recipe := testenv.Example(t, formLoginRecipe, "policy")
 	if !strings.HasSuffix(testenv.Read(t, "examples/form-login/policy.yaml"), recipe) {
 		t.Error("the recipe and its example differ")
 	}
@@ -147,7 +147,7 @@ func TestAFormThatAnswers200EitherWay(t *testing.T) {
 	t.Parallel()
 	s := startLoginSite(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Login-Failed", map[bool]string{true: "0", false: "1"}[r.PostFormValue("password") == "right"])
-	}, "    count_status: 200\n", testenv.Blocks(t, formLoginRecipe, "yaml")[1])
+	}, "    count_status: 200\n", testenv.Example(t, formLoginRecipe, "cost-from-header"))
 	for range 10 {
 		wantStatus(t, s.login("192.0.2.1", "ann", "right"), 200)
 	}

@@ -18,7 +18,7 @@ func TestTenantsArriveWithJWTsFromAnIssuerThatRotatesItsKeys(t *testing.T) {
 	issuer.Publish(first)
 	login := httptest.NewServer(issuer)
 	defer login.Close()
-	policy := strings.Replace(testenv.Blocks(t, "docs/recipes/jwt-tenants.md", "yaml")[0], "https://login.example/jwks.json", login.URL, 1)
+	policy := strings.Replace(testenv.Example(t, "docs/recipes/jwt-tenants.md", "policy"), "https://login.example/jwks.json", login.URL, 1)
 	fleet := startFleet(t, 3, policy, append(onRedis(redistest.Start(t).URL()), "--log-level=debug")...)
 	get := func(n *node, token string) reply {
 		return fetch("GET", n.url("listen", "/"), "", "Authorization", "Bearer "+token)
@@ -47,7 +47,7 @@ func TestTenantsArriveWithJWTsFromAnIssuerThatRotatesItsKeys(t *testing.T) {
 		t.Fatalf("other tenants: %v", got)
 	}
 
-	database.Exec(testenv.Blocks(t, tenantsPage, "sql")[1])
+	database.Exec(testenv.Example(t, tenantsPage, "upgrade"))
 	wantStatus(t, fetch("POST", fleet[0].url("api", "/v1/refresh"), ""), http.StatusOK)
 	old := tokenOf(first, 7, 1)
 	for _, n := range fleet {

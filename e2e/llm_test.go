@@ -227,12 +227,13 @@ func TestTheVendorsSDKs(t *testing.T) {
 	})
 
 	t.Run("the recipe", func(t *testing.T) {
-		blocks := testenv.Blocks(t, "docs/recipes/llm.md", "yaml")
-		if !strings.Contains(testenv.Read(t, "examples/llm/openai.yaml"), blocks[0]) {
-			t.Errorf("the recipe's rule is not the example's:\n%s", blocks[0])
+		const page = "docs/recipes/llm.md"
+		rule := testenv.Example(t, page, "spend-rule")
+		if !strings.Contains(testenv.Read(t, "examples/llm/openai.yaml"), rule) {
+			t.Errorf("the recipe's rule is not the example's:\n%s", rule)
 		}
-		testenv.Quotes(t, "docs/recipes/llm.md", "csv", "examples/llm/prices.csv")
-		g := startGateway(t, s, "openai", "rules:\n", "rules:\n"+blocks[1])
+		testenv.Quotes(t, page, "csv", "examples/llm/prices.csv")
+		g := startGateway(t, s, "openai", "rules:\n", "rules:\n"+testenv.Example(t, page, "require-usage"))
 		for want, asked := range map[string]params{"BadRequestError": streamed, "": withUsage} {
 			if got := g.call(sdkCall{API: "chat", Params: asked}, "hi"); got.Error != want {
 				t.Errorf("%v: %+v", asked, got)

@@ -16,7 +16,11 @@ import (
 
 // sessionOn splits a page's console blocks into what is typed and what is shown.
 func sessionOn(t *testing.T, page string) (script, output string) {
-	for line := range strings.Lines(strings.Join(testenv.Blocks(t, page, "console"), "")) {
+	return splitSession(strings.Join(testenv.Blocks(t, page, "console"), ""))
+}
+
+func splitSession(session string) (script, output string) {
+	for line := range strings.Lines(session) {
 		if command, ok := strings.CutPrefix(line, "$ "); ok {
 			script += command
 		} else {
@@ -34,7 +38,7 @@ func TestTheManualsAPISessions(t *testing.T) {
 	for _, page := range []string{"docs/api.md", "docs/recipes/reservations.md", "docs/recipes/concurrency.md"} {
 		script, want := sessionOn(t, page)
 		for store, args := range map[string][]string{"memory": nil, "a directory": {"--state", t.TempDir()}, "Redis": onRedis(redistest.Start(t).URL()), "PostgreSQL": onPostgres(pgtest.Start(t).URL())} {
-			n := startFleet(t, 1, testenv.Blocks(t, page, "yaml")[0], args...)[0]
+			n := startFleet(t, 1, testenv.Example(t, page, "policy"), args...)[0]
 			shell := exec.CommandContext(t.Context(), "sh", "-ec", strings.ReplaceAll(script, "127.0.0.1:8081", n.addrs["api"]))
 			shell.Env = []string{"PATH=" + filepath.Dir(jq) + string(os.PathListSeparator) + os.Getenv("PATH")}
 			if got, err := shell.CombinedOutput(); err != nil || string(got) != want {
@@ -67,7 +71,7 @@ func TestTheManualsShortCaddyConfig(t *testing.T) {
 	shipped := testenv.Read(t, "examples/caddy/Caddyfile")
 	long := shipped[strings.Index(shipped, "reverse_proxy 127.0.0.1:8081"):strings.Index(shipped, "reverse_proxy 127.0.0.1:3000")]
 	headgate := startNode(t, "--policy", tempFile(t, "policy.yaml", forwardAuthPolicy))
-	short := strings.ReplaceAll(testenv.Blocks(t, "docs/proxies.md", "caddyfile")[0], "127.0.0.1:8081", headgate.addrs["api"])
+	short := strings.ReplaceAll(testenv.Example(t, "docs/proxies.md", "short-caddyfile"), "127.0.0.1:8081", headgate.addrs["api"])
 	url := frontProxies[2].start(t, headgate, echoApplication(t), long, short)
 
 	wantStatus(t, fetch("GET", url+"/query?k=1", ""), 200)
@@ -76,7 +80,7 @@ func TestTheManualsShortCaddyConfig(t *testing.T) {
 
 func TestTheReadmesLoopSees200TurnInto429(t *testing.T) {
 	testenv.Program(t, "curl")
-	loop := strings.ReplaceAll(testenv.Blocks(t, "README.md", "sh")[1], "127.0.0.1:8080", startNode(t).addrs["listen"])
+	loop := strings.ReplaceAll(testenv.Example(t, "README.md", "loop"), "127.0.0.1:8080", startNode(t).addrs["listen"])
 	output, err := exec.CommandContext(t.Context(), "sh", "-ec", loop).CombinedOutput()
 	if err != nil || !strings.HasPrefix(string(output), strings.Repeat("200 ", 10)) || !strings.Contains(string(output), "429") {
 		t.Errorf("%v: %s", err, output)

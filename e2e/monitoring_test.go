@@ -37,7 +37,7 @@ func TestTheDashboardAndAlertsNameSeriesThatExist(t *testing.T) {
 		queries = append(queries, variable.Query)
 	}
 
-	n, _ := startEnvoyNode(t, tempFile(t, "shop.yaml", envoyUserLimit(1)), "--state", t.TempDir(), "--events-url=http://127.0.0.1:1", "--events-secret", eventsSecret("a"), "--policy", policyWithATable(t))
+	n, _ := startEnvoyNode(t, tempFile(t, "shop.yaml", envoyUserLimit(1)), "--state", t.TempDir(), "--events-url=http://127.0.0.1:1", "--events-secret", eventsSecret("a"), "--policy", "testdata/table/policy.yaml")
 	fetch("POST", n.url("envoy-http", "/json"), envoyUserJSON)
 	served := fetch("GET", n.url("api", "/metrics"), "").body
 	withJWT := "jwt: {secret_file: " + tempFile(t, "secret", strings.Repeat("s", 32)) + "}\nrules: [{name: a, key: jwt.sub, rate: 1/s, rate_from: jwt.rate}]"

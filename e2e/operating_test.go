@@ -109,7 +109,7 @@ func TestTheRunbookFindsExplainsAndUnblocksACustomer(t *testing.T) {
 	}
 	eventually(t, "all three have reported", func() bool { return strings.Contains(f.admin.operate(t, "top --json"), `"refusals": 9`) })
 
-	session := regexp.MustCompile("(?s)```console\n\\$ (.*?)```").FindStringSubmatch(manual)[1]
+	session := strings.TrimPrefix(testenv.Example(t, "docs/operating.md", "runbook"), "$ ")
 	steps := strings.Split(session, "\n$ ")
 	if len(steps) != 3 {
 		t.Fatalf("the runbook has %d commands", len(steps))

@@ -11,11 +11,11 @@ import (
 	"github.com/headgate/headgate/internal/testenv"
 )
 
-// policyWithATable writes the first example of the manual's page, and returns the policy's path.
+// policyWithATable writes the example of the manual's page, and returns the policy's path.
 func policyWithATable(t *testing.T) string {
-	path := tempFile(t, "policy.yaml", testenv.Blocks(t, "docs/tables.md", "yaml")[0])
-	replaceBeside(t, path, "customers.csv", testenv.Blocks(t, "docs/tables.md", "csv")[0])
-	replaceBeside(t, path, "deny.txt", testenv.Blocks(t, "docs/tables.md", "text")[0])
+	path := tempFile(t, "policy.yaml", testenv.Example(t, "docs/tables.md", "policy"))
+	replaceBeside(t, path, "customers.csv", testenv.Example(t, "docs/tables.md", "customers"))
+	replaceBeside(t, path, "deny.txt", testenv.Example(t, "docs/tables.md", "deny-list"))
 	return path
 }
 
@@ -27,7 +27,7 @@ func replaceBeside(t *testing.T, policy, name, text string) {
 }
 
 func TestTheManualsTablesAreFollowed(t *testing.T) {
-	policy, customers := policyWithATable(t), testenv.Blocks(t, "docs/tables.md", "csv")[0]
+	policy, customers := policyWithATable(t), testenv.Example(t, "docs/tables.md", "customers")
 	n := startNode(t, "--policy", policy, "--log-level=debug", "--admin=127.0.0.1:0", "--admin-token", adminToken)
 	t.Cleanup(sharedClient.CloseIdleConnections)
 	get := func(key string) reply { return fetch("GET", n.url("listen", "/"), "", "X-Api-Key", key) }
@@ -47,7 +47,7 @@ func TestTheManualsTablesAreFollowed(t *testing.T) {
 	}
 
 	replaceBeside(t, policy, "customers.csv", strings.TrimSuffix(customers, ",pro\n"))
-	logged := strings.TrimSuffix(strings.Split(testenv.Blocks(t, "docs/tables.md", "console")[0], `error="`)[1], "\"\n")
+	logged := strings.TrimSuffix(strings.Split(testenv.Example(t, "docs/tables.md", "failed-load"), `error="`)[1], "\"\n")
 	eventually(t, "the bad file is logged", func() bool { return strings.Contains(n.output(), logged) })
 	if got := get("k-d03e"); got.header.Get("X-RateLimit-Limit") != "100" || !strings.Contains(metrics(), `headgate_table_last_load_successful{table="customer"} 0`) {
 		t.Errorf("the last good table is not in force, or its metric is wrong: %v", got)
@@ -70,7 +70,7 @@ func TestReplayRunsAPolicyWithATable(t *testing.T) {
 	const page = "docs/recipes/replay-tables.md"
 	testenv.Quotes(t, page, "yaml", "examples/tables/policy.yaml")
 	testenv.Quotes(t, page, "csv", "examples/tables/partners.csv")
-	command, want, _ := strings.Cut(testenv.Blocks(t, page, "console")[0], "\n")
+	command, want, _ := strings.Cut(testenv.Example(t, page, "replay"), "\n")
 	t.Chdir("..")
 	got, stderr, status := runHeadgate(t, strings.Fields(strings.TrimPrefix(command, "$ headgate "))...)
 	for line := range strings.Lines(want) {

@@ -17,7 +17,7 @@ const tenantsPage = "docs/recipes/tenants.md"
 // The keys of tenant-7 are sk-7-1, sk-7-2 and sk-7-3.
 func startBillingDatabase(t *testing.T) *pgtest.Server {
 	database := pgtest.Start(t)
-	database.Exec(testenv.Blocks(t, tenantsPage, "sql")[0])
+	database.Exec(testenv.Example(t, tenantsPage, "schema"))
 	database.Exec(`
 		INSERT INTO tenants SELECT 'tenant-' || n, 'free' FROM generate_series(1, 20000) n;
 		INSERT INTO api_keys SELECT sha256(convert_to('sk-' || n || '-' || k, 'UTF8')), 'tenant-' || n FROM generate_series(1, 20000) n, generate_series(1, 3) k`)
@@ -28,7 +28,7 @@ func startBillingDatabase(t *testing.T) *pgtest.Server {
 func TestATenantIsUpgradedInTheDatabaseAndAdmittedOnEveryNode(t *testing.T) {
 	database := startBillingDatabase(t)
 	// Only the call can explain a change, if no table is due for an hour.
-	policy := strings.ReplaceAll(testenv.Blocks(t, tenantsPage, "yaml")[0], "    by:", "    refresh: 1h\n    by:")
+	policy := strings.ReplaceAll(testenv.Example(t, tenantsPage, "policy"), "    by:", "    refresh: 1h\n    by:")
 	if out, stderr, _ := runHeadgate(t, "validate", "--strict", "--fetch-tables", tempFile(t, "policy.yaml", policy)); !strings.Contains(out, "key: 60,000 rows") || !strings.Contains(out, "tenant: 20,000 rows") {
 		t.Fatalf("validate says %s%s", out, stderr)
 	}
@@ -58,7 +58,7 @@ func TestATenantIsUpgradedInTheDatabaseAndAdmittedOnEveryNode(t *testing.T) {
 	wantStatus(t, get(fleet[1], "sk-20000-3"), http.StatusOK)
 	wantStatus(t, get(fleet[1], "sk-20001-1"), http.StatusTooManyRequests)
 
-	database.Exec(testenv.Blocks(t, tenantsPage, "sql")[1])
+	database.Exec(testenv.Example(t, tenantsPage, "upgrade"))
 	wantStatus(t, fetch("POST", fleet[0].url("api", "/v1/refresh"), ""), http.StatusUnauthorized)
 	wantStatus(t, get(fleet[0], "sk-7-1"), http.StatusTooManyRequests)
 	refresh(fleet[0])

@@ -129,7 +129,7 @@ func fileOf(t *testing.T, format string, secret, batch []byte) (dir string) {
 func TestTheFormatPagesExample(t *testing.T) {
 	t.Parallel()
 	var row []byte
-	for line := range strings.Lines(testenv.Blocks(t, "docs/state-format.md", "text")[0]) {
+	for line := range strings.Lines(testenv.Example(t, "docs/state-format.md", "row")) {
 		field, err := hex.DecodeString(strings.Fields(line)[0])
 		must(t, err)
 		row = append(row, field...)

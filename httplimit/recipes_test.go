@@ -12,6 +12,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/httplimit"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/policy"
 )
 
@@ -74,8 +75,8 @@ func Example_login() {
 
 // recipe returns the policy that a recipe shows, which must be the example's.
 func recipe(t *testing.T, name string) string {
-	text := blocksOf(t, "../docs/recipes/"+name+".md", "yaml")[0]
-	if !strings.HasSuffix(readText(t, "../examples/policies/"+name+".yaml"), text) {
+	text := testenv.Example(t, "docs/recipes/"+name+".md", "policy")
+	if !strings.HasSuffix(testenv.Read(t, "examples/policies/"+name+".yaml"), text) {
 		t.Errorf("the recipe %s and its example differ", name)
 	}
 	return text

@@ -12,7 +12,7 @@ const refusalsPage = "docs/refusals.md"
 
 func TestARuleTakesWhatItLacksFromTheTopLevel(t *testing.T) {
 	const link = `Link: <https://example.com/limits>; rel="help"`
-	s := memorySite(t, testenv.Blocks(t, refusalsPage, "yaml")[0]+"cors_origins: '*'")
+	s := memorySite(t, testenv.Example(t, refusalsPage, "policy")+"cors_origins: '*'")
 	for range 10 {
 		s.send("GET /").want(200, "Link:")
 	}
@@ -32,9 +32,9 @@ func TestARateOfZeroIsNotAllowed(t *testing.T) {
 }
 
 func TestTheManualsLLMRefusals(t *testing.T) {
-	policy := testenv.Blocks(t, refusalsPage, "yaml")[1]
-	head, body, _ := strings.Cut(testenv.Blocks(t, refusalsPage, "http")[0], "\n\n")
-	for format, want := range map[string]string{"openai": body, "anthropic": testenv.Blocks(t, refusalsPage, "json")[0]} {
+	policy := testenv.Example(t, refusalsPage, "openai-policy")
+	head, body, _ := strings.Cut(testenv.Example(t, refusalsPage, "openai-response"), "\n\n")
+	for format, want := range map[string]string{"openai": body, "anthropic": testenv.Example(t, refusalsPage, "anthropic-body")} {
 		s := memorySite(t, strings.Replace(policy, "openai", format, 1))
 		s.send("GET /").want(200, "X-Should-Retry:")
 		if got := s.send("GET /").want(429, strings.Split(head, "\n")[1:]...).Body.String(); got != want {

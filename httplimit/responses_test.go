@@ -6,35 +6,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/httplimit"
+	"github.com/headgate/headgate/internal/testenv"
 )
-
-func readText(t *testing.T, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(data)
-}
-
-func blocksOf(t *testing.T, page, language string) (blocks []string) {
-	t.Helper()
-	for _, m := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readText(t, page), -1) {
-		blocks = append(blocks, m[1])
-	}
-	if len(blocks) == 0 {
-		t.Fatalf("%s has no %s block", page, language)
-	}
-	return blocks
-}
 
 func TestTheManualShowsARealRefusal(t *testing.T) {
 	s := memorySite(t, "rules: [{name: api, rate: 10/min}]")
@@ -44,14 +23,14 @@ func TestTheManualShowsARealRefusal(t *testing.T) {
 	fmt.Fprintf(&got, "HTTP/1.1 %d %s\n", r.Code, http.StatusText(r.Code))
 	_ = r.Header().Write(&got)
 	fmt.Fprintf(&got, "\n%s", r.Body)
-	if got, want := strings.ReplaceAll(got.String(), "\r", ""), blocksOf(t, "../docs/http.md", "http")[0]; got != want {
+	if got, want := strings.ReplaceAll(got.String(), "\r", ""), testenv.Example(t, "docs/http.md", "refusal"); got != want {
 		t.Errorf("got\n%s\nthe manual has\n%s", got, want)
 	}
 }
 
 func TestTheManualsCodeIsFromExamples(t *testing.T) {
-	examples := readText(t, "example_test.go")
-	for line := range strings.Lines(strings.Join(blocksOf(t, "../docs/http.md", "go"), "")) {
+	examples := testenv.Read(t, "httplimit/example_test.go")
+	for line := range strings.Lines(strings.Join(testenv.Blocks(t, "docs/http.md", "go"), "")) {
 		if !strings.Contains(examples, line) {
 			t.Errorf("no example has %q", line)
 		}

@@ -1,8 +1,6 @@
 package redisstore_test
 
 import (
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +8,7 @@ import (
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/limits"
 	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/internal/storetest"
 	"github.com/headgate/headgate/redisstore"
 )
@@ -47,13 +46,8 @@ func TestBadURLsGetAnErrorWithoutThePassword(t *testing.T) {
 
 // documentedACL is the rule that the manual gives, as a line of redis.conf.
 func documentedACL(t *testing.T) string {
-	manual, err := os.ReadFile("../docs/redis.md")
-	must(t, err)
-	rule := regexp.MustCompile("(?s)ACL SETUSER (.*?)```").FindSubmatch(manual)
-	if rule == nil {
-		t.Fatal("docs/redis.md has no ACL rule")
-	}
-	return "user " + strings.Join(strings.Fields(string(rule[1])), " ")
+	rule := strings.TrimPrefix(testenv.Example(t, "docs/redis.md", "acl"), "ACL SETUSER ")
+	return "user " + strings.Join(strings.Fields(rule), " ")
 }
 
 func TestTheDocumentedACLUserIsEnough(t *testing.T) {

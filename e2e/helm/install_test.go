@@ -178,7 +178,7 @@ func manual(n *namespace, program string) {
 		data[key[1]] = values[key[1]]
 	}
 	n.secret(regexp.MustCompile(`create secret generic (\S+)`).FindStringSubmatch(page)[1], data)
-	file := write(n.t, n.t.TempDir()+"/values.yaml", testenv.Blocks(n.t, "docs/kubernetes.md", "yaml")[0])
+	file := write(n.t, n.t.TempDir()+"/values.yaml", testenv.Example(n.t, "docs/kubernetes.md", "values"))
 	command := strings.Replace(regexp.MustCompile(`(?m)^helm (upgrade .*)`).FindStringSubmatch(page)[1], "values.yaml", file, 1)
 	n.helm(append(strings.Fields(command), "--set=proxy.upstream=")...)
 	p := n.run(program)

@@ -42,7 +42,7 @@ func TestFromSource(t *testing.T) {
 
 	t.Run("a module that imports the library", func(t *testing.T) {
 		dir, addr := t.TempDir(), testenv.FreeAddr(t)
-		write(t, filepath.Join(dir, "main.go"), strings.Replace(testenv.Blocks(t, "docs/install.md", "go")[0], "127.0.0.1:8080", addr, 1))
+		write(t, filepath.Join(dir, "main.go"), strings.Replace(testenv.Example(t, "docs/install.md", "program"), "127.0.0.1:8080", addr, 1))
 		typed(t, dir, "go mod init")
 		typed(t, dir, "go get")
 		run(t, dir, env, "go", "build", "-o", "app")

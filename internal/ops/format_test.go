@@ -3,7 +3,6 @@ package ops
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,17 +12,20 @@ import (
 	"github.com/headgate/headgate/internal/testenv"
 )
 
-// samples are the stored values that the manual shows for a list. They must
-// stay readable for good: add to them, and never change them.
+const formatPage = "docs/redis-format-operations.md"
+
+// samples are values that a release stored in a list. They must stay readable
+// for good: add to them, and never change them.
 func samples(t *testing.T, list string) []string {
-	found := regexp.MustCompile("(?s)### " + list + "\n.*?```json\n(.*?)\n```").FindStringSubmatch(testenv.Read(t, "docs/redis-format-operations.md"))
-	if found == nil {
-		t.Fatalf("the manual has no sample of %s", list)
-	}
-	return strings.Split(found[1], "\n")
+	return strings.Split(strings.TrimSpace(testenv.Read(t, "internal/ops/testdata/"+list+".jsonl")), "\n")
 }
 
 func rewritten[T any](t *testing.T, list string) {
+	for shown := range strings.Lines(testenv.Example(t, formatPage, list)) {
+		if !slices.Contains(samples(t, list), strings.TrimSpace(shown)) {
+			t.Errorf("%s shows what is not a sample of %s: %s", formatPage, list, shown)
+		}
+	}
 	for _, sample := range samples(t, list) {
 		var value T
 		if err := json.Unmarshal([]byte(sample), &value); err != nil || encode(value) != sample {
@@ -42,7 +44,7 @@ func TestValuesAreWrittenAsTheManualShows(t *testing.T) {
 
 func TestStoredSamplesOpenWithTheListedCommands(t *testing.T) {
 	t.Parallel()
-	commands := regexp.MustCompile(`(?m)^\+eval .*`).FindString(testenv.Read(t, "docs/redis-format-operations.md"))
+	commands := strings.TrimSpace(testenv.Example(t, formatPage, "acl"))
 	server := redistest.Start(t, "user lists on >secret ~headgate:* "+commands)
 	now := time.Now()
 	dated := strings.NewReplacer("2026-03-03T09", "2126-03-03T09", "354471120", fmt.Sprint(now.Unix()/5), "29539260", fmt.Sprint(now.Unix()/60))

@@ -40,7 +40,7 @@ func TestTolerance(t *testing.T) {
 }
 
 func TestTheRecipeForRegions(t *testing.T) {
-	set, err := Parse("policy.yaml", []byte(testenv.Blocks(t, "docs/recipes/regions.md", "yaml")[0]))
+	set, err := Parse("policy.yaml", []byte(testenv.Example(t, "docs/recipes/regions.md", "policy")))
 	if err != nil || set.Warnings != nil || set.Rules[0].Limit.Tolerance() != 0.05 {
 		t.Errorf("%v, %+v", err, set)
 	}

@@ -86,7 +86,7 @@ func TestEstimatesFromTheBody(t *testing.T) {
 }
 
 func TestTheManualsWeightedCost(t *testing.T) {
-	s := mustParse(t, testenv.Blocks(t, "docs/costs.md", "yaml")[0])
+	s := mustParse(t, testenv.Example(t, "docs/costs.md", "policy"))
 	r := request("POST /")
 	r.Body = reqbody.Stream(httptest.NewRequest(http.MethodPost, "/", strings.NewReader(fmt.Sprintf("%-200s", `{"max_tokens": 100}`))))
 	defer r.Body.Release()

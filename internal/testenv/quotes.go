@@ -18,7 +18,20 @@ func Read(t testing.TB, path string) string {
 	return string(text)
 }
 
-// Blocks gives a page's fenced blocks in one language. There must be some.
+// Example gives the fenced block that follows the line "<!-- example: NAME -->"
+// on a page. There must be exactly one.
+func Example(t testing.TB, page, name string) string {
+	t.Helper()
+	marked := regexp.MustCompile("(?s)<!-- example: " + regexp.QuoteMeta(name) + " -->\n```\\w*\n(.*?)```")
+	found := marked.FindAllStringSubmatch(Read(t, page), -1)
+	if len(found) != 1 {
+		t.Fatalf("%s has %d examples named %s", page, len(found), name)
+	}
+	return found[0][1]
+}
+
+// Blocks gives all of a page's fenced blocks in one language. There must be
+// some. To pick one, use [Example], which survives edits to the page.
 func Blocks(t testing.TB, page, language string) (blocks []string) {
 	t.Helper()
 	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(Read(t, page), -1) {
