@@ -8,8 +8,8 @@ import (
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/limits"
 	"github.com/headgate/headgate/internal/redistest"
-	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/internal/storetest"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/redisstore"
 )
 
