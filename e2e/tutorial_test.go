@@ -24,7 +24,7 @@ func (u *tutorial) example(name string) string { return testenv.Example(u, "docs
 
 var (
 	loopbackAddress = regexp.MustCompile(`127\.0\.0\.1:\d+`)
-	retryAfterLine  = regexp.MustCompile(`Retry-After: \d+`)
+	waitOrKeyID     = regexp.MustCompile(`Retry-After: \d+|\b[0-9a-f]{12}\b`)
 )
 
 // run types a script into a shell that has the page's variables, and returns what it printed.
@@ -39,9 +39,9 @@ func (u *tutorial) run(script string) string {
 	return string(output)
 }
 
-// matches runs a console block, and compares its output with the page's, apart from times.
+// matches runs a console block, and compares its output with the page's, apart from times and IDs.
 func (u *tutorial) matches(name string) (got string, same bool) {
-	steady := func(text string) string { return timeless(retryAfterLine.ReplaceAllString(text, "Retry-After: N")) }
+	steady := func(text string) string { return timeless(waitOrKeyID.ReplaceAllString(text, "VARIES")) }
 	script, want := splitSession(u.example(name))
 	got = u.run(script)
 	return got, steady(got) == steady(want)
