@@ -7,7 +7,7 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// charge is an item that a store was charged for, and can be corrected there.
+// charge records what one store was charged, so that it can be corrected in the same store.
 type charge struct {
 	item       store.Item
 	def        *definition

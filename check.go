@@ -40,8 +40,8 @@ type Check struct {
 	mode  Mode
 }
 
-// For is a check of the key, with a cost of 1, in mode [Enforce]. A key is any
-// bytes, of any length; the empty key is as good as any other.
+// For returns a check of the key, with a cost of 1, in mode [Enforce]. A key is any
+// bytes, of any length; the empty key is valid too.
 func (l Limit) For(key string) Check {
 	return Check{limit: l, key: key, cost: 1, time: store.NoMaxDelay}
 }

@@ -42,7 +42,7 @@ type Config struct {
 
 	// MaxMemory caps the counters held in this process, in bytes; the default
 	// is 256 MiB, allocated as needed. At the cap the least used counters are
-	// forgotten, which forgives what they had used. A cap under 64 KiB counts
+	// evicted, and their keys start again from 0. A cap under 64 KiB counts
 	// as 64 KiB.
 	MaxMemory int64
 
@@ -79,7 +79,8 @@ type FailureMode uint8
 
 // The failure modes.
 const (
-	// FailLocal enforces, in memory, this node's share of what it last saw left.
+	// FailLocal goes on limiting in memory. Each node admits what it last saw left
+	// of a limit, divided by the number of nodes.
 	FailLocal FailureMode = iota + 1
 	// FailOpen admits every request that is not above the limit's capacity.
 	// It acts as FailLocal while the node is overloaded, and for keys that a

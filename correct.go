@@ -19,8 +19,8 @@ func (l *Limiter) Charge(ctx context.Context, limit Limit, key string, units int
 }
 
 // Refund takes back units that were charged at a given time, which is the At of
-// their [Decision]. It never credits a later window, or leaves less than
-// nothing used. A refund to a [LeakyBucket] lets two requests share a turn.
+// their [Decision]. It never credits a later window, or takes use
+// below 0. A refund to a [LeakyBucket] lets two requests share a turn.
 func (l *Limiter) Refund(ctx context.Context, limit Limit, key string, units int64, chargedAt time.Time) error {
 	return l.correct(ctx, limit.For(key).WithCost(units), store.Refund, chargedAt.UnixMicro())
 }
@@ -69,7 +69,7 @@ func (l *Limiter) correct(ctx context.Context, check Check, op store.Op, when in
 	return err
 }
 
-// forgetOutages applies a Reset to what outages have left on this node.
+// forgetOutages applies a Reset to the counters and pending write-backs that this node has from outages.
 func (l *Limiter) forgetOutages(reset *group) {
 	if item := &reset.Items[0]; reset.DigestKeys {
 		l.writeBack.Forget(item.Limit, item.Key)

@@ -12,7 +12,7 @@ type Reason uint8
 
 // The reasons.
 const (
-	// OverLimit will fit after RetryAfter.
+	// OverLimit is a cost that does not fit now, and will after RetryAfter.
 	OverLimit Reason = iota + 1
 	// NeverFits is a cost above the limit's capacity.
 	NeverFits
@@ -47,11 +47,11 @@ type Decision struct {
 	Limit   Limit
 	// Remaining is the whole units left after this call.
 	Remaining int64
-	// RetryAfter is the least wait after which a refused call fits, if nobody
-	// else calls. It is 0 for NeverFits, and only a hint for StoreDown and for
+	// RetryAfter is how long until a refused call would be admitted, if nobody
+	// else uses the key. It is 0 for NeverFits, and only a hint for StoreDown and for
 	// a full Concurrency limit.
 	RetryAfter time.Duration
-	// ResetAfter is the least wait until nothing is used.
+	// ResetAfter is how long until the key has its whole capacity again.
 	ResetAfter time.Duration
 	// Delay is how long a request that a LeakyBucket admitted must wait its turn.
 	Delay time.Duration

@@ -16,6 +16,6 @@
 // gives the same answer, digit for digit. A refusal charges nothing.
 //
 // Package filestore keeps counters across restarts.
-// Package redisstore shares limits between nodes. Packages httplimit and
+// Packages redisstore and pgstore share limits between nodes. Packages httplimit and
 // grpclimit put them in front of handlers and behind clients.
 package headgate

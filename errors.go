@@ -14,7 +14,7 @@ var (
 	ErrNeverFits = errors.New("headgate: the cost is above the limit's capacity")
 	// ErrStoreDown wraps the cause of a store's failure.
 	ErrStoreDown = errors.New("headgate: the store did not answer")
-	// ErrDeadline is a turn that would come too late. It also matches
+	// ErrDeadline means that a wait would last past its deadline. It also matches
 	// [context.DeadlineExceeded].
 	ErrDeadline = fmt.Errorf("headgate: the turn would come too late: %w", context.DeadlineExceeded)
 	// ErrSettled is a reservation that was settled before, or has expired.

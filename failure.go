@@ -18,9 +18,9 @@ func (l *Limiter) failureMode(def *definition) FailureMode {
 	return cmp.Or(def.onFailure, l.config.OnFailure)
 }
 
-// fail answers each item by its failure mode, and notes what the store is owed.
+// fail answers each item by its failure mode, and queues the charges to be written back.
 func (l *Limiter) fail(g *group, cause error) {
-	// A client that floods the queue, or fills the store, must not open the limit.
+	// A client that floods the queue, or fills the store, must not be able to make the limit fail open.
 	forced := errors.Is(cause, store.ErrOverloaded) || errors.Is(cause, store.ErrFull)
 	now := l.local.Now()
 	var local, open []int

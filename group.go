@@ -111,7 +111,7 @@ func (g *group) subset(indexes []int) *group {
 	return sub
 }
 
-// absorb takes back the answers of a subset, and frees it.
+// absorb copies a subset's answers into the group, and frees the subset.
 func (g *group) absorb(sub *group, indexes []int) {
 	for at, i := range indexes {
 		g.Results[i], g.meta[i] = sub.Results[at], sub.meta[at]

@@ -15,10 +15,10 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// A token carries a reservation's charges, so that no key is stored. The store
-// holds a lease for it, named by the token's hash. Settling ends that
-// lease in the same atomic call as its corrections, so it happens once, and a
-// token that was altered names no token lease.
+// A token contains a reservation's charges, so the store need not hold its keys.
+// The store holds only a lease, named by the token's hash. Settling ends that lease
+// and makes the corrections in one atomic call, so it can happen only once. An
+// altered token has another hash, for which there is no lease.
 
 // tokenLeaseName is part of the stored format.
 const tokenLeaseName = "headgate:tickets"
@@ -80,9 +80,9 @@ type tokenCharge struct {
 // The token holds the reservation's keys, so it is as secret as they are. What
 // was charged to this node's share during an outage can be settled only here.
 //
-// If the store fails now, the error matches [ErrStoreDown]. Unless an enforced
-// limit is [FailClosed] there is a token all the same, which works on this node
-// alone, and whose slots keep their own lease until it is first renewed.
+// If the store fails now, the error matches [ErrStoreDown]. A token is still
+// returned, unless an enforced limit is [FailClosed]. It works only on this node,
+// and its slots last for their limit's lease, not ttl, until it is first renewed.
 func (r *Reservation) Handoff(ctx context.Context, ttl time.Duration) (token string, err error) {
 	if r == nil {
 		return "", ErrSettled
@@ -170,7 +170,7 @@ func (r *Reservation) extend(ctx context.Context, tokenOp store.Op, ttl time.Dur
 }
 
 // Resume opens a token from [Reservation.Handoff], without a call to the store.
-// Nothing in it is to be trusted until Settle or Renew has succeeded.
+// The token may be forged or used up: trust its contents only once Settle or Renew has succeeded.
 func (l *Limiter) Resume(token string) (*Reservation, error) {
 	errToken := invalid("reservation", "is not a token that Headgate made")
 	var content tokenPayload

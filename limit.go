@@ -35,7 +35,7 @@ const (
 // as [Invalid], and [Limit.Validate] says why.
 type Limit struct{ def *definition }
 
-// terms is a limit as its maker gave it.
+// terms holds the arguments that a limit was built from.
 type terms struct {
 	kind      algorithm.Kind
 	name      string
@@ -53,7 +53,7 @@ type definition struct {
 	whole  store.Limit
 	err    error
 	isRate bool // valid, and not a Concurrency limit
-	// anchored spares most requests the making of a limit. It is nil until WithAnchor is called.
+	// anchored caches anchored limits, so that most requests need not build one. It is nil until WithAnchor is called.
 	anchored atomic.Pointer[[64]atomic.Pointer[definition]]
 	share    atomic.Pointer[nodeShare]       // the last one asked for
 	split    atomic.Pointer[tolerance.Split] // likewise

@@ -16,7 +16,7 @@ import (
 // Limiter decides requests against limits. It is safe for concurrent use, and
 // one serves any number of limits and keys.
 //
-// Every call returns within [Config.Timeout], but for [Limiter.Wait]. A call
+// Every call except [Limiter.Wait] returns within [Config.Timeout]. A call
 // whose context ends first is refused as [Canceled], and may have been charged.
 type Limiter struct {
 	access
@@ -30,7 +30,7 @@ type Limiter struct {
 	kept      store.Kept // holds the local counters in place of local, unless nil
 	// alone is set when a single check needs nothing but the local store.
 	alone bool
-	// base is the Limiter that New made. It is another in a copy from store.WithOptions.
+	// base is the Limiter that New made: this one, unless this is a copy from store.WithOptions.
 	base       *Limiter
 	clockID    store.ClockID // of config.Clock, or 0
 	waitQueues *waitQueues
@@ -140,10 +140,11 @@ func (l *Limiter) Peek(ctx context.Context, limit Limit, key string, cost int64)
 	return d
 }
 
-// AllowAll decides up to 64 checks as one: it charges all of them or none, but
-// see [Mode]. The overall answer is the refusal with the longest wait or, if
-// the group is admitted, the check with the least Remaining, carrying the
-// longest Delay. Each check's own answer says whether it fits.
+// AllowAll decides up to 64 checks together: it charges all of them or none,
+// unless their [Mode] says otherwise. If the group is refused, the overall answer
+// is the refusal with the longest wait. If it is admitted, that is the check with
+// the least Remaining, with the longest Delay of any check. Each check's own
+// answer says whether it fits.
 //
 // Checks on one counter act as one, with their costs added and under the
 // tightest of their limits. They must have the same mode.

@@ -74,7 +74,7 @@ func inParallel(n int, task func(i int)) {
 }
 
 func (l *Limiter) applyPartitions(ctx context.Context, g *group, partitions [][]int) bool {
-	// A leaky bucket goes last, since taking its charge back voids its pacing. If
+	// A leaky bucket goes last, since a refund would let two requests share a turn. If
 	// there is no time for two trips to the store, it goes with the rest.
 	twoTrips := time.Until(g.GiveUp) > l.shared.RoundTrip()*5/2
 	var first, last [][]int

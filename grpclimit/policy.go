@@ -18,7 +18,7 @@ import (
 	"github.com/headgate/headgate/policy"
 )
 
-// Policy enforces p, as it stands at each call, shedders included. The rules see a
+// Policy enforces the current version of p on each call, shedders included. The rules see a
 // call as the HTTP request that carries it: a POST to "/package.Service/Method",
 // with its metadata as headers. count_status sees the HTTP status that stands for
 // the handler's code, such as 401 for UNAUTHENTICATED, and cost_from_response

@@ -38,7 +38,7 @@ func Limit(limiter *headgate.Limiter, limit headgate.Limit, options ...LimitOpti
 	return middleware(engine.Config{Limiter: limiter, Policy: rules.Fixed(set)}, s.attrs, s.onRefusal)
 }
 
-// Policy returns middleware that enforces p, as it stands at each request. The
+// Policy returns middleware that enforces the current version of p on each request. The
 // handlers that one such middleware wraps share its worker shedder.
 //
 // If limiter has a shared store, the program joins the fleet that operators see:
@@ -95,7 +95,7 @@ type limitSettings struct {
 }
 
 // WithKey counts requests by key, such as a user's id. Requests with an empty
-// key are counted by address, apart from the real keys. It panics if key is nil.
+// key are counted by address, on separate counters. It panics if key is nil.
 func WithKey(key func(*http.Request) string) LimitOption {
 	if key == nil {
 		must("WithKey", errors.New("the function is nil"))

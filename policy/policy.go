@@ -32,10 +32,10 @@ type Problem = rules.Problem
 // Load reads a policy in YAML or JSON. If the file can be read but is not
 // valid, the error is an *[Error].
 //
-// What is valid and can never act, such as a regular expression in a path, is
+// A setting that is valid but can have no effect, such as a regular expression in a path, is
 // logged to [slog.Default] as a warning, here and at each reload.
 //
-// It also loads the policy's tables. One in a file must be good. For those that
+// It also loads the policy's tables. A bad table file is an error. For those that
 // have a URL it waits up to ten seconds, and then goes on: see [Policy.Ready].
 func Load(path string) (*Policy, error) {
 	live, err := rules.Open(path)

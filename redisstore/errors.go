@@ -26,7 +26,7 @@ func refusedUnrun(err error) bool {
 	return redis.IsReadOnlyError(err) || slices.ContainsFunc(unrunCodes, func(code string) bool { return redis.HasErrorPrefix(err, code) })
 }
 
-// lostBehindProxy reports a proxy's word that the server of a key is out of reach:
+// lostBehindProxy reports whether a proxy says that it cannot reach a key's server:
 // twemproxy gives the text of a system error, and Envoy has two of its own.
 func lostBehindProxy(err error) bool {
 	return isReply(err) && mentions(err, "ERR Connection", "ERR Broken pipe", "ERR No route", "ERR Host is down", "no upstream host", "upstream failure")

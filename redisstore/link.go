@@ -81,7 +81,7 @@ func (l *link) connect(ctx context.Context, connections int) error {
 		var pings sync.WaitGroup
 		for i := range failures {
 			pings.Go(func() {
-				// A user who may not ping has signed in all the same.
+				// An ACL user that may not PING has still authenticated.
 				if failures[i] = server.Ping(ctx).Err(); failures[i] == nil || redis.IsPermissionError(failures[i]) && mentions(failures[i], "ping") {
 					answered.Store(true)
 				}
@@ -168,7 +168,7 @@ func (d *driver) moveTo(next *link) {
 	})
 }
 
-// knowing carries over what was found out about the same endpoint.
+// knowing copies what the old link learned about the deployment, if the endpoint is the same.
 func (l *link) knowing(old *link) *link {
 	switch {
 	case l.endpoint != old.endpoint || l.plain == nil:

@@ -71,7 +71,7 @@ func (l *Limit) UntilEmpty(c *Counter) int64 {
 	case c.Used == 0:
 		return 0
 	case l.Kind.IsBucket() && !c.Changed:
-		// Expires follows the numbers of the last write, which may be slower.
+		// Expires was set by the limit of the last write, whose rate may be lower than this one's.
 		return l.bucketWait(c, 0)
 	default:
 		return c.Expires - c.At

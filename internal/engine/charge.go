@@ -11,8 +11,8 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// chargeAllOrNone puts the rules, the fleet shedder and the attempts that count
-// toward a lockout to the limiter as one group.
+// chargeAllOrNone sends the limiter one group, with the checks of the rules, of the
+// fleet shedder, and of the attempts that count toward a lockout.
 func (v *Verdict) chargeAllOrNone(ctx context.Context, fleet []headgate.Check) error {
 	if err := v.fitGroup(rules.MaxApplied - len(fleet)); err != nil {
 		return err
@@ -159,8 +159,8 @@ func (v *Verdict) note(d *headgate.Decision) {
 	}
 }
 
-// fitGroup passes over shadow rules, which may never cost a request anything,
-// until the rest fit one group of checks.
+// fitGroup drops shadow rules until the rest fit in one group of checks, because a
+// shadow rule must never make a request fail.
 func (v *Verdict) fitGroup(most int) error {
 	if v.hasGivenChecks() {
 		return nil // the limiter refuses too many as invalid

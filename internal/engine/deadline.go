@@ -13,13 +13,13 @@ import (
 const (
 	noLongestDelay = time.Duration(math.MaxInt64)
 	// A turn must leave the work a twentieth of the time that the caller has, or
-	// maxHeadroom if that is less. Under a steady overload every turn is the
-	// latest one accepted, so without headroom none would be of use.
+	// maxHeadroom if that is less. Under a steady overload every request gets the
+	// latest turn that is accepted, so without headroom all would miss their deadlines.
 	headroomShare = 20
 	maxHeadroom   = 100 * time.Millisecond
 )
 
-// longestDelay is the latest turn that is of use before ctx's deadline. It allows
+// longestDelay is the longest wait that leaves time for the work before ctx's deadline. It allows
 // for a call to the store before the wait and another after it.
 func (v *Verdict) longestDelay(ctx context.Context) time.Duration {
 	deadline, ok := ctx.Deadline()

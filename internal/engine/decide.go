@@ -32,7 +32,7 @@ func (v *Verdict) admitsClient(client netip.Addr) bool {
 	return v.Allowed
 }
 
-// include files a match under the rules that apply, or under those passed over.
+// include adds a match to the rules that apply, or to those that are skipped.
 func (v *Verdict) include(m *rules.Match) error {
 	if m.Err != nil && v.intent == Peek && !v.hasBody {
 		m.AllowUnpriced()
@@ -54,7 +54,7 @@ func (v *Verdict) include(m *rules.Match) error {
 	return nil
 }
 
-// passesOver reports a rule that needs a slot which nobody would give back.
+// passesOver reports whether to skip a concurrency rule, because this caller would never free its slot.
 func (v *Verdict) passesOver(rule *rules.Rule) bool {
 	return (v.intent == Once || v.engine.config.NoSlots) && rule.HoldsSlot()
 }

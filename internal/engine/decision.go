@@ -20,7 +20,7 @@ type Decision struct {
 	// Remaining and RetryAfter are that rule's. RetryAfter is 0 if no wait would help.
 	Remaining  int64
 	RetryAfter time.Duration
-	// Delay is the wait for a turn in a leaky bucket, which the request has served.
+	// Delay is how long the request waited for its turn in a leaky bucket.
 	Delay time.Duration
 	// Degraded reports that a failure mode answered, and Err is the store's failure.
 	Degraded bool

@@ -40,7 +40,7 @@ type Config struct {
 	Policy *rules.Live
 	// Observers hear what became of each request, in this order.
 	Observers []Observer
-	// Notifier hears of what events are sent for. It may be nil.
+	// Notifier is told of usage and lockouts, from which it makes events. It may be nil.
 	Notifier Notifier
 	// Log hears of faults in the policy's data, and of totals that are late or lost. Nil is [slog.Default].
 	Log *slog.Logger
@@ -55,7 +55,7 @@ type Config struct {
 	Undivided bool
 	// Timed has each decision timed even if nothing observes it.
 	Timed bool
-	// NoTotals keeps none for metered rules, and expects no Notifier for those with notify.
+	// NoTotals turns off the totals of metered rules, and the warning that notify has no Notifier.
 	NoTotals bool
 }
 
@@ -123,7 +123,7 @@ const (
 
 	// Wait holds a request that a leaky bucket delays, and returns the verdict when
 	// its turn has come. A turn that would miss the context's deadline is refused at
-	// once, uncharged. Without Wait, the caller must serve the verdict's Delay.
+	// once, uncharged. Without Wait, the caller must sleep for the verdict's Delay.
 	Wait Intent = 1 << 7
 )
 

@@ -82,7 +82,7 @@ func (v *Verdict) judgeSlots(ctx context.Context, r *Result, each []headgate.Dec
 	return r.share.limit.Capacity() > open
 }
 
-// tellNodes writes a block that stands for a figure. No request waits for it.
+// tellNodes shares a number with the other nodes, encoded as a block in the store. No request waits for it.
 func (v *Verdict) tellNodes(ctx context.Context, limit headgate.Limit, key string, length time.Duration) {
 	if limiter := v.engine.config.Limiter; v.intent != Peek {
 		startFollowUp(ctx, v.engine, func(ctx context.Context) error { return limiter.Block(ctx, limit, key, length) })

@@ -129,9 +129,9 @@ func (e *Engine) startCounting(ctx context.Context, responses []countedResponse)
 	return startFollowUp(ctx, e, func(ctx context.Context) error { return e.count(ctx, responses) })
 }
 
-// count adds each response to a twin of its counter, and starts the lockout once
-// another like it would not fit. The counter itself cannot tell: it also holds
-// requests in flight, which may yet be refunded.
+// count adds each response to a second counter with the same limit, its twin, and
+// starts the lockout once another such response would not fit there. The rule's own
+// counter cannot be used: it also holds requests in flight, which may yet be refunded.
 func (e *Engine) count(ctx context.Context, responses []countedResponse) (err error) {
 	var room [2]headgate.Check
 	checks := room[:0]

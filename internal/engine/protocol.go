@@ -59,7 +59,7 @@ func (v *Verdict) Resolve(m rules.Match) Result {
 	return r
 }
 
-// Add gives a resolved rule its say, and returns where its answer will be. That
+// Add adds a resolved rule to the decision, and returns where its answer will be. That
 // is nil for a rule that is off or unlimited.
 func (v *Verdict) Add(r *Result) *Result {
 	if r.Mode == rules.Off || r.Standing != rules.Counted {
@@ -92,7 +92,7 @@ func (v *Verdict) chargeByProtocol(ctx context.Context) error {
 	return nil
 }
 
-// Ask puts results to the limiter as one group, each to be charged as its Charge
+// Ask sends results to the limiter as one group, each to be charged as its Charge
 // says, and gives them their answers. If an operator has blocked the request, only
 // Force is charged. The error is a caller that left or a check out of bounds.
 //

@@ -75,7 +75,7 @@ func (e *Engine) Shedding(priority shed.Priority) float64 {
 	return 0
 }
 
-// checkShedders puts the request to the worker shedder, which needs no store, and
+// checkShedders asks the worker shedder about the request, which needs no store, and
 // returns the fleet shedder's checks, to be made along with the rules'.
 func (v *Verdict) checkShedders(ctx context.Context, attributes *rules.Attributes) []headgate.Check {
 	if v.engine.config.NoSlots || v.intent == Once || v.intent == Peek {

@@ -92,7 +92,7 @@ type Verdict struct {
 	// Took is how long the decision took, without any wait. It is measured only for
 	// observers and under a [Protocol].
 	Took time.Duration
-	// Waited is how much of the delay the engine has served.
+	// Waited is how much of the delay the engine has already slept.
 	Waited time.Duration
 	// PlanUnknown reports a Peek by rule and key whose numbers may not be the key's:
 	// an override reads a part of the request that the caller did not describe.

@@ -50,8 +50,8 @@ func (v *Verdict) vacate(ctx context.Context, outer *Place) {
 	outer.vacate()
 }
 
-// leaveFleet is for a caller that serves the delay itself. Nobody hears when its
-// turn comes, so the fleet shedder does not count the request at all.
+// leaveFleet is for a caller that sleeps for the delay itself. The engine is not told
+// when its turn comes, so the fleet shedder does not count the request at all.
 func (v *Verdict) leaveFleet(ctx context.Context, fleet []headgate.Check) {
 	free := store.SlotsOf(v.reservation).Detach(func(name string) bool {
 		return slices.ContainsFunc(fleet, func(c headgate.Check) bool { return c.Limit().Name() == name })

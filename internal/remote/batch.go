@@ -63,7 +63,7 @@ func (b *batch) takes(request *store.Request) bool {
 	return b.Clock == request.Clock && b.load+len(request.Items) <= MaxBatchItems
 }
 
-// add makes one call of identical requests that arrive one after another.
+// add merges identical requests that arrive one after another into one call.
 func (b *batch) add(request *store.Request, digests []Digest) place {
 	b.Now = request.Now
 	if request.Deadline.After(b.deadline) {

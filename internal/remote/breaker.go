@@ -48,7 +48,7 @@ func (q *queue) batchAnswered(b *batch) {
 	}
 }
 
-// batchFailed has the probes ask for a key that failed.
+// batchFailed notes a key that failed, for the probes to try.
 func (q *queue) batchFailed(b *batch, cause error) {
 	q.sample.Store(new(b.items[0].Digest))
 	q.failed(cause)

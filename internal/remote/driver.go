@@ -90,7 +90,7 @@ type Item struct {
 	version uint32 // of its counter, before the batch was sent
 }
 
-// Divisible reports whether a division tells how many repeats of an item fit.
+// Divisible reports whether the number of repeats of an item that fit can be computed by one division.
 func Divisible(item *store.Item) bool {
 	return item.Cost > 0 && (item.Time == store.NoMaxDelay || !item.Limit.Kind.Queues())
 }

@@ -17,9 +17,9 @@ type socket interface {
 	syscall.Conn
 }
 
-// eagerConn looks for a reply every few milliseconds, instead of waiting to be
-// told of it. Under a flood of connections Go's poller may take longer than the
-// timeout to tell, and the flood would have brought on the failure mode.
+// eagerConn polls for a reply every few milliseconds, instead of relying on Go's
+// network poller. Under a flood of connections the poller can lag by more than the
+// timeout, which would let the flood trigger the failure mode.
 type eagerConn struct {
 	socket
 	deadline atomic.Pointer[time.Time]

@@ -27,7 +27,7 @@ func (s *Store) Degraded() bool {
 	return s.health.openBreakers.Load() > 0 || s.health.lastFailure.Load() != nil
 }
 
-// someCallsFailed reports failures that no breaker will.
+// someCallsFailed reports failures that do not open a breaker, and so would go unreported.
 func (s *Store) someCallsFailed(server Server, cause error) {
 	if s.health.lastFailure.Swap(new(time.Now())) == nil {
 		s.logger.Warn("the store is failing some calls: failure modes apply to those", "server", server.Name(), "error", cause)

@@ -13,7 +13,8 @@ import (
 const (
 	// refusalLife is how long another node's refund or reset can go unseen.
 	refusalLife = 250 * time.Millisecond
-	// lastResortLife is for a node too busy to ask, whose share would admit again.
+	// lastResortLife is how long an overloaded node, which cannot ask the store, may reuse
+	// a refusal. Its own share would otherwise admit the request.
 	lastResortLife = 5 * time.Second
 	refusalSlots   = 4096
 	versionStripes = 16384
@@ -24,8 +25,8 @@ const (
 // its answers are those that the store would give if nobody had written since.
 type refusals struct {
 	slots [refusalSlots]atomic.Pointer[refusal]
-	// versions rise with this node's writes. Counters share them, which at worst
-	// costs a call.
+	// versions rise with this node's writes, and invalidate cached refusals. Several
+	// counters share each version, which at worst costs an extra call to the store.
 	versions [versionStripes]atomic.Uint32
 }
 

@@ -8,8 +8,8 @@ import (
 
 // Sockets is the [Evidence] of a driver that uses the network. Its connections
 // record when they looked for a reply and found none. A lane that is waiting for
-// a processor does not look, so a batch that is late with no silence on record is
-// late through this process.
+// a CPU does not look. So if a batch is late and no look came up empty, the delay
+// is in this process and not in the server.
 type Sockets struct {
 	watched     bool
 	silentUntil atomic.Pointer[time.Time]

@@ -10,7 +10,7 @@ import (
 )
 
 // A distant server needs many lanes, or calls would spend their timeout waiting
-// for one. A new connection costs several round trips, which no call can spare.
+// for one. A new connection takes several round trips, more than a call's timeout allows.
 // So connections are opened by trial calls, and only then given to lanes.
 
 const (

@@ -89,7 +89,7 @@ type Group struct {
 	Guarded bool
 }
 
-// ClockID tells one caller's clock from another's. The zero value is the store's own clock.
+// ClockID identifies a caller's own clock. The zero value is the store's own clock.
 type ClockID uint64
 
 var lastClockID atomic.Uint64

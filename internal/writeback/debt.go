@@ -58,7 +58,7 @@ func (d *debt) absorb(later *debt) {
 }
 
 // undrained is what a bucket still holds of the units. The store's bucket has been
-// draining too, so charging all of them would hold a long outage against the key.
+// draining too, so after a long outage, charging all of them would overcharge the key.
 func (d *debt) undrained(now int64) int64 {
 	if d.drain.Rate == 0 {
 		return d.units
