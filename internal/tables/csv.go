@@ -36,7 +36,8 @@ func (b *builder) findHeader(in *bufio.Reader) (h header, l *layout, err error) 
 		line, err := in.ReadSlice('\n')
 		if len(line) == 0 && errors.Is(err, io.EOF) {
 			break
-		} else if errors.Is(err, bufio.ErrBufferFull) {
+		}
+		if errors.Is(err, bufio.ErrBufferFull) {
 			return h, nil, b.failf(h.line, "is longer than 64 KiB")
 		} else if err != nil && !errors.Is(err, io.EOF) {
 			return h, nil, err
