@@ -147,14 +147,14 @@ func (p *Proxy) exchange(w http.ResponseWriter, r *http.Request, s *scratch) (ag
 	response, err := c.readHead(r)                                                           //nolint:bodyclose // closing would read a body to its end; the connection is closed instead
 	for ; err == nil && response.StatusCode < http.StatusOK; response, err = c.readHead(r) { //nolint:bodyclose // as above
 		maps.Copy(w.Header(), response.Header)
-		verbatim{w}.WriteHeader(response.StatusCode)
+		verbatim{w, r}.WriteHeader(response.StatusCode)
 		clear(w.Header())
 	}
 	if err != nil {
 		p.fail(w, r, err)
 		return false
 	}
-	p.relay(ctx, w, response, s.buffer[:])
+	p.relay(w, r, response, s.buffer[:])
 	reusable = !response.Close && c.reader.Buffered() == 0
 	return false
 }
@@ -166,14 +166,14 @@ func isRepeatable(r *http.Request) bool {
 }
 
 // relay gives a response to the client. If either side breaks off, it aborts the handler.
-func (p *Proxy) relay(ctx context.Context, w http.ResponseWriter, response *http.Response, buffer []byte) {
+func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, response *http.Response, buffer []byte) {
 	h, announced := w.Header(), len(response.Trailer)
 	dropNominated(response.Header, response.Header["Connection"])
 	addEndToEnd(h, response.Header)
 	if announced > 0 {
 		h["Trailer"] = []string{strings.Join(slices.Sorted(maps.Keys(response.Trailer)), ", ")}
 	}
-	verbatim{w}.WriteHeader(response.StatusCode)
+	verbatim{w, r}.WriteHeader(response.StatusCode)
 
 	streams := response.Body != http.NoBody && (response.ContentLength < 0 || isEventStream(response.Header))
 	flushIf(streams, w)
@@ -189,7 +189,7 @@ func (p *Proxy) relay(ctx context.Context, w http.ResponseWriter, response *http
 			break
 		}
 		if err != nil {
-			if ctx.Err() == nil {
+			if r.Context().Err() == nil {
 				p.faults.Warn("the upstream's response broke off", "upstream", p.upstream.Host, "error", err)
 			}
 			panic(http.ErrAbortHandler)

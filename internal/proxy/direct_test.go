@@ -265,6 +265,20 @@ func TestNoClientGetsWhatFollowsAnothersResponse(t *testing.T) {
 	}
 }
 
+func TestInterimResponsesLoseHopHeadersAndSkipHTTP10Clients(t *testing.T) {
+	u := startRawUpstream(t)
+	u.expect("HTTP/1.1 103 Early Hints\r\nLink: </a>\r\nConnection: x-hop\r\nX-Hop: 1\r\nKeep-Alive: timeout=5\r\n\r\n" + okReply)
+	for _, reference := range []bool{false, true} {
+		p := startProxy(t, "http://"+u.Addr().String(), Options{}, reference)
+		if got := p.ask(plainGet); !strings.HasPrefix(got, `103 map["Link":["</a>"]] `) || !strings.Contains(got, `"ok"`) {
+			t.Errorf("reference %v: an HTTP/1.1 client got %s", reference, got)
+		}
+		if got := p.ask("GET / HTTP/1.0\r\nHost: a\r\n\r\n"); !strings.HasPrefix(got, "200") || strings.Contains(got, "Link") {
+			t.Errorf("reference %v: an HTTP/1.0 client got %s", reference, got)
+		}
+	}
+}
+
 func TestASmallBodyThatComesInPieces(t *testing.T) {
 	u := startRawUpstream(t)
 	u.expect(okReply)

@@ -162,17 +162,30 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(context.WithValue(r.Context(), uploadKey{}, body))
 		r.Body = body
 	}
-	p.reverse.ServeHTTP(verbatim{w}, r)
+	p.reverse.ServeHTTP(verbatim{w, r}, r)
 }
 
 // verbatim keeps net/http from guessing a Content-Type where the upstream sent
 // none. It acts at each status, as ReverseProxy empties the header after a 1xx.
-type verbatim struct{ http.ResponseWriter }
+// It also applies a proxy's rules to 1xx responses, which ReverseProxy does not.
+type verbatim struct {
+	http.ResponseWriter
+	request *http.Request
+}
 
 func (w verbatim) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w verbatim) WriteHeader(status int) {
-	if h := w.Header(); h["Content-Type"] == nil {
+	h := w.Header()
+	if status < http.StatusOK {
+		// An HTTP/1.0 client would take it for the final response (RFC 9110, section 15.2).
+		if !w.request.ProtoAtLeast(1, 1) {
+			return
+		}
+		dropNominated(h, h["Connection"])
+		maps.DeleteFunc(h, func(name string, _ []string) bool { return isHopHeader(name) })
+	}
+	if h["Content-Type"] == nil {
 		h["Content-Type"] = nil
 	}
 	w.ResponseWriter.WriteHeader(status)
