@@ -86,7 +86,7 @@ func TestATokenMayComeFromAnotherAttribute(t *testing.T) {
 	for from, r := range map[string]*Request{
 		"cookie.session":       request("GET /", "Cookie:a=b; session="+token),
 		"header.authorization": request("GET /", "Authorization:bearer "+token),
-		"form.token":           posted("token="+token),
+		"form.token":           posted("token=" + token),
 	} {
 		s := openWithSecret(t, "from: "+from, "[{name: a, key: jwt.sub, rate: 1/s}]")
 		if m := matchOne(t, s, r); m.Key != "ann" {
