@@ -33,6 +33,12 @@ type Source struct {
 	SecretFile string
 }
 
+// name leaves out a URL's query, which may be signed or hold an API key.
+func (s Source) name() string {
+	address, _, _ := strings.Cut(s.URL, "?")
+	return cmp.Or(address, s.File, s.SecretFile)
+}
+
 // keySet is one version of the keys. It never changes.
 type keySet struct {
 	keys []jose.JSONWebKey
@@ -76,7 +82,7 @@ func (s Source) read() (*keySet, error) {
 		set.keys, err = parseKeySet(set.text, s.File != "")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", cmp.Or(s.URL, s.File, s.SecretFile), err)
+		return nil, fmt.Errorf("%s: %w", s.name(), err)
 	}
 	return set, nil
 }
@@ -88,11 +94,11 @@ func (s Source) fetch() ([]byte, error) {
 	}
 	response, err := client.Get(s.URL)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", s.name(), errors.Unwrap(err)) // the outer error quotes the whole URL
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s: answered %d", s.URL, response.StatusCode)
+		return nil, fmt.Errorf("%s: answered %d", s.name(), response.StatusCode)
 	}
 	return io.ReadAll(io.LimitReader(response.Body, mostSourceBytes+1))
 }

@@ -219,6 +219,20 @@ func TestAnOutageKeepsTheLastKeys(t *testing.T) {
 	})
 }
 
+func TestAURLsQueryIsNotLogged(t *testing.T) {
+	run(t, Source{URL: fromURL.URL + "?key=hunter2"}, nil, func(r *rig) {
+		token := jwttest.NewKey("k", "EdDSA").Token(sub)
+		r.want(token, NoKeys)
+		r.stalled.Store(true)
+		r.want(token, NoKeys)
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		if log := r.log.String(); strings.Count(log, fromURL.URL+": ") != 2 || strings.Contains(log, "hunter2") {
+			t.Errorf("the log is %s", log)
+		}
+	})
+}
+
 func write(t *testing.T, path, text string) {
 	t.Helper()
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
