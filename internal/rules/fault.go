@@ -32,9 +32,13 @@ func (v *Attributes) unreadable(a *attribute, status int, problem string) attrib
 	return attributeValue{all: unknownValues, err: &v.fault.RequestError}
 }
 
-// noteFault follows [Match.apply]. An unlimited request needs no key or cost.
+// isExempt reports a request whose key and cost do not matter. Under a metered rule
+// they matter even with no limit, since the request is billed by them.
+func (m *Match) isExempt() bool { return m.Standing == Unlimited && !m.Rule.Metered() }
+
+// noteFault follows [Match.apply].
 func (m *Match) noteFault(v *Attributes) {
-	if v.fault != nil && m.Standing != Unlimited {
+	if v.fault != nil && !m.isExempt() {
 		m.Standing, m.Err = Malformed, v.fault
 	}
 }

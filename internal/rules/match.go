@@ -34,7 +34,8 @@ type Match struct {
 	KeyMissing bool
 	// AnchorProblem is set if an anchor that the request did not bring cannot be read.
 	AnchorProblem AnchorProblem
-	countable     bool // its key and cost were read, even if it is Unlimited
+	countable     bool     // its key and cost were read, even if it is Unlimited
+	ifPriced      Standing // what Standing would be, if it is Malformed only for want of a price
 	anchor        algorithm.Anchor
 	Cost          int64
 	// Tenant is set under fair_by, if the request is counted.
@@ -207,17 +208,17 @@ func (m *Match) apply(r *Rule, v *Attributes) {
 	m.readQuota(v)
 	if i := r.overridden.first(v); i >= 0 {
 		m.Override = i + 1
-		if o := r.overrides[i]; o.unlimited {
-			m.Standing, m.Err = Unlimited, nil
-		} else {
+		if o := r.overrides[i]; !o.unlimited {
 			m.Limit = o.limit
+		} else if m.Standing != Malformed || !r.Metered() {
+			m.Standing, m.Err = Unlimited, nil
 		}
 	}
 	if r.numbersFrom != nil && m.countable {
 		m.readNumbers(v)
 	}
-	if fault != nil && m.Standing == Counted {
-		m.Standing, m.Err = Malformed, fault
+	if fault != nil && m.countable && m.Standing != Malformed && !m.isExempt() {
+		m.ifPriced, m.Standing, m.Err = m.Standing, Malformed, fault
 	}
 	if r.fair != nil && m.Standing == Counted {
 		m.readTenant(v)

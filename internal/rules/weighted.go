@@ -234,6 +234,6 @@ const noPrice = "has no number for this request, which therefore has no price"
 // that gives the cost itself, and so need not name a model.
 func (m *Match) AllowUnpriced() {
 	if fault, ok := errors.AsType[*RequestError](m.Err); ok && fault.Problem == noPrice {
-		m.Standing, m.Err = Counted, nil
+		m.Standing, m.Err = m.ifPriced, nil
 	}
 }

@@ -239,3 +239,35 @@ func FuzzWeightedCost(f *testing.F) {
 		}
 	})
 }
+
+func TestAnUnlimitedKeyThatIsBilledNeedsItsKeyAndPrice(t *testing.T) {
+	const rule = "rules: [{name: a, key: query.k, on_missing_key: refuse, algorithm: fixed_window, rate: 9/day, cost: {json.n | 5: query.p}, meter: %t, %s}]"
+	const byOverride, byAttribute = "overrides: {match: {query.q: unlimited}, unlimited: true}", "rate_from: query.q"
+	for _, c := range []struct {
+		metered          bool
+		how, query, body string
+		want             Standing
+	}{
+		{true, byOverride, "k=a&p=2", `{}`, Unlimited},
+		{true, byOverride, "p=2", `{}`, Unlimited}, // there is nobody to bill
+		{true, byOverride, "k=a", `{}`, Malformed},
+		{true, byAttribute, "k=a", `{}`, Malformed},
+		{true, byOverride, "k=a&k=b&p=2", `{}`, Malformed},
+		{true, byOverride, "k=a&p=2", `{"n": -1}`, Malformed},
+		{true, byOverride, "k=a&p=2", `{"n": 1} trailing`, Malformed},
+		{false, byOverride, "k=a&p=2", `{"n": 1} trailing`, Unlimited},
+		{false, byOverride, "k=a", `{}`, Unlimited},
+		{false, byAttribute, "k=a", `{}`, Unlimited},
+	} {
+		r := request("POST /?q=unlimited&" + c.query)
+		r.Body = reqbody.Stream(httptest.NewRequest(http.MethodPost, "/", strings.NewReader(c.body)))
+		m := matchOne(t, mustParse(t, fmt.Sprintf(rule, c.metered, c.how)), r)
+		r.Body.Release()
+		if m.Standing != c.want {
+			t.Errorf("%+v: got %v", c, m.Standing)
+		}
+		if m.AllowUnpriced(); c.query == "k=a" && m.Standing != Unlimited {
+			t.Errorf("%+v: got %v where no price is needed", c, m.Standing)
+		}
+	}
+}
