@@ -83,7 +83,7 @@ func (p Problem) Under(set *rules.Set) Response {
 	switch {
 	case set.Refusal == nil:
 		return p.Response()
-	case p.Status == http.StatusServiceUnavailable:
+	case p.Status >= http.StatusBadGateway && p.Status <= http.StatusGatewayTimeout:
 		return p.inFormat(set.Refusal.Format, "", time.Second)
 	}
 	return p.inFormat(set.Refusal.Format, "", never)

@@ -17,7 +17,6 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/headgate/headgate/internal/http1"
-	"github.com/headgate/headgate/internal/httpgate"
 )
 
 // Most requests are small, and go to a plain HTTP/1.1 upstream. For those, the
@@ -61,7 +60,7 @@ func (p *Proxy) serveDirect(w http.ResponseWriter, r *http.Request) (unsent io.R
 		case err == nil:
 			return io.NopCloser(io.MultiReader(bytes.NewReader(bytes.Clone(body[:n])), r.Body))
 		default:
-			httpgate.WriteProblem(w, http.StatusBadRequest, brokenBody)
+			p.writeProblem(w, http.StatusBadRequest, brokenBody)
 			return nil
 		}
 	}

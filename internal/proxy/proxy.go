@@ -39,6 +39,8 @@ type Options struct {
 	// Trusts reports whether a peer's Forwarded, X-Forwarded-Host and
 	// X-Forwarded-Proto are passed on.
 	Trusts func(peer netip.Addr) bool
+	// Policy gives the format of the proxy's own errors. It may be nil.
+	Policy func() *rules.Set
 	// OnFailure is called for each request that the upstream did not answer.
 	OnFailure func()
 	Log       *slog.Logger
@@ -129,26 +131,26 @@ func (p *Proxy) Close() {
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodConnect {
-		httpgate.WriteProblem(w, http.StatusNotImplemented, "CONNECT is not passed on")
+		p.writeProblem(w, http.StatusNotImplemented, "CONNECT is not passed on")
 		return
 	}
 	// The upstream could find a path in these other than the one that the rules saw.
 	if r.URL.Opaque != "" || strings.Contains(r.RequestURI, "#") {
-		httpgate.WriteProblem(w, http.StatusBadRequest, "the request's target must be a path, with no fragment")
+		p.writeProblem(w, http.StatusBadRequest, "the request's target must be a path, with no fragment")
 		return
 	}
 	if p.base != "" && (climbs(r.URL.Path) || r.URL.Path == "*") {
-		httpgate.WriteProblem(w, http.StatusBadRequest, "the request's target must be a path with no .. in it")
+		p.writeProblem(w, http.StatusBadRequest, "the request's target must be a path with no .. in it")
 		return
 	}
 	// The answer to a TRACE repeats the request's headers.
 	if p.options.Headers != nil && (strings.EqualFold(r.Method, http.MethodTrace) || strings.EqualFold(r.Method, "TRACK")) {
-		httpgate.WriteProblem(w, http.StatusNotImplemented, "TRACE is not passed on")
+		p.writeProblem(w, http.StatusNotImplemented, "TRACE is not passed on")
 		return
 	}
 	// ReverseProxy would report this as the upstream's failure.
 	if strings.ContainsFunc(r.Header.Get("Upgrade"), func(c rune) bool { return c < ' ' || c > '~' }) {
-		httpgate.WriteProblem(w, http.StatusBadRequest, "Upgrade must name a protocol, in ASCII")
+		p.writeProblem(w, http.StatusBadRequest, "Upgrade must name a protocol, in ASCII")
 		return
 	}
 	unsent := r.Body
@@ -241,11 +243,19 @@ func (p *Proxy) addHeaders(out http.Header, in *http.Request) {
 	}
 }
 
+func (p *Proxy) writeProblem(w http.ResponseWriter, status int, detail string) {
+	if problem := httpgate.PlainProblem(status, detail); p.options.Policy != nil {
+		problem.Under(p.options.Policy()).Write(w)
+	} else {
+		problem.Write(w)
+	}
+}
+
 const brokenBody = "the request's body stalled or was cut short"
 
 func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if body, ok := r.Context().Value(uploadKey{}).(*upload); ok && body.broken.Load() {
-		httpgate.WriteProblem(w, http.StatusBadRequest, brokenBody)
+		p.writeProblem(w, http.StatusBadRequest, brokenBody)
 		return
 	}
 	if r.Context().Err() != nil {
@@ -258,10 +268,10 @@ func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	// HTTP/2's timeout, unlike HTTP/1's, does not match context.DeadlineExceeded.
 	failure, _ := errors.AsType[net.Error](err)
 	if _, unreachable := failure.(*net.OpError); failure != nil && failure.Timeout() && !unreachable {
-		httpgate.WriteProblem(w, http.StatusGatewayTimeout, "the upstream did not answer in time")
+		p.writeProblem(w, http.StatusGatewayTimeout, "the upstream did not answer in time")
 		return
 	}
-	httpgate.WriteProblem(w, http.StatusBadGateway, "the upstream did not answer")
+	p.writeProblem(w, http.StatusBadGateway, "the upstream did not answer")
 }
 
 // An upload is a request body that remembers how it ended.

@@ -88,7 +88,7 @@ func (n *Node) Limit(next http.Handler) http.Handler {
 // reports to the node's log and metrics.
 func (n *Node) NewProxy(upstream string, options proxy.Options) (*proxy.Proxy, error) {
 	options.Trusts = func(peer netip.Addr) bool { return n.Engine.Policy().Trusts(peer) }
-	options.OnFailure, options.Log = n.Metrics.upstreamFailures.Inc, n.Log
+	options.Policy, options.OnFailure, options.Log = n.Engine.Policy, n.Metrics.upstreamFailures.Inc, n.Log
 	return proxy.New(upstream, options)
 }
 
