@@ -3,6 +3,7 @@ package rules
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"regexp"
 	"strings"
 
 	"github.com/headgate/headgate/internal/tables"
@@ -46,8 +47,11 @@ func (r *Rule) MeterKey(key string) (name, digest string) {
 // maybeCredential holds for a table's cell too, if that is the very credential that the table is looked up by.
 func (a *attribute) maybeCredential() bool {
 	if t := a.table; t != nil {
-		return a.column > 0 && t.spec.Keys == tables.Exact && t.by.maybeCredential() &&
+		return credentialName.MatchString(a.text) || a.column > 0 && t.spec.Keys == tables.Exact && t.by.maybeCredential() &&
 			tables.FoldColumn(t.spec.Columns[a.column-1]) == tables.FoldColumn(t.spec.KeyColumn)
 	}
-	return a.kind == attrHeader || a.kind == attrCookie || a.kind == attrQuery || a.kind == attrBearer
+	return a.kind == attrHeader || a.kind == attrCookie || a.kind == attrQuery || a.kind == attrBearer || credentialName.MatchString(a.text)
 }
+
+// credentialName matches attributes such as form.user[password] and json.refresh_token.
+var credentialName = regexp.MustCompile(`(?i)(password|passwd|passphrase|pwd|secret|token|api[-_]?key)\]?$`)

@@ -11,6 +11,7 @@ import (
 	_ "time/tzdata"
 
 	"github.com/headgate/headgate/internal/algorithm"
+	"github.com/headgate/headgate/internal/reqbody"
 )
 
 const monthly = "algorithm: fixed_window, rate: 10/month, "
@@ -134,7 +135,8 @@ func TestMeterKeyMasksOnlyWhatMayBeACredential(t *testing.T) {
 	long := strings.Repeat("é", 200)
 	digest := func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 	r := request("GET /t/acme?k="+secret, "X-Key: "+secret, "Cookie: k="+secret, "Authorization: Bearer "+secret)
-	r.IP, r.Attrs = ParseAddr("192.0.2.1"), map[string]string{"tenant": "Müller & Co", "odd": "a\nb", "long": long}
+	r.IP, r.Attrs = ParseAddr("192.0.2.1"), map[string]string{"tenant": "Müller & Co", "odd": "a\nb", "long": long, "apiKey": secret, "token_owner": "ann"}
+	r.Body = reqbody.Of("user[password]=" + secret + "&refresh_token=" + secret + "&user[name]=ann")
 	for key, want := range map[string][2]string{
 		"attr.tenant":                 {"Müller & Co", ""},
 		"path.id":                     {"acme", ""},
@@ -144,6 +146,11 @@ func TestMeterKeyMasksOnlyWhatMayBeACredential(t *testing.T) {
 		"cookie.k":                    {Mask(secret), digest(secret)},
 		"[attr.tenant, header.x-key]": {"Müller & Co, " + Mask(secret), digest(secret)},
 		"bearer":                      {Mask(secret), digest(secret)},
+		`"form.user[password]"`:       {Mask(secret), digest(secret)},
+		"form.refresh_token":          {Mask(secret), digest(secret)},
+		"attr.apiKey":                 {Mask(secret), digest(secret)},
+		`"form.user[name]"`:           {"ann", ""},
+		"attr.token_owner":            {"ann", ""},
 		"attr.odd":                    {`"a\nb"`, ""},
 		"attr.long":                   {long[:maxMeteredPart] + "…", digest(long)},
 		"attr.absent":                 {"192.0.2.1 (no key)", ""},
