@@ -8,7 +8,9 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// Mode says when a [Check] is charged. Only Enforce checks can refuse a group.
+// Mode says when a [Check] is charged. Checks that are decided in one call, as by
+// [Limiter.AllowAll], are a group. Only an Enforce check can cause its group to be
+// refused.
 type Mode uint8
 
 // The modes.
@@ -53,8 +55,9 @@ func (c Check) WithCost(cost int64) Check {
 	return c
 }
 
-// WithMaxDelay refuses, uncharged, a request that a [LeakyBucket] would delay
-// for longer than d. In [Limiter.Wait] it bounds the whole wait, for any limit.
+// WithMaxDelay makes a [LeakyBucket] refuse the request, and charge nothing, if it would
+// have to wait for longer than d. In [Limiter.Wait], d bounds the whole wait, for any kind
+// of limit.
 func (c Check) WithMaxDelay(d time.Duration) Check {
 	c.time = min(max(d.Microseconds(), 0), store.NoMaxDelay)
 	return c

@@ -11,8 +11,9 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// Store keeps counters that several nodes share, as package redisstore does, or
-// that outlast a restart, as package filestore does. The interface is sealed: other modules cannot implement it.
+// Store keeps counters outside the process. Packages redisstore and pgstore share them
+// between nodes, and package filestore keeps them across restarts. The interface is
+// sealed: other modules cannot implement it.
 type Store interface {
 	Shared(store.Seal) store.Shared
 }

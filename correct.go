@@ -8,19 +8,20 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// Charge adds units whether they fit or not, for a cost that is learned late.
-// Debt drains like any other use.
+// Charge adds units to a key's counter even if that takes it over the limit. Use it for a
+// cost that is known only after the work is done. The excess is called debt, and drains
+// like any other use.
 //
-// Like the other corrections, it returns an error that matches [ErrStoreDown]
-// if the store failed. Unless the limit is [FailClosed], it then applies to this
-// node's share, and the store is charged when it is back; so do not repeat it.
+// Like Refund, Reset and Block, it returns an error that matches [ErrStoreDown] if the
+// store failed. Do not repeat the call then: unless the limit is [FailClosed], the units
+// are charged to this node's share now, and to the store when it is back.
 func (l *Limiter) Charge(ctx context.Context, limit Limit, key string, units int64) error {
 	return l.correct(ctx, limit.For(key).WithCost(units), store.Force, store.NoMaxDelay)
 }
 
-// Refund takes back units that were charged at a given time, which is the At of
-// their [Decision]. It never credits a later window, or takes use
-// below 0. A refund to a [LeakyBucket] lets two requests share a turn.
+// Refund gives back units that were charged at a given time, which is the At of their
+// [Decision]. It never credits a later window, and never takes the counter below zero.
+// After a refund to a [LeakyBucket], two requests may be given the same turn.
 func (l *Limiter) Refund(ctx context.Context, limit Limit, key string, units int64, chargedAt time.Time) error {
 	return l.correct(ctx, limit.For(key).WithCost(units), store.Refund, chargedAt.UnixMicro())
 }

@@ -14,16 +14,16 @@ type Reason uint8
 const (
 	// OverLimit is a cost that does not fit now, and will after RetryAfter.
 	OverLimit Reason = iota + 1
-	// NeverFits is a cost above the limit's capacity.
+	// NeverFits means that the cost is above the limit's capacity, so waiting does not help.
 	NeverFits
-	// Blocked is a key under [Limiter.Block].
+	// Blocked means that the key was blocked with [Limiter.Block].
 	Blocked
-	// StoreDown is the answer of [FailClosed], or of [FailLocal] to a cost that
-	// fits the limit but not this node's share.
+	// StoreDown means that the store failed, and either the limit is [FailClosed], or it is
+	// [FailLocal] and the cost fits the limit but not this node's share.
 	StoreDown
-	// Canceled is a caller whose context ended before the store answered.
+	// Canceled means that the caller's context ended before the store answered.
 	Canceled
-	// Invalid is input out of bounds; Err names it.
+	// Invalid means that some input is out of bounds. Err says which.
 	Invalid
 )
 
@@ -66,9 +66,9 @@ type Decision struct {
 // figures lets Headgate's own packages use store.NextUnitOf, and adds nothing to the exported API.
 type figures = store.Figures
 
-// Used is the whole units in use after this call. Debt, and the overage of a
-// [Limit.Soft] limit, take it above the capacity. Like Remaining, it is that of
-// this node's share if the limit is divided between nodes.
+// Used returns the number of whole units in use after this call. It is above the capacity
+// if the key is in debt, or over a [Limit.Soft] limit. If the limit is divided between
+// nodes, Used and Remaining describe only this node's share.
 func (d Decision) Used() int64 { return store.UsedOf(d.figures) }
 
 // Degraded reports whether the failure mode answered in place of the store.

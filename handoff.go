@@ -73,9 +73,10 @@ type tokenCharge struct {
 	Window [2]int64 `json:"w,omitzero"` // if it is not the one that the limit gives for At
 }
 
-// Handoff passes the reservation to whoever has the token: any node on the same
-// store can [Limiter.Resume] it. This node stops renewing its slots; they and
-// the token last for ttl, unless [Reservation.Renew] extends them.
+// Handoff returns a token with which any node on the same store can take over the
+// reservation, by calling [Limiter.Resume]. This node stops renewing the reservation's
+// slots. The slots and the token expire after ttl, unless [Reservation.Renew] extends
+// them.
 //
 // The token holds the reservation's keys, so it is as secret as they are. What
 // was charged to this node's share during an outage can be settled only here.
@@ -169,8 +170,9 @@ func (r *Reservation) extend(ctx context.Context, tokenOp store.Op, ttl time.Dur
 	})
 }
 
-// Resume opens a token from [Reservation.Handoff], without a call to the store.
-// The token may be forged or used up: trust its contents only once Settle or Renew has succeeded.
+// Resume returns the reservation for a token from [Reservation.Handoff]. It does not call
+// the store, so it cannot tell whether the token is genuine or has expired. Do not trust
+// the reservation's checks until Settle or Renew has succeeded.
 func (l *Limiter) Resume(token string) (*Reservation, error) {
 	errToken := invalid("reservation", "is not a token that Headgate made")
 	var content tokenPayload

@@ -6,11 +6,13 @@ import (
 	"time"
 )
 
-// An Event tells [Config.OnDecision] of one decision. The hook may keep it.
+// An Event describes one decision to [Config.OnDecision]. It stays valid after the hook
+// returns.
 type Event struct {
 	// Decision is the overall answer, as [Limiter.AllowAll] gives it.
 	Decision Decision
-	// Checks are what was asked, and Each has the answer to each. Their keys may be secrets.
+	// Checks are the checks of the call, and Each[i] is the answer to Checks[i]. Take care in
+	// logging them: their keys may be secrets.
 	Checks []Check
 	Each   []Decision
 	// Start is when the call began, by this process's clock, and Took is how long it lasted.
@@ -30,7 +32,7 @@ func (l *Limiter) decide(ctx context.Context, g *group, checks []Check, each []D
 	return overall
 }
 
-// copyOf is slices.Clone, whose result the compiler must take to share its argument's memory.
+// copyOf is like slices.Clone, but does not make its argument escape to the heap.
 func copyOf[T any](items []T) []T {
 	copied := make([]T, len(items))
 	copy(copied, items)

@@ -71,25 +71,25 @@ func TokenBucket(name string, rate Rate, burst int64) Limit {
 	return terms{kind: algorithm.TokenBucket, name: name, rate: rate, size: burst}.limit()
 }
 
-// LeakyBucket lets units out at a steady rate. Up to queue units wait their
-// turn, and the caller must sleep for [Decision.Delay], as [Limiter.Wait] does.
-// With a queue of 0 it is a meter, which refuses instead of delaying. Use it
-// before something that takes no bursts, not where people wait for the answer.
+// LeakyBucket lets units out at a steady rate. Up to queue units wait their turn, and the
+// caller must sleep for [Decision.Delay], as [Limiter.Wait] does. With a queue of 0 it
+// refuses instead of delaying. Use it to protect a service that cannot take bursts, and
+// avoid it where people wait for the answer.
 func LeakyBucket(name string, rate Rate, queue int64) Limit {
 	return terms{kind: algorithm.LeakyBucket, name: name, rate: rate, size: queue}.limit()
 }
 
-// FixedWindow admits the rate's number in each window. Windows start at
-// multiples of the period from the Unix epoch, or follow a calendar. It is
-// exact for a quota sold by the month, but admits twice the number across a
-// window's edge.
+// FixedWindow admits the rate's number of units in each window. Windows start at multiples
+// of the period from the Unix epoch, or follow a calendar. It suits a quota that is sold
+// by the month. A client can use one window's units just before it ends and the next one's
+// just after, and so get twice the number in a short time.
 func FixedWindow(name string, rate Rate) Limit {
 	return terms{kind: algorithm.FixedWindow, name: name, rate: rate}.limit()
 }
 
-// SlidingLog admits the rate's number, at most 10,000,000, in any span of one
-// period. It is the only exact one, and the only one whose memory grows with
-// the requests that it admits.
+// SlidingLog admits the rate's number of units, at most 10,000,000, in any span of one
+// period. No other algorithm guarantees that for every span. In return, its memory grows
+// with the requests that it admits.
 func SlidingLog(name string, rate Rate) Limit {
 	return terms{kind: algorithm.SlidingLog, name: name, rate: rate}.limit()
 }

@@ -83,12 +83,12 @@ func (l *Limiter) invalid() error {
 	return l.err
 }
 
-// Close stops the Limiter's background work: sweeping idle keys and renewing
-// slots. Callers of [Limiter.Wait] that are waiting, or would have to, get an error
-// that matches [context.Canceled]. If a tolerance or an outage left charges that
-// the store has yet to hear of, it spends up to two seconds sending them, and as
-// long on the totals of a policy's metered rules.
-// It leaves [Config.Store] open, and always returns nil.
+// Close stops the Limiter's background work: sweeping idle keys and renewing slots. Calls
+// of [Limiter.Wait] that are waiting, or would have to, get an error that matches
+// [context.Canceled]. Close spends up to two seconds sending the store any charges that it
+// has not received, because of a tolerance or an outage, and up to two more sending the
+// totals of a policy's metered rules. It leaves [Config.Store] open, and always returns
+// nil.
 func (l *Limiter) Close() error {
 	if l.local == nil {
 		return nil
@@ -140,11 +140,11 @@ func (l *Limiter) Peek(ctx context.Context, limit Limit, key string, cost int64)
 	return d
 }
 
-// AllowAll decides up to 64 checks together: it charges all of them or none,
-// unless their [Mode] says otherwise. If the group is refused, the overall answer
-// is the refusal with the longest wait. If it is admitted, that is the check with
-// the least Remaining, with the longest Delay of any check. Each check's own
-// answer says whether it fits.
+// AllowAll decides up to 64 checks as one group: it charges all of them or none, unless a
+// check's [Mode] says otherwise. If the group is refused, the overall answer is the
+// refusal with the longest wait. If it is admitted, the overall answer is that of the
+// check with the least Remaining, with the longest Delay of any check. Each check's own
+// answer says whether that check fits.
 //
 // Checks on one counter act as one, with their costs added and under the
 // tightest of their limits. They must have the same mode.

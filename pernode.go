@@ -10,9 +10,9 @@ import (
 // PerNode returns a limit that each node counts alone, in full and with no call
 // to the [Store]. It has counters of its own.
 //
-// In a group it is asked first. If it refuses, the store is not called, so it can
-// guard a slow store against a flood. The group's other checks then have a
-// Decision that is Allowed, with a zero At and no figures.
+// In a group, per-node limits are checked first. If one refuses, the store is not called,
+// so it can protect a slow store from a flood. The Decisions of the group's other checks
+// are then Allowed, with a zero At and zero numbers.
 func (l Limit) PerNode() Limit {
 	t := l.terms()
 	t.perNode = true

@@ -29,9 +29,9 @@ func (l Limit) IsSoft() bool { return l.def != nil && l.def.soft }
 // The window starts when the zone's clocks first reach timeOfDay, which is whole
 // seconds under 24 hours.
 //
-// The anchor is no part of a counter's identity. If a key's anchor changes, the
-// window that it has been charged in runs to its end, and the next one ends at the
-// new anchor.
+// Limits that differ only in their anchor share counters. If a key's anchor changes, the
+// window that it has been charged in runs to its end, and the next one ends at the new
+// anchor.
 func (l Limit) WithAnchor(day int, timeOfDay time.Duration) Limit {
 	anchor := algorithm.Anchor{Days: -1}
 	if day >= 1 && day <= 31 && timeOfDay >= 0 && timeOfDay < 24*time.Hour && timeOfDay%time.Second == 0 {

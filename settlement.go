@@ -14,12 +14,14 @@ import (
 // Embedded under this name, it adds nothing to the exported API.
 type correctionAccess = store.CorrectionAccess[Limit]
 
-// A settlement by token leaves a receipt in the store, in the same atomic call. If the
-// reply is lost, the receipt tells the node that it was this call which ended the token.
-// The caller's next try cannot tell: it only finds the token gone.
+// Settling a reservation that was handed off also writes a receipt to the store, in the
+// same atomic call. If the reply is lost, the node looks for the receipt to learn whether
+// its call took effect. Settling again would not show that: the token is gone whoever
+// settled it.
 const (
 	settlementReceiptLife = 70 * time.Second
-	// A receipt that the store has not had in receiptLooks answers, a second apart, is not on its way.
+	// receiptLooks is how many answers without the receipt, a second apart, show that the call
+	// was lost.
 	receiptLooks = 10
 )
 
@@ -109,7 +111,9 @@ func (l *Limiter) findsReceipt(receipt store.Item) (found bool) {
 	return found
 }
 
-// complete moves a further charge to the window of the moment. The result is zero if no store answered.
+// complete fills in a correction from the store's result, which is zero if no store
+// answered. An extra charge belongs to the current window, and a refund to the window of
+// the estimate.
 func (l *Limiter) complete(c *store.Correction[Limit], result *store.Result) {
 	switch c.Used = result.Used; {
 	case c.Units < 0:

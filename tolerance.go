@@ -8,14 +8,15 @@ import (
 	"github.com/headgate/headgate/internal/tolerance"
 )
 
-// WithTolerance trades exactness for latency. The fleet may admit a share of the
-// capacity, such as 0.05, before the [Store] has heard of it, and so pass the
-// limit by that much. The default is 0, and the most is 1.
+// WithTolerance trades exactness for latency. share is a fraction of the capacity, from 0
+// (the default) to 1. The nodes together may admit that much before the [Store] has been
+// told, and so may exceed the limit by that much. For example, with 0.05 a limit of 1,000
+// may admit 1,050.
 //
-// Each node then decides from what it last saw of a key, and reports to the store
-// in the background. It asks first when the key is near its limit, when its own
-// part of the share is used up, and when the group has a check with no tolerance.
-// Only the store refuses, so a key under its limit is never refused.
+// Each node then decides from what it last saw of a key, and reports to the store in the
+// background. It still waits for the store when the key is near its limit, when the node's
+// part of the share is used up, and when the group has a check with no tolerance. Only the
+// store refuses, so a key under its limit is never refused.
 //
 // A [LeakyBucket] or [Concurrency] limit is always exact, and is returned as it is.
 // So is any limit without a shared store, or whose share is under one unit a node.
@@ -28,7 +29,7 @@ func (l Limit) WithTolerance(share float64) Limit {
 	return t.limit()
 }
 
-// Tolerance is the share of [Limit.WithTolerance].
+// Tolerance returns the share that was given to [Limit.WithTolerance].
 func (l Limit) Tolerance() float64 { return l.terms().tolerance }
 
 func checkTolerance(share float64) error {
@@ -49,7 +50,8 @@ func (d *definition) splitBetween(nodes int64) *tolerance.Split {
 	return split
 }
 
-// nodesWithAllowances counts a fleet that has outgrown [Config.Nodes] in full.
+// nodesWithAllowances is the number of nodes that divide a tolerance: [Config.Nodes], or
+// the number that the store has seen if that is larger.
 func (l *Limiter) nodesWithAllowances() int64 {
 	return int64(max(l.config.Nodes, min(l.shared.Nodes(), maxNodes)))
 }
@@ -85,7 +87,8 @@ func (l *Limiter) correctUnreported(g *group) (done bool) {
 	return done
 }
 
-// mayTolerate reports whether the state of the store lets a limit go ahead of it.
+// mayTolerate reports whether this node may now admit under the limit without asking the
+// store.
 func (l *Limiter) mayTolerate(def *definition) bool {
 	return def.isTolerant() && (l.config.Nodes > 0 || l.shared.KnowsFleet()) && (l.failureMode(def) != FailClosed || !l.shared.Degraded())
 }

@@ -12,9 +12,9 @@ import (
 )
 
 // Wait blocks until the checks fit, charges them, and sleeps for any delay of a
-// [LeakyBucket]. Callers in one process go in order of arrival; only the first
-// in the queue asks the store, at the moment when it can fit or when this
-// process refunds or resets the counter.
+// [LeakyBucket]. Callers in one process are served in order of arrival. Only the first in
+// the queue asks the store. It does so when its checks should fit, or when this process
+// refunds or resets the counter.
 //
 // Wait returns [ErrDeadline] at once, and charges nothing, when it can tell that
 // the turn would come after ctx's deadline or a check's MaxDelay. A caller that

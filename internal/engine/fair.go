@@ -50,7 +50,7 @@ type poolID struct {
 
 var keySeed = maphash.MakeSeed()
 
-// pools forgets those that go unused for a generation.
+// pools holds the pools in use, and forgets any that goes unused for a generation.
 type pools struct {
 	mu            sync.Mutex
 	current, last map[poolID]*pool
@@ -120,7 +120,8 @@ func (v *Verdict) appendTenant(checks []headgate.Check, at int, r *Result) []hea
 	return checks
 }
 
-// divides is false for a rule that refuses nobody, or everybody.
+// divides reports whether there is anything to divide between tenants. There is not if the
+// rule refuses nobody, or everybody.
 func (v *Verdict) divides(r *Result) bool {
 	return r.Tenant != nil && r.Charge == headgate.Enforce && !r.BlockedByOperator() && r.Cost > 0 && r.Cost <= r.Limit.Capacity() &&
 		!r.Limit.IsSoft() && !v.engine.config.Undivided

@@ -96,7 +96,8 @@ func (h *Hooks) Shedding(priority shed.Priority) (share float64) {
 	return share
 }
 
-// join does not keep the engine alive.
+// join registers an engine with the hooks, without keeping it from being garbage
+// collected.
 func (h *Hooks) join(e *Engine) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -104,12 +105,14 @@ func (h *Hooks) join(e *Engine) {
 	e.hooks = h
 }
 
-// isObserved reports that a decision must be timed.
+// isObserved reports whether anything listens to decisions, in which case they must be
+// timed.
 func (e *Engine) isObserved() bool {
 	return len(e.config.Observers) > 0 || e.config.Timed || e.hooks.current() != nil
 }
 
-// tellHooks leaves out a request that arrived before the first hook was added, and so was not timed.
+// tellHooks passes a decision to the hooks. It skips a request that arrived before the
+// first hook was added, and so was not timed.
 func (v *Verdict) tellHooks(ctx context.Context) {
 	if v.Policy == nil || v.Start().IsZero() {
 		return

@@ -68,14 +68,16 @@ func (e *Engine) notifyOfSettlement(s *Settlement) {
 	}
 }
 
-// notify leaves out CORS preflights, whose counter is not the customer's quota.
+// notify passes a key's usage to the Notifier. It skips CORS preflights, which have a
+// counter apart from the customer's quota.
 func (e *Engine) notify(u Usage) {
 	if _, preflight := rules.PreflightOf(u.Key); e.config.Notifier != nil && u.Rule.Notify != nil && !preflight {
 		e.config.Notifier.Used(u)
 	}
 }
 
-// notifyOfLockout leaves out a shadow rule's, which locks nobody out.
+// notifyOfLockout tells the Notifier of a lockout. It skips shadow rules, which lock
+// nobody out.
 func (e *Engine) notifyOfLockout(l Lockout) {
 	if e.config.Notifier != nil && !e.isShadow(l.Rule) {
 		e.config.Notifier.LockedOut(l)

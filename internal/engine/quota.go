@@ -10,8 +10,9 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// applyQuota gives a result whose numbers are final its anchor. Under a metered rule
-// an unlimited key is counted all the same, as in shadow, so that it has a total.
+// applyQuota sets the anchor of a result's limit, once its numbers are final. Under a
+// metered rule it also has an unlimited key counted, as in shadow mode, so that the key
+// has a total.
 func (v *Verdict) applyQuota(r *Result) {
 	if r.Standing == rules.Unlimited && r.Mode != rules.Off {
 		if uncapped, ok := r.Uncapped(); ok {
@@ -94,7 +95,8 @@ func (e *Engine) observeSettlement(set *rules.Set, reservation *headgate.Reserva
 	})
 }
 
-// meter leaves out CORS preflights, which the browser sends and not the customer.
+// meter adds units to a key's total. It skips CORS preflights, which the browser sends and
+// not the customer.
 func (e *Engine) meter(s *Settlement) {
 	series := SeriesOf(s.Limit)
 	if _, preflight := rules.PreflightOf(s.Key); preflight || s.Units == 0 || !s.Rule.Metered() || series.Unit == 0 || e.config.NoTotals {

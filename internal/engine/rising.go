@@ -8,10 +8,10 @@ import (
 	"github.com/headgate/headgate"
 )
 
-// A key's earlier lockouts are recorded as blocks on keys derived from it, called
-// marks. Each lockout blocks the next mark until forgive_after past the lockout's end.
-// Marks are blocks because writing a block twice does no harm: requests that are
-// refused together, on any nodes, record one lockout, where a counter would add one each.
+// A key's earlier lockouts are remembered as blocks on extra keys that are derived from
+// it, called marks. Each lockout blocks the next mark, until forgive_after has passed
+// since the lockout ended. Writing a block twice does no harm, so requests that are
+// refused together, on any nodes, earn one lockout. A counter would count each of them.
 
 // next returns the length of the lockout that the key earns now, and the mark that
 // will remember it. If one is in force already, it returns what is left of that,

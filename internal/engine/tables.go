@@ -10,8 +10,9 @@ import (
 // yet to load for the first time.
 const TableNotLoaded = "table_not_loaded"
 
-// hasTables is false, and refuses the request uncharged, if an enforced rule needs
-// such a table. To go on without it would treat every customer as a stranger.
+// hasTables reports whether the tables that the enforced rules need have loaded. If not,
+// it refuses the request and charges nothing. Going on without a table would treat every
+// customer as an unknown key.
 func (v *Verdict) hasTables() bool {
 	for i := range v.Skipped {
 		if m := &v.Skipped[i]; m.Standing == rules.NeedsTable && m.Mode == rules.Enforce && !v.passesOver(m.Rule) {

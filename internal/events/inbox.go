@@ -89,9 +89,10 @@ func (in *inbox) remembers(fingerprint uint64) bool {
 	return now || before
 }
 
-// Used implements [engine.Notifier]. It looks at the level and not at the step that
-// crossed it, so a threshold that was passed unseen, as by a change of plan, still
-// gets its event. Below the first threshold it takes no lock.
+// Used implements [engine.Notifier]. It compares the total use with each threshold, and
+// does not ask whether this request crossed it. So a threshold that was passed some other
+// way, such as by a change of plan, still gets its event. Below the first threshold it
+// takes no lock.
 func (s *Sender) Used(u engine.Usage) {
 	if u.Degraded {
 		s.noteUnsure(u)
@@ -133,7 +134,9 @@ func (s *Sender) noteThreshold(u *engine.Usage, t rules.Threshold) {
 	}
 }
 
-// noteUnsure drops what has no room without counting it: the key's next request finds the same level.
+// noteUnsure remembers a counter that was used while the store failed. If there is no
+// room, it drops the note without counting a loss, since the key's next request will find
+// the same thresholds passed.
 func (s *Sender) noteUnsure(u engine.Usage) {
 	in := &s.inbox
 	in.mu.Lock()
@@ -197,9 +200,10 @@ func (s *Sender) readInbox() {
 	s.enqueueLockouts(lockouts)
 }
 
-// enqueueLockouts makes one event of the notes that requests which were refused
-// together have left, on any nodes: the first takes a counter's only unit for a while.
-// If the store fails, the lockout is this node's own, and so is the event.
+// enqueueLockouts makes one event for each lockout. Requests that are refused together, on
+// any nodes, each leave a note. The first note takes the only unit of a counter in the
+// store, and the rest are dropped. If the store fails, the lockout applies on this node
+// alone, and this node makes its own event.
 func (s *Sender) enqueueLockouts(notes []lockoutNote) {
 	notes = slices.DeleteFunc(notes, s.inbox.repeatsLockout)
 	for batch := range slices.Chunk(notes, rules.MaxApplied) {

@@ -83,7 +83,8 @@ func (e *statusError) Error() string {
 	return fmt.Sprintf("the receiver answered %d %s", e.status, http.StatusText(e.status))
 }
 
-// blamesEvent reports a refusal that says nothing of how other events would fare.
+// blamesEvent reports whether the receiver rejected this one event, so that others may
+// still succeed.
 func (e *statusError) blamesEvent() bool {
 	return e.status == http.StatusBadRequest || e.status == http.StatusConflict || e.status == http.StatusUnprocessableEntity
 }

@@ -14,9 +14,10 @@ import (
 
 const (
 	saveEvery = 250 * time.Millisecond
-	// lookEvery is how often a node says that it still owns its outbox, and looks for others that nobody does.
+	// lookEvery is how often a node renews its ownership of its outbox, and looks for
+	// abandoned ones.
 	lookEvery = 2 * time.Second
-	// silentAfter is when an owner that has not said so is taken to be dead.
+	// silentAfter is how long an owner may go without renewing before it is taken to be dead.
 	silentAfter = 20 * time.Second
 	// recordLife outlasts every event in a record.
 	recordLife = eventLife + time.Hour
@@ -227,7 +228,8 @@ func (s *saver) addPage(value string) (added int, all bool) {
 	return added, true
 }
 
-// empty dates its record just after the one that it replaces, so it loses to any that the owner has written since.
+// empty overwrites a record with an empty one, dated just after it. So any newer record
+// that the owner has written meanwhile is kept.
 func (s *saver) empty(ctx context.Context, list store.List, record store.Record) error {
 	record.Value, record.Written = "", record.Written+1
 	return s.shared.Records().Post(ctx, list, record)

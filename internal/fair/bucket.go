@@ -80,9 +80,9 @@ type Sighting struct {
 	OwnUntilFull time.Duration
 }
 
-// zone is the bottom part of the bucket, in units, that the level measures. A bucket
-// that holds more is not short. A small zone makes shares settle in seconds, even if
-// the whole bucket takes minutes to fill.
+// zone is the bottom part of the bucket, in units, that the level measures. While the
+// bucket holds more, tenants are not limited. A small zone makes shares settle in seconds,
+// even if the whole bucket takes minutes to fill.
 func (l *Level) zone(b Bucket) float64 {
 	if l.costs {
 		return b.Burst

@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// Under a concurrency limit, the last few slots are kept for tenants that hold fewer,
-// for their weight, than the tenant that holds most. Each slot that they take puts
-// the limit over the line at which the others are refused, so those give way as their
-// requests end, until the holdings are level. Nothing is ever taken from a request.
+// Under a concurrency limit, the last few slots are reserved for tenants that hold fewer
+// slots, relative to their weight, than the tenant that holds most. While reserved slots
+// are in use, the larger tenants' new requests are refused. So their holdings shrink as
+// their requests end, until all are equal. A running request never loses its slot.
 const (
 	// keptShare is one slot in twenty, so a tenant that is alone gets 95%.
 	keptShare = 20
@@ -41,8 +41,9 @@ func Claim(held, cost int64, weight, largest float64) float64 {
 	return min(max(2*(1-rounding-float64(held+cost)/weight/largest), 0), 1)
 }
 
-// Nodes share the largest holding as the time that a block has left. A store keeps
-// the later of two blocks, so that is a maximum, and it fades as the time runs out.
+// Nodes tell each other the largest holding by storing it as the length of a block. Of two
+// blocks a store keeps the one that ends later, so it keeps the maximum. The value decays
+// as the block's time runs out.
 
 // AsBlock is the length of the block that stands for a holding.
 func AsBlock(holding float64) time.Duration {

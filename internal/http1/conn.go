@@ -68,7 +68,8 @@ func (c *conn) serve() {
 	}
 }
 
-// awaitRequest reports whether there is some input.
+// awaitRequest waits for the first byte of a request. It reports false if the deadline
+// passes, the client leaves or the listener closes.
 func (c *conn) awaitRequest(deadline time.Time) bool {
 	for {
 		for ; c.skippable > 0 && len(c.input) > 0 && (c.input[0] == '\r' || c.input[0] == '\n'); c.skippable-- {

@@ -32,7 +32,8 @@ type responseState struct {
 	status         int
 	// length is the body's, or -1 if it is not known. written counts what the handler has written.
 	length, written int64
-	// These are as the header was when the status was set. typed means that no Content-Type is to be guessed.
+	// typed and hasTrailers describe the header at the time of WriteHeader. typed means that
+	// Content-Type must not be guessed.
 	typed, hasTrailers bool
 	trailers           []string
 	// committed is set once the head is complete, and with it the body's framing.
@@ -162,7 +163,7 @@ func (w *response) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// WriteString spares a short text its conversion.
+// WriteString writes a short string without allocating a copy of it.
 func (w *response) WriteString(s string) (int, error) {
 	if w.committed || len(w.held)+len(s) > mostHeld {
 		return w.Write([]byte(s))

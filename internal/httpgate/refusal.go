@@ -49,8 +49,9 @@ func (r Response) AddHeaders(h http.Header) {
 	}
 }
 
-// RefusalOf words a refusal as the policy asks. A 503 is no limit's doing, so it
-// takes only the format, and keeps its own status and words.
+// RefusalOf builds the response to a refused request, as the policy asks. A 503 is not
+// caused by a limit, so it takes only the policy's format, and keeps its own status and
+// message.
 func RefusalOf(v *engine.Verdict) Response {
 	p, custom := ProblemOf(v), v.Refusal()
 	if custom == nil {
@@ -78,7 +79,7 @@ func RefusalOf(v *engine.Verdict) Response {
 	return r
 }
 
-// Under words a problem that is not a refusal, such as a 400, in the policy's format.
+// Under renders a problem that is not a refusal, such as a 400, in the policy's format.
 func (p Problem) Under(set *rules.Set) Response {
 	switch {
 	case set.Refusal == nil:
@@ -96,9 +97,9 @@ const (
 	longestRetry = time.Minute
 )
 
-// inFormat words the problem as an LLM vendor's API would. The vendors' SDKs read
-// the message from the body, obey x-should-retry before they look at the status,
-// and prefer retry-after-ms to Retry-After.
+// inFormat renders the problem as an LLM vendor's API would. The vendors' SDKs read the
+// message from the body, obey x-should-retry before they look at the status, and prefer
+// retry-after-ms to Retry-After.
 func (p Problem) inFormat(format, code string, wait time.Duration) Response {
 	var body any
 	switch format {

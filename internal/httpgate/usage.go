@@ -134,7 +134,8 @@ func (t *bodyTap) FlushError() error {
 // handlersFaults are the errors of a write that do not mean that the client has gone.
 var handlersFaults = []error{http.ErrBodyNotAllowed, http.ErrContentLength, http.ErrHijacked, http.ErrHandlerTimeout, http.ErrNotSupported}
 
-// hides reports an error that the handler must not hear of yet.
+// hides reports whether a write's error is kept from the handler, so that it goes on to
+// the usage after the client has gone.
 func (t *bodyTap) hides(err error) bool {
 	if err == nil || t.request.Err() != nil || slices.ContainsFunc(handlersFaults, func(fault error) bool { return errors.Is(err, fault) }) {
 		return false

@@ -101,7 +101,8 @@ type Entry struct {
 // Add records an entry. It never waits for the store.
 func (m *Meter) Add(e *Entry) {
 	id := sumID{e.Series, sha256.Sum256([]byte(e.Key)), e.Window}
-	// Not by the first byte, by which a store may split a batch: batches are filled shard by shard.
+	// The shard is not chosen by the first byte, because a store may split a batch by that
+	// byte, and batches are filled shard by shard.
 	shard := &m.shards[int(id.key[1])%len(m.shards)]
 	shard.Lock()
 	defer shard.Unlock()

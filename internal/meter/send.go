@@ -24,7 +24,7 @@ type sender struct {
 	scheduled, closed atomic.Bool
 	followStore       sync.Once
 
-	// Whoever has put a value in turn owns queue, writer and serial.
+	// turn is a lock, taken by sending to it. It guards queue, writer and serial.
 	turn chan struct{}
 	// queue holds batches that never change, as the store may have the first one already.
 	queue  []batch

@@ -19,13 +19,14 @@ import (
 	"github.com/headgate/headgate/internal/http1"
 )
 
-// Most requests are small, and go to a plain HTTP/1.1 upstream. For those, the
-// request's own goroutine writes to a pooled connection and reads the answer. That
-// spares ReverseProxy's copies of the request, and Transport's two goroutines and
-// their channels. Any other request takes ReverseProxy, to which a test holds this
-// path equal.
+// Most requests are small, and go to a plain HTTP/1.1 upstream. For those, the request's
+// own goroutine writes to a pooled connection and reads the answer. That saves
+// ReverseProxy's copies of the request, and Transport's two goroutines and their channels.
+// Any other request goes through ReverseProxy. A test checks that both paths give the same
+// results.
 
-// largestDirectBody fits a socket's buffer, so it can be written before anything is read.
+// largestDirectBody fits in a socket's buffer, so the whole request can be written before
+// the response is read.
 const largestDirectBody = 16 << 10
 
 // scratch is the memory that a direct request needs.
@@ -40,7 +41,7 @@ var scratches = sync.Pool{New: func() any { return &scratch{header: http.Header{
 func (p *Proxy) mayGoDirect(r *http.Request) bool {
 	return p.pool != nil && r.ContentLength >= 0 && r.ContentLength <= largestDirectBody && r.Header["Upgrade"] == nil && r.Header["Expect"] == nil &&
 		strings.HasPrefix(r.URL.Path, "/") && isPlainHost(cmp.Or(p.options.Host, r.Host)) &&
-		// HTTP/2 checks neither as HTTP/1.1 needs.
+		// The HTTP/2 server accepts methods and targets that would break an HTTP/1.1 request line.
 		(r.ProtoMajor == 1 || httpguts.ValidHeaderFieldName(r.Method) && !strings.Contains(r.RequestURI, " "))
 }
 

@@ -15,7 +15,7 @@ import (
 // largestHead bounds the head of a response, as http.Transport does.
 const largestHead = 10 << 20
 
-// errStale means that nothing was sent.
+// errStale means that nothing was sent, so any request may be tried on another connection.
 var errStale = errors.New("the upstream closed the connection, or wrote to it unasked")
 
 // An upstreamConn is an HTTP/1.1 connection, which one request at a time uses from its own goroutine.
@@ -102,7 +102,8 @@ func (c *upstreamConn) readHead(to *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// bareTimeout keeps a slow upstream from being taken for one that cannot be reached: see [Proxy.fail].
+// bareTimeout strips the net.OpError from a timeout, so that [Proxy.fail] answers 504 for
+// a slow upstream, and not 502.
 func bareTimeout(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return os.ErrDeadlineExceeded

@@ -74,7 +74,7 @@ func parseAnchor(text string, calendar *algorithm.Calendar, order dateOrder) (al
 	return calendar.AnchorAt(t), 0
 }
 
-// parseUsualSpelling spares most anchors the patterns.
+// parseUsualSpelling is a fast path that reads most anchors without regular expressions.
 func parseUsualSpelling(text string, zone *time.Location) (t time.Time, ok bool) {
 	var err error
 	switch {

@@ -13,8 +13,8 @@ func cutBearer(credentials string) (token string, ok bool) {
 	return trimBlanks(credentials[n:]), true
 }
 
-// readBearer takes "Bearer a b" for two tokens. Some servers would believe the first
-// word and some the last, so a client could otherwise get a fresh counter by adding one.
+// readBearer reads "Bearer a b" as two tokens. Some servers would use the first word and
+// some the last, so a client could otherwise get a fresh counter by adding a word.
 func (v *Attributes) readBearer(a *attribute) attributeValue {
 	lines := v.request.Header["Authorization"]
 	if len(lines) == 1 {

@@ -47,7 +47,7 @@ func (s *Set) WarnOfMissingBody(ctx context.Context, log *slog.Logger, why strin
 	}
 }
 
-// parseMaxBody follows everything that names an attribute.
+// parseMaxBody must run after everything that names an attribute has been parsed.
 func (p *parser) parseMaxBody(v yamlfile.Value) {
 	p.body.max = yamlfile.As(v, "a size from 1B to 256MiB, such as 64KiB", defaultMaxBody, func(text string) (int64, bool) {
 		size, err := humanize.ParseBytes(strings.ReplaceAll(text, "_", ""))
@@ -58,7 +58,7 @@ func (p *parser) parseMaxBody(v yamlfile.Value) {
 	}
 }
 
-// noteBodyAttribute hears of each attribute once, at its first use.
+// noteBodyAttribute is called once for each attribute, at its first use in the policy.
 func (p *parser) noteBodyAttribute(v yamlfile.Value, a *attribute) {
 	if a.isInBody() && len(p.body.attributes) < mostCallerAttrs {
 		p.body.attributes = append(p.body.attributes, yamlfile.Printable(a.text))
@@ -120,7 +120,7 @@ func (v *Attributes) sparesBody(rule *Rule) bool {
 	return rule.exceptsFirst && rule.except.first(v) >= 0
 }
 
-// orderExcept has except tried before match, if that may spare reading a body.
+// orderExcept makes the rule test except before match, if that may avoid reading a body.
 func (r *Rule) orderExcept() {
 	names := func(s selector, is func(*attribute) bool) bool {
 		return slices.ContainsFunc(s, func(c clause) bool {

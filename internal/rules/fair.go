@@ -14,7 +14,7 @@ const leastWeight, mostWeight = 0.1, 1000
 // fairness holds a rule's fair_by and weight_from. weight may be nil.
 type fairness struct{ by, weight *attribute }
 
-// A Tenant is who shares a rule's counter with others, under fair_by.
+// A Tenant is one of the parties that share a rule's counter under fair_by.
 type Tenant struct {
 	// Key names the tenant's own counter. It may hold a secret: show it with [Rule.MaskKey].
 	Key    string
@@ -32,8 +32,8 @@ func (r *Rule) FairBy() string {
 // IsTenantKey reports whether key is some [Tenant.Key].
 func IsTenantKey(key string) bool { return strings.HasPrefix(key, markTenant) }
 
-// FairKeys returns the twins of a shared key through which nodes tell each other of
-// the largest holding, and that a slot is wanted.
+// FairKeys returns two keys that are derived from a shared key. Nodes use them to tell
+// each other the most slots that any tenant holds, and that a tenant needs a slot.
 func FairKeys(key string) (largest, wanted string) { return markFair + "h" + key, markFair + "w" + key }
 
 // parseFairness must follow the rule's key and numbers.

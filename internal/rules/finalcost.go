@@ -38,8 +38,8 @@ func (c *ResponseCost) Terms() []string {
 // during a stream does not change them.
 type Prices struct{ readings map[*source]reading }
 
-// checkPrices refuses a request whose prices cannot be known, as when it names two
-// models. It would otherwise get away with its estimate.
+// checkPrices refuses a request whose prices cannot be known, as when it names two models.
+// Otherwise it would be charged only its estimate.
 func (m *Match) checkPrices(v *Attributes) {
 	for s := range m.Rule.CostFromResponse.sum.sources {
 		if !s.inResponse() {
@@ -66,7 +66,7 @@ func (v *Attributes) NotePrices(rule *Rule, p *Prices) {
 	}
 }
 
-// A Response is what was seen of one.
+// A Response holds the parts of an HTTP response that a cost is read from.
 type Response struct {
 	// Header holds the headers, and the trailers with or without [http.TrailerPrefix].
 	Header http.Header

@@ -22,7 +22,7 @@ type jwtSettings struct {
 // claimValues has a value for each of the policy's claims. Requests with one token share it.
 type claimValues []attributeValue
 
-// token is what a request's token turned out to be.
+// token is the result of verifying a request's token.
 type token struct {
 	checked, sent, waited bool
 	result                jwtclaims.Result
@@ -133,8 +133,8 @@ func appendClaim(texts []string, value gjson.Result, path string) []string {
 	return texts
 }
 
-// quantifierOf lets any one value of a claim earn an except or an override. The issuer
-// wrote them all, so a client cannot add one.
+// quantifierOf lets an except or an override apply if any one value of a claim matches.
+// That is safe because the issuer wrote every value, so a client cannot add one.
 func (a *attribute) quantifierOf(q quantifier) quantifier {
 	if a.source().kind == attrJWT {
 		return anyValue

@@ -44,8 +44,8 @@ func (r *Rule) parseLockouts(o yamlfile.Object) {
 	}
 }
 
-// Marks returns the twins of key that remember its lockouts: the first is blocked
-// once the key has had one, the second once it has had two, and so on.
+// Marks returns the keys, derived from key, that remember its lockouts. The first is
+// blocked once the key has had one lockout, the second once it has had two, and so on.
 func (l *RisingLockouts) Marks(key string) (twins []string) {
 	for n := 1; l != nil && n < len(l.Lengths); n++ {
 		twins = append(twins, markLockout+strconv.Itoa(n)+key)

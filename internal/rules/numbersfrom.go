@@ -42,7 +42,7 @@ type numbersFrom struct {
 	// sizes has the stated burst or queue of the rule, then of each override. A
 	// burst that is left to its default is 0.
 	sizes []int64
-	// built spares most requests the parsing of a number and the building of a limit.
+	// built caches limits, so that most requests need not parse a number and build one.
 	built [256]atomic.Pointer[builtLimit]
 }
 
@@ -112,7 +112,7 @@ func (p *parser) parseNumbersFrom(r *Rule, o yamlfile.Object, pathNames []string
 	r.numbersFrom = n
 }
 
-// vouchedFamilies are the attributes whose values a client cannot write itself.
+// vouchedFamilies are the kinds of attribute whose values a client cannot choose.
 var vouchedFamilies = []string{"attr", "jwt", "table"}
 
 // numberAttribute reads a field that names the attribute which holds a number. It returns nil if there is none.

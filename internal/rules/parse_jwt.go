@@ -16,7 +16,7 @@ var (
 	jwtFields    = append([]string{"issuer", "audience", "from"}, jwtKeyFields...)
 )
 
-// parseJWT precedes everything that names an attribute.
+// parseJWT must run before anything that names an attribute is parsed.
 func (p *parser) parseJWT(v yamlfile.Value) {
 	if !v.Present() {
 		return
@@ -90,7 +90,7 @@ func readKeysURL(v yamlfile.Value) string {
 	return text
 }
 
-// noteClaim hears of each attribute once, at its first use.
+// noteClaim is called once for each attribute, at its first use in the policy.
 func (p *parser) noteClaim(v yamlfile.Value, a *attribute) {
 	switch {
 	case a.kind != attrJWT:

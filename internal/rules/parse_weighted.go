@@ -216,7 +216,7 @@ func warnOfBodyField(v yamlfile.Value) {
 	}
 }
 
-// parseReadAfterHangup follows the rules.
+// parseReadAfterHangup must run after the rules have been parsed.
 func (p *parser) parseReadAfterHangup(v yamlfile.Value) {
 	p.ReadAfterHangup = readDuration(v, defaultReadAfterHangup)
 	if v.Present() && !slices.ContainsFunc(p.Rules, (*Rule).ReadsResponseBody) {

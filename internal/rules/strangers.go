@@ -16,7 +16,8 @@ func (r *Rule) refusesStrangers() bool {
 	case r.Limit.Capacity() > 0:
 		return false
 	}
-	// A rule that admits nothing must spare those it knows, or single out those it does not.
+	// A rule that admits nothing counts only if it exempts known callers, or matches only
+	// unknown ones.
 	return r.numbersFrom != nil && r.numbersFrom.units != nil && r.numbersFrom.units.isVouchedFor() ||
 		anyCondition(slices.Concat(r.except.clauses, r.overridden.clauses), (*condition).picksKnownCallers) ||
 		anyCondition(r.match, func(c *condition) bool { return c.attribute.isVouchedFor() && c.exact.has("") })
@@ -38,7 +39,7 @@ func anyCondition(clauses []clause, holds func(*condition) bool) bool {
 	return false
 }
 
-// isVouchedFor reports an attribute that only a known caller has.
+// isVouchedFor reports whether only a known caller can have the attribute.
 func (a *attribute) isVouchedFor() bool {
 	return a.kind == attrJWT || a.table != nil && a.namesCaller()
 }

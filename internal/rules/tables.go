@@ -112,9 +112,9 @@ func (value attributeValue) through(turn func(string) string) attributeValue {
 	return turned
 }
 
-// holdsForCarried lets a rule's match take in the IPv4 client that an IPv6 address
-// carries, as it does with a list of addresses. Nothing else looks that client up,
-// since a carried address must not earn a plan or an exception.
+// holdsForCarried lets a rule's match also look up the IPv4 address that is embedded in an
+// IPv6 one, as it does with a list of addresses. Nothing else looks that address up,
+// because it must not earn a plan or an exception.
 func (c *condition) holdsForCarried(v *Attributes) bool {
 	t := c.attribute.table
 	if !c.takesCarried || t.spec.Keys != tables.Networks || !v.request.IP.Is6() {
@@ -128,7 +128,8 @@ func (c *condition) holdsForCarried(v *Attributes) bool {
 	return cell != "" && c.accepts(cell)
 }
 
-// unjudged is the match of a rule that cannot say whether it covers the request, or how.
+// unjudged returns the match of a rule that cannot tell whether it covers the request, or
+// with which numbers.
 func unjudged(rule *Rule) Match {
 	return Match{Rule: rule, Mode: rule.Mode, Limit: rule.Limit, Standing: NeedsTable}
 }

@@ -90,9 +90,9 @@ func (s *Set) UnloadedTables() (names []string) {
 	return names
 }
 
-// loadTables readies a version of the policy to take over. The first waits only for
-// its files. A later one waits for every table that is new in it, so that an edit
-// cannot turn a fleet's answers into 503s; until they load, it is tried again.
+// loadTables loads the tables of a policy version before it takes effect. At start-up it
+// waits only for files. On a reload it waits for every new table, so that an edit cannot
+// turn a fleet's answers into 503s. The reload is tried again until they load.
 func (l *Live) loadTables(next *Set) error {
 	previous := l.Current()
 	err := next.LoadTables(context.Background(), TableOptions{Querier: l.querier, FilesOnly: previous == nil, Previous: previous})

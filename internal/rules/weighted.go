@@ -78,10 +78,10 @@ func parseDecimal(text string) *big.Rat {
 	return nil
 }
 
-// asAmount reads the quantity as an amount. The response's word wins over the
-// request's, and a stream's later word over its earlier. Otherwise the first name
-// wins, but of two members of the request's body the larger: the client chooses
-// which to send, and the upstream which to obey.
+// asAmount reads the quantity as an amount. A value in the response wins over one in the
+// request, and a later value in a stream over an earlier one. Otherwise the first name
+// wins. The exception is two members of the request's body, of which the larger wins,
+// because the client may send both and the upstream may obey either.
 func (q *quantity) asAmount(read func(*source) reading) reading {
 	var reported, asked reading
 	for i := range q.sources {

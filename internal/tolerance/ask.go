@@ -12,8 +12,8 @@ type Ask struct {
 	used int64
 }
 
-// Ask readies an item that decides for the store, and reports its counter at once.
-// Call [Ask.Finish] when the store has answered or failed.
+// Ask prepares an item for the store to decide, and has its counter's unsent units
+// reported at once. Call [Ask.Finish] when the store has answered or failed.
 func (t *Tracker) Ask(item *store.Item, result *store.Result, split *Split) Ask {
 	ask := Ask{item: item, result: result, limit: item.Limit}
 	s := t.lock(item.ID)
@@ -30,7 +30,8 @@ func (t *Tracker) Ask(item *store.Item, result *store.Result, split *Split) Ask 
 	return ask
 }
 
-// Finish gives the item its own limit back, and the result that limit's figures.
+// Finish restores the item's original limit, and restates the result in terms of that
+// limit.
 func (a *Ask) Finish() {
 	a.item.Limit = a.limit
 	if a.result.Changed {

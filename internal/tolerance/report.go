@@ -52,7 +52,7 @@ type report struct {
 	alone    bool // it has one counter, and its receipt must be kept under that one's key
 }
 
-// divide gives each counter of an undelivered report one of its own.
+// divide splits an undelivered report into one report for each counter.
 func (r *report) divide() []*report {
 	parts := make([]*report, len(r.items))
 	for i := range parts {
@@ -195,7 +195,8 @@ func (t *Tracker) send(r *report) {
 	again := []*report{r}
 	switch status {
 	case writeback.Undelivered:
-		// A full store takes no new key for a receipt, and one that is now sharded no group of keys.
+		// A full store may refuse the receipt's new key, and a store that has become sharded may
+		// refuse a group of several keys.
 		if r.key = ""; !r.alone && (group.Results[0].NoRoom || !shared.SpansKeys()) {
 			again = r.divide()
 		}
@@ -241,8 +242,8 @@ func (t *Tracker) acknowledge(c *counter) {
 	t.config.Local.Reserve(-counterBytes)
 }
 
-// Close reports what it can within a short time. The rest stays in [Tracker.Stats].
-// From then on every check asks first.
+// Close spends a short time reporting to the store. What is left stays in [Tracker.Stats].
+// After Close, every check goes to the store.
 func (t *Tracker) Close() {
 	if t.closed.Swap(true) {
 		return

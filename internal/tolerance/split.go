@@ -1,9 +1,10 @@
 // Package tolerance lets a node admit some units before the shared store has heard
 // of them, and reports those in the background, each once.
 //
-// The bound follows from two rules. A node never has more than its allowance of a
-// counter unacknowledged, and every acknowledgement shows it the counter. So the
-// fleet can be ahead of the latest view by one allowance for each node, and no more.
+// The bound follows from two rules. For each counter, a node never admits more than its
+// allowance before the store acknowledges it. And every acknowledgement carries the
+// counter's current value. So real use exceeds the latest value that any node has seen by
+// at most one allowance for each node.
 package tolerance
 
 import (
@@ -30,7 +31,8 @@ type Split struct {
 	// which for a reported unit is too late. So the store is asked with margin more
 	// capacity, which comes out of the tolerance.
 	margin int64
-	// alone is the limit that a node judges by, and asked is the one that the store does.
+	// alone is the limit that a node applies when it decides by itself, and asked is the one
+	// that it sends to the store.
 	alone, asked store.Limit
 }
 
