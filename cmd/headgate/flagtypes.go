@@ -6,11 +6,11 @@ import (
 	"log/slog"
 	"math"
 	"net"
-	"os"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/headgate/headgate/internal/secretfile"
 	"github.com/headgate/headgate/internal/server"
 )
 
@@ -71,11 +71,10 @@ func readSecret(name, value, file string) (string, error) {
 	if value != "" {
 		return "", fmt.Errorf("give --%s or --%[1]s-file, not both", name)
 	}
-	content, err := os.ReadFile(file)
+	secret, err := secretfile.Read(file)
 	if err != nil {
 		return "", fmt.Errorf("--%s-file: %w", name, err)
 	}
-	secret := strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff"))
 	if secret == "" || strings.ContainsAny(secret, "\x00\r\n") {
 		return "", fmt.Errorf("--%s-file: %s must hold one line of UTF-8 text", name, file)
 	}

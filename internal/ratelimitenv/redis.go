@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"net"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/headgate/headgate/internal/secretfile"
 )
 
 // otherStores are the flags by which the user can choose a store in place of REDIS_URL.
@@ -137,14 +138,14 @@ func (t *translator) redisAuth() string {
 	if file == "" {
 		return auth
 	}
-	content, err := os.ReadFile(file)
+	secret, err := secretfile.Read(file)
 	if auth != "" {
 		t.stop("REDIS_AUTH_FILE", "cannot be given with REDIS_AUTH")
 	} else if err != nil {
 		t.stop("REDIS_AUTH_FILE", "%v", err)
 	}
 	t.note("REDIS_AUTH_FILE", "it is read once, and not followed; for a password that changes, put the whole URL in HEADGATE_REDIS_FILE")
-	return strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff"))
+	return secret
 }
 
 func (t *translator) redisTLS(query url.Values) {

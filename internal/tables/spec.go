@@ -17,6 +17,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/headgate/headgate/internal/secretfile"
 )
 
 // The stated limits of a table.
@@ -87,15 +89,15 @@ type Secret struct{ File, Variable string }
 
 // read is called for each load, so a rotated file needs no restart.
 func (s Secret) read() (string, error) {
-	text, place := os.Getenv(s.Variable), "the variable "+s.Variable+" is empty or not set"
+	text, place := strings.TrimSpace(os.Getenv(s.Variable)), "the variable "+s.Variable+" is empty or not set"
 	if s.File != "" {
-		data, err := os.ReadFile(s.File)
+		secret, err := secretfile.Read(s.File)
 		if err != nil {
 			return "", err
 		}
-		text, place = strings.TrimPrefix(string(data), "\ufeff"), s.File+" is empty"
+		text, place = secret, s.File+" is empty"
 	}
-	if text = strings.TrimSpace(text); text == "" {
+	if text == "" {
 		return "", errors.New(place)
 	}
 	return text, nil
