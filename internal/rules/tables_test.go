@@ -226,7 +226,7 @@ func TestTablesAcrossReloadsOfThePolicy(t *testing.T) {
 
 func TestAReloadWaitsForANewQuery(t *testing.T) {
 	const queried = "tables: {t: {query: SELECT, by: ip, column: network, database_file: url}}\nrules: [{name: r, match: {table.t: '*'}, rate: 1/s}]"
-	dir, failure := t.TempDir(), error(os.ErrDeadlineExceeded)
+	dir, failure := t.TempDir(), os.ErrDeadlineExceeded
 	path := writeFiles(t, dir, "policy.yaml", queried, "url", "postgres://")
 	if _, err := Open(path); err == nil || !strings.Contains(err.Error(), "only the headgate binary can run a query") {
 		t.Errorf("without a querier: %v", err)
