@@ -208,12 +208,39 @@ func TestTheDirectPathEqualsReverseProxy(t *testing.T) {
 	}
 }
 
-func (p testProxy) awaitIdle() bool {
-	return testenv.Poll(func() bool {
+func (p testProxy) idle() int {
+	p.pool.mu.Lock()
+	defer p.pool.mu.Unlock()
+	return len(p.pool.idle)
+}
+
+func (p testProxy) awaitIdle() bool { return testenv.Poll(func() bool { return p.idle() > 0 }) }
+
+func TestASweepDropsOnlyWhatIsClosedOrOld(t *testing.T) {
+	if !canTellQuiet {
+		t.Skip("there is no direct path here")
+	}
+	u := startRawUpstream(t)
+	p := startProxy(t, "http://"+u.Addr().String(), Options{}, false)
+	sweepAfter := func(idle time.Duration) int {
 		p.pool.mu.Lock()
-		defer p.pool.mu.Unlock()
-		return len(p.pool.idle) > 0
-	})
+		for _, c := range p.pool.idle {
+			c.idleSince = time.Now().Add(-idle)
+		}
+		p.pool.mu.Unlock()
+		p.pool.sweep()
+		return p.idle()
+	}
+	if u.expect(okReply); p.ask(plainGet) == "" || !p.awaitIdle() || sweepAfter(2*sweepEvery) != 1 || sweepAfter(2*longestIdle) != 0 {
+		t.Fatal("an open connection must be kept until it is old, and no longer")
+	}
+	if p.ask(plainGet) == "" || !p.awaitIdle() {
+		t.Fatal("no connection is kept")
+	}
+	u.mu.Lock()
+	u.conns[1].Close()
+	u.mu.Unlock()
+	testenv.Await(t, "the closed connection to go", func() bool { return sweepAfter(2*sweepEvery) == 0 })
 }
 
 func TestAConnectionThatIsLostOrSpoilt(t *testing.T) {

@@ -11,10 +11,11 @@ import (
 const (
 	mostIdle    = 1024
 	longestIdle = 50 * time.Second
+	sweepEvery  = time.Second
 )
 
 // A pool keeps connections to one address. No goroutine watches an idle one, so
-// [upstreamConn.send] finds out whether it is still open.
+// [upstreamConn.send] finds out whether it is still open, and a sweep drops those that are not.
 type pool struct {
 	dialer  *net.Dialer
 	address string
@@ -51,27 +52,32 @@ func (p *pool) put(c *upstreamConn) {
 	}
 	if p.idle = append(p.idle, c); !p.sweeping {
 		p.sweeping = true
-		time.AfterFunc(longestIdle, p.sweep)
+		time.AfterFunc(sweepEvery, p.sweep)
 	}
 }
 
+// sweep closes the connections that are too old, or that the upstream has closed.
 func (p *pool) sweep() {
-	p.closeIdleSince(time.Now().Add(-longestIdle))
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.sweeping = len(p.idle) > 0; p.sweeping {
-		time.AfterFunc(max(longestIdle-time.Since(p.idle[0].idleSince), time.Second), p.sweep)
-	}
-}
-
-func (p *pool) closeIdleSince(t time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = slices.DeleteFunc(p.idle, func(c *upstreamConn) bool {
-		old := !c.idleSince.After(t)
-		if old {
+		idle := time.Since(c.idleSince)
+		spent := idle > longestIdle || idle > sweepEvery && c.isStale()
+		if spent {
 			c.Close()
 		}
-		return old
+		return spent
 	})
+	if p.sweeping = len(p.idle) > 0; p.sweeping {
+		time.AfterFunc(sweepEvery, p.sweep)
+	}
+}
+
+func (p *pool) closeIdle() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.idle {
+		c.Close()
+	}
+	p.idle = nil
 }

@@ -125,7 +125,7 @@ func climbs(path string) bool {
 // Close closes the idle connections to the upstream.
 func (p *Proxy) Close() {
 	if p.transport.CloseIdleConnections(); p.pool != nil {
-		p.pool.closeIdleSince(time.Now())
+		p.pool.closeIdle()
 	}
 }
 

@@ -49,6 +49,13 @@ func newUpstreamConn(socket *net.TCPConn) (*upstreamConn, error) {
 
 func (c *upstreamConn) reused() bool { return !c.idleSince.IsZero() }
 
+// isStale reports that the upstream has closed an idle connection, or written to it.
+func (c *upstreamConn) isStale() bool {
+	quiet := false
+	err := c.raw.Control(func(fd uintptr) { quiet = isQuiet(fd) })
+	return err != nil || !quiet
+}
+
 // send writes a request, and returns once its response has begun. timeout, unless 0,
 // bounds the wait from the write until readHead returns a final response.
 //
