@@ -16,8 +16,8 @@ func (l Limit) Share(nodes int64) Limit {
 }
 
 // shareUsed is how much of a node's share to mark as used, so that the node has left
-// what the fleet has left, divided by the number of nodes and rounded down. With more nodes than capacity, a node keeps its one
-// unit while anything is left.
+// what the fleet has left, divided by the number of nodes and rounded down.
+// With more nodes than capacity, a node keeps its one unit while anything is left.
 func (l *Limit) shareUsed(used, nodes int64) int64 {
 	left, capacity := l.Capacity-used, max(l.Capacity/nodes, min(l.Capacity, 1))
 	switch {
