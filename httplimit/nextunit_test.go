@@ -9,7 +9,7 @@ import (
 )
 
 func TestTIsTheWaitForOneMoreUnit(t *testing.T) {
-	for algorithm, waits := range map[string][2]time.Duration{
+	for algorithm, waits := range map[string][2]int{
 		"token_bucket": {30, 10}, "fixed_window": {50, 30}, "sliding_log": {60, 40}, "sliding_counter": {110, 60},
 	} {
 		t.Run(algorithm, func(t *testing.T) {
@@ -17,8 +17,8 @@ func TestTIsTheWaitForOneMoreUnit(t *testing.T) {
 				s.serve("rules: [{name: a, rate: 2/min, algorithm: "+algorithm+"}]", answer)
 				s.at(10*time.Second).send("GET /").want(200, fmt.Sprintf(`RateLimit: "a";r=1;t=%d`, waits[0]))
 				s.at(30*time.Second).send("GET /").want(200, fmt.Sprintf(`RateLimit: "a";r=0;t=%d`, waits[1]))
-				s.at((30 + waits[1] - 1) * time.Second).send("GET /").want(429)
-				s.at((30 + waits[1]) * time.Second).send("GET /").want(200)
+				s.at(time.Duration(30+waits[1]-1) * time.Second).send("GET /").want(429)
+				s.at(time.Duration(30+waits[1]) * time.Second).send("GET /").want(200)
 			})
 		})
 	}
