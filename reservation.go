@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/headgate/headgate/internal/algorithm"
@@ -25,7 +24,7 @@ type Reservation struct {
 	// charges has every check of the group, marked byFailureMode if it was not charged.
 	charges []charge
 
-	mu      sync.Mutex
+	mu      callLock
 	renewal *time.Timer
 	// tokenLease is set once the store, not this value, knows whether it is settled.
 	tokenLease   *algorithm.LeaseID

@@ -2,7 +2,6 @@ package headgate
 
 import (
 	"context"
-	"sync"
 
 	"github.com/headgate/headgate/internal/algorithm"
 	"github.com/headgate/headgate/internal/store"
@@ -40,18 +39,18 @@ func (l *Limiter) unlessApplied(sent func() store.Outcome, owe func()) func() st
 		owe()
 		return nil
 	}
-	resolved := sync.OnceValue(func() store.Outcome {
-		outcome := sent()
-		switch outcome {
+	var outcome store.Outcome
+	known := make(chan struct{})
+	go func() {
+		defer close(known)
+		switch outcome = sent(); outcome {
 		case store.NotApplied:
 			owe()
 		case store.Unknown:
 			l.writeBack.LeaveOut()
 		}
-		return outcome
-	})
-	go resolved()
-	return resolved
+	}()
+	return func() store.Outcome { <-known; return outcome }
 }
 
 // oweCorrections queues the corrections of a group that were made on this node's
