@@ -21,9 +21,12 @@ func (s *reservedSlots) Detach(match func(limitName string) bool) (free func(con
 
 func (s *reservedSlots) MoveTo(other store.Slots) {
 	slots, r := s.remove(func(string) bool { return true }), (*Reservation)(other.(*reservedSlots))
+	s.mu.Lock()
+	rest := (*Reservation)(s).charged()
+	s.mu.Unlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.charges = append(r.charges, slots...)
+	r.charges = slices.Concat(r.charges, slots, rest)
 	r.stopRenewal()
 	r.scheduleRenewal()
 }

@@ -72,6 +72,8 @@ func (v *Verdict) chargeAllOrNone(ctx context.Context, fleet []headgate.Check) e
 	}
 	if !overall.Allowed {
 		v.skipUnasked()
+	} else if !dry {
+		v.chargeUnlimitedPastBlocks(ctx)
 	}
 	v.conclude()
 	v.concludeFleet(fleet, ofFleet)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"time"
 
 	"github.com/headgate/headgate"
@@ -21,6 +22,24 @@ func (v *Verdict) applyQuota(r *Result) {
 	}
 	if r.Limit = r.Anchored(); r.AnchorProblem != 0 && r.Mode != rules.Off && !r.Rule.ChecksAnchorsAtLoad() {
 		v.engine.warnOfAnchor(r)
+	}
+}
+
+// chargeUnlimitedPastBlocks is for an admitted request whose key is unlimited, and still has a
+// lockout from before. The store has left it uncharged, so no settlement could correct its bill.
+func (v *Verdict) chargeUnlimitedPastBlocks(ctx context.Context) {
+	for i := range v.Rules {
+		r := &v.Rules[i]
+		if !r.Unlimited || r.Reason != Blocked {
+			continue
+		}
+		limiter := store.WithOptions(v.engine.config.Limiter, store.Options{GiveUp: v.giveUp()})
+		reservation, _, each := ask(context.WithoutCancel(ctx), limiter, []headgate.Check{r.Check().WithMode(headgate.Force)}, v.reservation != nil)
+		if reservation != nil {
+			store.SlotsOf(reservation).MoveTo(store.SlotsOf(v.reservation))
+		}
+		each[0].Allowed, each[0].Reason, each[0].RetryAfter = true, 0, 0
+		v.take(r, &each[0])
 	}
 }
 
@@ -60,15 +79,11 @@ func (v *Verdict) meterCharges() {
 	}
 	for i := range v.Rules {
 		r := &v.Rules[i]
-		if !r.Rule.Metered() || (!r.Allowed && !r.Unlimited) {
+		if !r.Rule.Metered() || !r.Allowed {
 			continue
 		}
 		c := Settlement{Rule: r.Rule}
 		c.Limit, c.Key, c.Units, c.ChargedAt, c.Window = r.Limit, r.Key, r.Cost, v.At.UnixMicro(), r.window
-		if c.Window == (store.Window{}) { // the store failed, and the key is unlimited
-			calendar := r.Calendar()
-			c.Window.Start, c.Window.End = calendar.Window(c.ChargedAt)
-		}
 		v.engine.meter(&c)
 	}
 }

@@ -49,6 +49,7 @@ func (p *parser) parseQuota(r *Rule, o yamlfile.Object, pathNames []string) {
 	if v := o.Get("meter"); v.Bool() && valid {
 		spec := limits.SpecOf(r.Limit)
 		spec.Rate, spec.Soft = headgate.PerCalendar(MaxCost, unit, zone), true
+		spec.OnFailure = headgate.FailLocal // under deny an outage would leave it uncharged, and so unsettled
 		if q.uncapped, _ = spec.Build(); unit == 0 {
 			v.Failf("needs algorithm: fixed_window, with a rate per day, week or month")
 		} else if r.Mode == Shadow && !q.anySoft {
@@ -113,11 +114,4 @@ func (m *Match) Anchored() headgate.Limit {
 		return m.Limit
 	}
 	return m.Limit.WithAnchor(int(m.anchor.Days)+1, time.Duration(m.anchor.Seconds)*time.Second)
-}
-
-// Calendar is the rule's, with the request's anchor. Its Unit is 0 if the rule follows none.
-func (m *Match) Calendar() algorithm.Calendar {
-	calendar := m.Rule.quota.calendar
-	calendar.Anchor = m.anchor
-	return calendar
 }

@@ -9,7 +9,7 @@ type Slots interface {
 	// Detach takes out of the reservation the slots of the limits whose names
 	// match. They stay taken until free is called, which calls the store.
 	Detach(match func(limitName string) bool) (free func(context.Context))
-	// MoveTo hands the slots to another reservation of the same limiter.
+	// MoveTo hands the slots, and any other charges, to another reservation of the same limiter.
 	MoveTo(other Slots)
 }
 
