@@ -22,9 +22,14 @@ const (
 type breaker struct {
 	cause     atomic.Pointer[error] // set while open
 	failures  atomic.Int32          // in a row
-	lastError atomic.Pointer[error]
+	lastError atomic.Pointer[datedError]
 	probes    atomic.Int32
 	timeout   atomic.Int64 // that callers allow, and so a probe must meet
+}
+
+type datedError struct {
+	err error
+	at  time.Time
 }
 
 func (b *breaker) refusal() error {
@@ -37,12 +42,13 @@ func (b *breaker) refusal() error {
 // batchAnswered reports the failures that were too few to open the breaker.
 func (q *queue) batchAnswered(b *batch) {
 	if q.breaker.failures.Load() > 0 && q.breaker.refusal() == nil {
-		q.store.someCallsFailed(q.server, *q.breaker.lastError.Load())
+		last := q.breaker.lastError.Load()
+		q.store.someCallsFailed(q.server, last.err, last.at)
 		q.breaker.failures.Store(0)
 	}
 	for _, c := range b.Calls {
 		if c.Err != nil {
-			q.store.someCallsFailed(q.server, c.Err)
+			q.store.someCallsFailed(q.server, c.Err, time.Now())
 			return
 		}
 	}
@@ -56,7 +62,7 @@ func (q *queue) batchFailed(b *batch, cause error) {
 
 func (q *queue) failed(cause error) {
 	q.warmup.cool()
-	q.breaker.lastError.Store(&cause)
+	q.breaker.lastError.Store(&datedError{cause, time.Now()})
 	if q.breaker.failures.Add(1) >= failuresToOpen {
 		q.openBreaker(cause)
 	}

@@ -28,8 +28,11 @@ func (s *Store) Degraded() bool {
 }
 
 // someCallsFailed reports failures that do not open a breaker, and so would go unreported.
-func (s *Store) someCallsFailed(server Server, cause error) {
-	if s.health.lastFailure.Swap(new(time.Now())) == nil {
+// On an idle node the last of them may be long past.
+func (s *Store) someCallsFailed(server Server, cause error, at time.Time) {
+	if time.Since(at) >= quietFor {
+		s.logger.Warn("the store failed some calls, and answers again", "server", server.Name(), "error", cause, "at", at)
+	} else if s.health.lastFailure.Swap(new(time.Now())) == nil {
 		s.logger.Warn("the store is failing some calls: failure modes apply to those", "server", server.Name(), "error", cause)
 	}
 }

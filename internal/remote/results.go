@@ -36,7 +36,7 @@ func (q *queue) send(b *batch) (sent bool, err error) {
 		}
 		when.now, answered = c.At, true
 		if full := s.workOut(b, c, when); full && !c.Items[0].Limit.Internal {
-			s.someCallsFailed(q.server, store.ErrFull)
+			s.someCallsFailed(q.server, store.ErrFull, time.Now())
 		}
 	}
 	if answered {
