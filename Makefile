@@ -6,7 +6,8 @@ LINT     := 2.12.2
 SERVERS  := redis-server=6.2.6 redis-server=8.8.0 valkey-server=9.1.0
 POSTGRES := postgres=18.6
 FUZZTIME := 2m
-SOAKTIME := 10m
+SIMTIME  := 1m
+SOAKTIME := 8m
 # conda-forge has neither PgBouncer nor twemproxy, so installing them takes root or sudo. Without them CI fails.
 STORE_PROXIES := for proxy in pgbouncer nutcracker; do $(INSTALL) $$proxy || echo "the tests through $$proxy will be skipped" >&2; done
 # The race detector needs a C compiler.
@@ -42,7 +43,8 @@ fuzz:
 		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x || exit; done
 
 soak:
-	@$(INSTALL) redis-server
+	@$(INSTALL) redis-server postgres
+	go test ./internal/simulation -count=1 -timeout 0 -duration=$(SIMTIME)
 	cd e2e && go test ./soak -v -count=1 -timeout 0 -duration=$(SOAKTIME)
 
 # Every row of docs/performance.md. BENCH takes the flags of bench/cmd/ratios.

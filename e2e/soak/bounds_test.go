@@ -80,8 +80,8 @@ func (l *load) fullestShare(admissions []span, most ceiling, n *node) (share cro
 	return share
 }
 
-// checkRates holds every counter, in Redis and in each node, to its bound over every span.
-func (l *load) checkRates(lasted time.Duration) {
+// checkRates holds every counter, in the store and in each node, to its bound over every span.
+func (l *load) checkRates() {
 	t := l.t
 	t.Log("admissions, and how near the fullest span came to its bound:")
 	t.Logf("  %-16s %8s %8s %10s %8s %8s", "rule", "shared", "steady", "failover", "degraded", "share")
@@ -104,21 +104,21 @@ func (l *load) checkRates(lasted time.Duration) {
 			}
 		}
 		t.Logf("  %-16s %8d %7.0f%% %9.0f%% %8d %7.0f%%", rule.name, shared, 100*steady.fullness(), 100*failedOver.fullness(), degraded, 100*share.fullness())
-		for condition, c := range map[string]crowd{"in Redis": steady, "across a failover": failedOver, "from one node's share": share} {
+		for condition, c := range map[string]crowd{"in the store": steady, "across a failover": failedOver, "from one node's share": share} {
 			if c.fullness() > 1 {
 				t.Errorf("%s admitted %d %s from %v; the bound is %.2f", rule.name, c.count, condition, c.span, c.bound)
 			}
 		}
 		if rule.onFailure == "deny" && degraded > 0 {
-			t.Errorf("%s admitted %d without Redis", rule.name, degraded)
+			t.Errorf("%s admitted %d without the store", rule.name, degraded)
 		}
 		// Refusing everything would meet every bound.
-		if due := keysPerRule * perSecond * lasted.Seconds(); float64(shared) < due/5 {
-			t.Errorf("%s admitted only %d of about %.0f", rule.name, shared, due)
+		if asked := l.asked[rule.name]; shared <= asked/10 {
+			t.Errorf("%s admitted only %d of %d", rule.name, shared, asked)
 		}
 		degradedInAll += degraded
 	}
-	if degradedInAll == 0 {
+	if degradedInAll == 0 && l.isShared() {
 		t.Error("no fault reached a failure mode")
 	}
 
@@ -148,7 +148,7 @@ func mostAtOnce(spans []span) (most int) {
 func (l *load) checkHolders() {
 	for _, rule := range []string{"strict", "work"} {
 		bound, all := maxSlots, l.holders[rule]
-		if slotRules[rule] == "local" {
+		if slotRules[rule] == "local" && l.isShared() {
 			bound += fleetSize * (maxSlots / fleetSize)
 		}
 		undisturbed := slices.DeleteFunc(slices.Clone(all), func(s span) bool {
@@ -168,7 +168,7 @@ func (l *load) checkSettlements() {
 	var acted [3]int
 	for _, s := range l.settlements {
 		acted[s.acted]++
-		if s.acted > 1 && !slices.ContainsFunc(l.outages, func(o outage) bool { return o.failover && o.overlaps(s.span) }) {
+		if s.acted > 1 && !l.failedOverDuring(s.span) {
 			l.t.Errorf("a reservation was settled twice from %v", s.span)
 		}
 	}

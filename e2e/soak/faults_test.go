@@ -18,16 +18,13 @@ type fault struct {
 	inflict func(*fleet)
 }
 
-var faults = []fault{
-	{"reload", (*fleet).reload},
-	{"stall", (*fleet).stallPrimary},
-	{"node-kill", func(f *fleet) { f.node(1).kill(); f.replaceNode(1) }},
-	{"primary-kill", (*fleet).killPrimary},
-	{"node-stop", func(f *fleet) { f.node(2).stop(f.t); f.replaceNode(2) }},
-	{"primary-freeze", (*fleet).freezePrimary},
-}
+var (
+	reloading    = fault{"reload", (*fleet).reload}
+	killingNode  = fault{"node-kill", func(f *fleet) { f.node(1).kill(); f.replaceNode(1) }}
+	stoppingNode = fault{"node-stop", func(f *fleet) { f.node(f.size - 1).stop(f.t); f.replaceNode(f.size - 1) }}
+)
 
-// An outage is a time in which Redis may have lost leases or, with a failover, charges.
+// An outage is a time in which the store may have lost leases or, with a failover, charges.
 type outage struct {
 	span
 	failover bool
@@ -39,7 +36,7 @@ func (f *fleet) suffer(one fault) {
 	began, primaries, outages := time.Now(), f.primaries, len(f.outages)
 	one.inflict(f)
 	f.suffered[one.name]++
-	f.awaitRedis()
+	f.awaitStore()
 	whole := time.Now()
 	f.awaitSharing()
 	f.slowestRecovery[one.name] = max(f.slowestRecovery[one.name], time.Since(whole).Round(time.Millisecond))
@@ -57,7 +54,7 @@ func (f *fleet) suffer(one fault) {
 	}
 }
 
-// reload gives every node a broken policy by SIGHUP, then lets it find a good one.
+// reload gives every node a broken policy by SIGHUP, then lets it find a good one, and new customers.
 func (f *fleet) reload() {
 	f.write("policy.yaml", "rules: [{name: broken, rate: fast}]")
 	for i := range f.nodes {
@@ -66,10 +63,14 @@ func (f *fleet) reload() {
 	f.awaitNodes("to reject a policy", func(n *node) bool { return n.metrics()["headgate_policy_last_reload_successful"] == 0 })
 	f.generation++
 	f.write("policy.yaml", policy(f.generation))
+	customers := f.customers.Load() + activeCustomers
+	f.write("customers.csv", customerTable(customers))
 	f.awaitNodes("to reload", func(n *node) bool {
 		_, ok := n.peek(fmt.Sprintf(`"rule": "generation_%d", "key": "k"`, f.generation))
-		return ok
+		newest, _ := n.peek(asCustomer(customers - 1))
+		return ok && newest.Limit == customerQuota
 	})
+	f.customers.Store(customers)
 }
 
 // victim gives a shard's primary and replica. In turn, every fault meets every shard.
@@ -113,6 +114,7 @@ func (f *fleet) freezePrimary() {
 	began := time.Now()
 	primary.Pause()
 	f.node(1).kill()
+	f.endings = append(f.endings, time.Now())
 	f.startNode(1)
 	testenv.Await(f.t, "a failover", func() bool { return isPrimary(replica) })
 	woken := time.Now()

@@ -28,32 +28,31 @@ const (
 	clientTimeout = 3 * time.Second
 )
 
-// A fleet is the nodes and all that they talk to. Node 0 is never restarted,
-// so that a leak has the whole run to show.
+// A fleet is the nodes and all that they talk to. On a shared store node 0 is never
+// restarted, so that a leak has the whole run to show.
 type fleet struct {
-	t        *testing.T
-	dir      string
-	redis    *redistest.Cluster
-	upstream *upstream
-	nodes    [fleetSize]atomic.Pointer[node]
+	storage
+	t            *testing.T
+	program, dir string
+	upstream     *upstream
+	nodes        []atomic.Pointer[node]
 
-	generation      int // of the policy
+	generation      int          // of the policy
+	customers       atomic.Int64 // those that every node has in its table
 	suffered        map[string]int
 	outages         []outage
+	endings         []time.Time              // of nodes
 	primaries       [3]*redistest.Server     // by shard, when Redis was last whole
 	victims         int                      // shards hit so far
 	slowestRecovery map[string]time.Duration // by fault
 }
 
-func startFleet(t *testing.T) *fleet {
-	f := &fleet{t: t, dir: t.TempDir(), upstream: startUpstream(t), suffered: map[string]int{}, slowestRecovery: map[string]time.Duration{}}
-	build := exec.Command("go", "build", "-o", f.dir, "./cmd/headgate")
-	build.Dir = testenv.Root()
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building headgate: %v\n%s", err, out)
-	}
-	f.redis = redistest.StartCluster(t, "cluster-replica-validity-factor 0")
-	f.redis.AddReplicas()
+func startFleet(t *testing.T, program string, open func(*fleet)) *fleet {
+	f := &fleet{t: t, program: program, dir: t.TempDir(), upstream: startUpstream(t), suffered: map[string]int{}, slowestRecovery: map[string]time.Duration{}}
+	open(f)
+	f.nodes = make([]atomic.Pointer[node], f.size)
+	f.write("customers.csv", customerTable(activeCustomers))
+	f.customers.Store(activeCustomers)
 	if err := os.Mkdir(filepath.Join(f.dir, "envoy"), 0o700); err != nil {
 		t.Fatal(err)
 	}
@@ -82,29 +81,35 @@ func (f *fleet) node(i int) *node { return f.nodes[i].Load() }
 // anyNode plays the load balancer.
 func (f *fleet) anyNode() *node {
 	for {
-		if n := f.node(rand.IntN(fleetSize)); !n.ending.Load() {
+		if n := f.node(rand.IntN(f.size)); !n.ending.Load() {
 			return n
 		}
+		if f.size == 1 && f.t.Context().Err() != nil {
+			return f.node(0)
+		}
+		time.Sleep(time.Millisecond)
 	}
 }
 
 // A node is one life of a process. Each has ports of its own, so that an answer
 // is never credited to the wrong one.
 type node struct {
-	listen, api, envoy string
-	process            *exec.Cmd
-	ending             atomic.Bool // its connections may break
-	fewestNodes        atomic.Int64
-	// informedAt is when it had seen the closed keys in Redis.
+	listen, api, envoy, admin string
+	process                   *exec.Cmd
+	ending                    atomic.Bool // its connections may break
+	fewestNodes               atomic.Int64
+	// informedAt is when it had seen the closed keys in the store.
 	informedAt, killedAt atomic.Pointer[time.Time]
 }
 
 func (f *fleet) startNode(i int) {
 	t := f.t
-	n := &node{listen: testenv.FreeAddr(t), api: testenv.FreeAddr(t), envoy: testenv.FreeAddr(t)}
-	n.process = exec.Command(filepath.Join(f.dir, "headgate"), "serve", "--policy=policy.yaml", "--envoy-config=envoy",
+	n := &node{listen: testenv.FreeAddr(t), api: testenv.FreeAddr(t), envoy: testenv.FreeAddr(t), admin: testenv.FreeAddr(t)}
+	n.process = exec.Command(f.program, "serve", "--policy=policy.yaml", "--envoy-config=envoy",
 		"--listen", n.listen, "--api", n.api, "--envoy-http", n.envoy, "--upstream", f.upstream.URL,
-		"--redis", f.redis.URL(), "--client-timeout", clientTimeout.String())
+		"--admin", n.admin, "--admin-token", adminToken, "--events-url", f.upstream.URL+"/events", "--events-secret", eventsSecret,
+		"--client-timeout", clientTimeout.String())
+	n.process.Args = append(n.process.Args, f.flags...)
 	var log strings.Builder
 	n.process.Dir, n.process.Stderr = f.dir, &log
 	n.process.Env = []string{"GOMAXPROCS=2"} // which sizes the pools of connections
@@ -117,7 +122,7 @@ func (f *fleet) startNode(i int) {
 		if strings.Contains(log.String(), "panic") {
 			t.Errorf("node %d panicked:\n%s", i, &log)
 		} else if t.Failed() {
-			t.Logf("the end of the log of node %d at %s:\n%s", i, n.api, log.String()[max(log.Len()-2000, 0):])
+			t.Logf("the end of the log of node %d at %s:\n%s", i, n.api, log.String()[max(log.Len()-1000, 0):])
 		}
 	})
 	testenv.Await(t, "a node to start", func() bool { return len(n.metrics()) > 0 })
@@ -190,20 +195,18 @@ func (f *fleet) awaitNodes(what string, condition func(*node) bool) {
 // awaitSharing waits until every node gets answers from every shard.
 func (f *fleet) awaitSharing() {
 	f.t.Helper()
-	f.awaitNodes("to use Redis", func(n *node) bool {
-		for key := range 20 {
-			if a, ok := n.peek(fmt.Sprintf(`"rule": "visitors", "key": %d`, key)); !ok || a.Degraded {
-				return false
-			}
-		}
-		return true
-	})
+	for key := range 7 * f.keys {
+		f.awaitNodes("to use the store", func(n *node) bool {
+			a, ok := n.peek(fmt.Sprintf(`"rule": "visitors", "key": %d`, key))
+			return ok && !a.Degraded
+		})
+	}
 }
 
 // awaitCalm waits until every node has seen the closed keys, counts the others, and reports no failure.
 func (f *fleet) awaitCalm() {
 	f.t.Helper()
 	f.awaitNodes("to be calm", func(n *node) bool {
-		return n.seesClosedKeys() && n.noteFleetSize() >= fleetSize && n.metrics()["headgate_store_degraded"] == 0
+		return n.seesClosedKeys() && n.noteFleetSize() >= int64(f.size) && n.metrics()["headgate_store_degraded"] == 0
 	})
 }

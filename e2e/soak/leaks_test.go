@@ -48,9 +48,8 @@ func (l *load) rest() map[string]float64 {
 	return l.node(0).metrics()
 }
 
-// checkResources compares the last third of the run with the middle one, as the
-// first fills caches and pools, and every node at rest with one before the load.
-func (l *load) checkResources(before map[string]float64) {
+// checkMemory compares the last third of the run with the middle one, as the first fills caches and pools.
+func (l *load) checkMemory() {
 	l.samples = l.samples[len(l.samples)/20:] // these show a collection from before the load
 	third := len(l.samples) / 3
 	var heap, resident, goroutines [3]float64
@@ -74,7 +73,13 @@ func (l *load) checkResources(before map[string]float64) {
 	if (heap[2]-heap[1])*mib > spare || (resident[2]-resident[1])*mib > heapFloor+spare {
 		l.t.Error("node 0's memory grew")
 	}
+}
 
+// checkResources compares every node at rest with one before the load.
+func (l *load) checkResources(before map[string]float64) {
+	if l.isShared() {
+		l.checkMemory()
+	}
 	// The upstream's side stays open for now: a request that a node never gave up has to show.
 	l.client.CloseIdleConnections()
 	l.awaitNodes("to end its requests", func(*node) bool { return l.upstream.busy.Load() == 0 })
@@ -88,27 +93,22 @@ func (l *load) checkResources(before map[string]float64) {
 		before["go_goroutines"], after["go_goroutines"], before["process_open_fds"], after["process_open_fds"])
 }
 
-// checkSlotsAreFree looks in Redis, and then stops Redis to look at each node's share.
 func (l *load) checkSlotsAreFree() {
-	awaitFree := func(degraded bool, want int) {
-		for rule, onFailure := range slotRules {
-			if degraded && onFailure != "local" {
-				continue
-			}
-			l.awaitNodes(fmt.Sprintf("to have %d free slots of %s", want, rule), func(n *node) bool {
-				a, ok := n.peek(fmt.Sprintf(`"rule": %q`, rule))
-				return ok && a.Degraded == degraded && a.Remaining == want
-			})
+	l.awaitFreeSlots(false, maxSlots)
+	l.t.Log("every slot is free")
+}
+
+// awaitFreeSlots looks in the store or, while it fails, at each node's share.
+func (l *load) awaitFreeSlots(degraded bool, want int) {
+	for rule, onFailure := range slotRules {
+		if degraded && onFailure != "local" {
+			continue
 		}
+		l.awaitNodes(fmt.Sprintf("to have %d free slots of %s", want, rule), func(n *node) bool {
+			a, ok := n.peek(fmt.Sprintf(`"rule": %q`, rule))
+			return ok && a.Degraded == degraded && a.Remaining == want
+		})
 	}
-	awaitFree(false, maxSlots)
-	l.awaitNodes("to forget the nodes that are gone", func(n *node) bool { return n.noteFleetSize() == fleetSize })
-	for _, s := range l.redis.Nodes() {
-		s.Pause()
-		defer s.Resume()
-	}
-	awaitFree(true, maxSlots/fleetSize)
-	l.t.Log("every slot is free, in Redis and in each node's share")
 }
 
 // checkExpiries fails if Redis holds a key that it would keep for ever.

@@ -22,11 +22,9 @@ import (
 	"github.com/headgate/headgate/internal/testenv"
 )
 
-const (
-	keysPerRule = 3
-	// maxInFlight bounds each kind of client, however slow the answers.
-	maxInFlight = 64
-)
+// Each kind of client has few requests in flight, so that a busy machine gets less load and no backlog.
+// Those that hold a slot or a connection for a while need more.
+const quickInFlight, slowInFlight = 3, 12
 
 // load is the clients, and what they saw.
 type load struct {
@@ -41,12 +39,14 @@ type load struct {
 	problems    []string
 	latencies   []time.Duration // of decisions
 	admissions  map[counter][]span
+	asked       map[string]int // by rule
+	purchases   []purchase
 	holders     map[string][]span // by rule
 	settlements []settlement
 	samples     []map[string]float64 // of node 0
 }
 
-// A counter is one key of one rule, in Redis or in one node's memory.
+// A counter is one key of one rule, in the store or in one node's memory.
 type counter struct {
 	rule, key string
 	local     *node
@@ -61,15 +61,17 @@ type settlement struct {
 type answer struct {
 	Allowed, Degraded         bool
 	Rule, Reason, Reservation string
-	Remaining                 int
+	Remaining, Limit, Used    int
 	Delay                     int `json:"delay_ms"`
 	Rules                     []answer
 }
 
 func newLoad(t *testing.T, f *fleet) *load {
+	// A node closes a connection that sends no request, so a spare one must not wait for long.
+	transport := &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Second}
 	l := &load{
-		fleet: f, client: &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: maxInFlight}},
-		outcomes: map[string]map[string]int{}, admissions: map[counter][]span{}, holders: map[string][]span{},
+		fleet: f, client: &http.Client{Timeout: patience, Transport: transport},
+		outcomes: map[string]map[string]int{}, admissions: map[counter][]span{}, holders: map[string][]span{}, asked: map[string]int{},
 	}
 	l.ctx, l.cancel = context.WithCancel(t.Context())
 	t.Cleanup(l.stop)
@@ -82,26 +84,33 @@ type visit func(*node) (outcome string, err error)
 // start offers each watched key twice its limit.
 func (l *load) start() {
 	for _, rule := range keyedRules {
-		l.pace("check", 2*perSecond*keysPerRule, func(n *node) (string, error) {
-			key := anyKey(rule.name)
+		l.pace("check", float64(2*perSecond*l.keys), func(n *node) (string, error) {
+			key := l.anyKey(rule.name)
 			return l.check(n, fmt.Sprintf(`{"rule": %q, "key": %q}`, rule.name, key), map[string]string{rule.name: key})
 		})
 	}
-	l.pace("check of two keys", 2*perSecond*keysPerRule, func(n *node) (string, error) {
-		keys := map[string]string{"pair_user": anyKey("user"), "pair_team": anyKey("team")}
+	l.pace("check of two keys", float64(2*perSecond*l.keys), func(n *node) (string, error) {
+		keys := map[string]string{"pair_user": l.anyKey("user"), "pair_team": l.anyKey("team")}
 		attrs, _ := json.Marshal(keys)
 		return l.check(n, fmt.Sprintf(`{"path": "/pair", "attrs": %s}`, attrs), keys)
 	})
 	l.pace("check", 5, l.checkQuota)
-	l.pace("proxy", 40, func(n *node) (string, error) { return l.browse("http://" + n.listen + "/visit") })
-	l.pace("forward-auth", 20, func(n *node) (string, error) { return l.browse("http://" + n.api + "/v1/auth") })
-	l.pace("envoy", 20, l.askAsEnvoy)
-	l.pace("proxy with a slot", 25, func(n *node) (string, error) { return l.work(n, "work") })
-	l.pace("proxy with a slot", 25, func(n *node) (string, error) { return l.work(n, "strict") })
+	scale := float64(l.keys) / 3
+	l.pace("proxy", 40*scale, func(n *node) (string, error) { return l.browse("http://" + n.listen + "/visit") })
+	l.pace("forward-auth", 20*scale, func(n *node) (string, error) { return l.browse("http://" + n.api + "/v1/auth") })
+	l.pace("envoy", 20*scale, l.askAsEnvoy)
+	l.paceUpTo(slowInFlight, "proxy with a slot", 25*scale, func(n *node) (string, error) { return l.work(n, "work") })
+	l.paceUpTo(slowInFlight, "proxy with a slot", 25*scale, func(n *node) (string, error) { return l.work(n, "strict") })
 	l.pace("reservation", 10, l.reserve)
 	l.startOutageClients()
-	l.startRudeClients()
-	l.pace("metrics", 1, l.sample)
+	l.pace("billed check", 20, func(n *node) (string, error) { return l.buy(n, l.customers.Load()-1-mathrand.Int64N(activeCustomers)) })
+	l.startVanishingClients()
+	if l.redis != nil { // these reach no store, so one fleet is enough
+		l.startRudeClients()
+	}
+	if l.isShared() {
+		l.pace("metrics", 1, l.sample)
+	}
 }
 
 func (l *load) stop() {
@@ -109,7 +118,7 @@ func (l *load) stop() {
 	l.running.Wait()
 }
 
-func anyKey(prefix string) string { return prefix + strconv.Itoa(mathrand.IntN(keysPerRule)) }
+func (l *load) anyKey(prefix string) string { return prefix + strconv.Itoa(mathrand.IntN(l.keys)) }
 
 // anyVisitor is mostly a key that never comes again.
 func anyVisitor() string {
@@ -120,7 +129,9 @@ func anyVisitor() string {
 }
 
 // pace starts visits at a rate a second, whether or not earlier ones have ended.
-func (l *load) pace(kind string, rate float64, v visit) {
+func (l *load) pace(kind string, rate float64, v visit) { l.paceUpTo(quickInFlight, kind, rate, v) }
+
+func (l *load) paceUpTo(maxInFlight int, kind string, rate float64, v visit) {
 	l.running.Go(func() {
 		ticker, inFlight := time.NewTicker(time.Duration(float64(time.Second)/rate)), make(chan struct{}, maxInFlight)
 		defer ticker.Stop()
@@ -197,8 +208,8 @@ func (l *load) check(n *node, body string, keys map[string]string) (string, erro
 	defer l.mu.Unlock()
 	l.latencies = append(l.latencies, answered.Sub(sent))
 	for _, rule := range a.Rules {
-		if !a.Allowed {
-			break
+		if l.asked[rule.Rule]++; !a.Allowed {
+			continue
 		}
 		c, delay := counter{rule: rule.Rule, key: keys[rule.Rule]}, time.Duration(rule.Delay)*time.Millisecond
 		if rule.Degraded {

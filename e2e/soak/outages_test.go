@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// What the fleet remembers through an outage, and tells Redis afterwards.
+// What the fleet remembers through an outage, and tells the store afterwards.
 
 const (
 	// meteredKeys are enough to be on every shard.
@@ -31,7 +31,7 @@ func (l *load) closeKeys() {
 	})
 }
 
-// seesClosedKeys asks Redis through the node, which from then on must remember.
+// seesClosedKeys asks the store through the node, which from then on must remember.
 func (n *node) seesClosedKeys() bool {
 	for _, rule := range closedRules {
 		if a, ok := n.peek(fmt.Sprintf(`"rule": %q, "key": "k"`, rule)); !ok || a.Degraded || a.Allowed {
@@ -50,7 +50,7 @@ func (l *load) startOutageClients() {
 	}
 	turn := make(chan int, 1)
 	turn <- 0
-	l.pace("metered check", 60, func(n *node) (string, error) {
+	l.pace("metered check", float64(20*l.keys), func(n *node) (string, error) {
 		i := <-turn
 		turn <- (i + 1) % meteredKeys
 		return l.check(n, fmt.Sprintf(`{"rule": "metered", "key": "%d"}`, i), map[string]string{"metered": fmt.Sprint(i)})
@@ -74,9 +74,10 @@ func (n *node) noteFleetSize() int64 {
 
 // replaceNode checks that the others count a node by the time that it serves.
 func (f *fleet) replaceNode(i int) {
+	f.endings = append(f.endings, time.Now())
 	f.startNode(i)
 	for other := range f.nodes {
-		if size := f.node(other).noteFleetSize(); size < fleetSize {
+		if size := f.node(other).noteFleetSize(); size < int64(f.size) {
 			f.t.Errorf("node %d counts %d nodes as node %d begins to serve", other, size, i)
 		}
 	}
@@ -105,8 +106,8 @@ func (n *node) informedAtOrNever() *time.Time {
 	return new(time.Now())
 }
 
-// checkWriteBack compares what Redis has counted with what the clients were told.
-func (l *load) checkWriteBack() {
+// checkCounts compares what the store has counted with what the clients were told.
+func (l *load) checkCounts() {
 	l.awaitNodes("to write back", func(n *node) bool { return n.metrics()["headgate_write_back_pending"] == 0 })
 	var admitted, certain, writtenBack, counted int
 	for c, admissions := range l.admissions {
@@ -117,7 +118,7 @@ func (l *load) checkWriteBack() {
 			admitted++
 			// A failover loses what the replica lacked, and a kill what the node had not sent.
 			atRisk := span{s.from, s.to.Add(calm / 2)}
-			if slices.ContainsFunc(l.outages, func(o outage) bool { return o.failover && o.overlaps(atRisk) }) {
+			if l.failedOverDuring(atRisk) {
 				continue
 			}
 			if c.local == nil {
@@ -137,12 +138,45 @@ func (l *load) checkWriteBack() {
 		})
 	}
 	most := admitted + l.outcomes["metered check"]["node-ended"]
-	l.t.Logf("a metered rule admitted %d, and Redis counted %d; at least %d were due, %d of them by write-back", admitted, counted, certain, writtenBack)
-	if counted < certain || counted > most || writtenBack == 0 {
-		l.t.Errorf("Redis should have counted from %d to %d, some by write-back", certain, most)
+	l.t.Logf("a metered rule admitted %d, and the store counted %d; at least %d were due, %d of them by write-back", admitted, counted, certain, writtenBack)
+	if counted < certain || counted > most {
+		l.t.Errorf("the store should have counted from %d to %d", certain, most)
 	}
 	if refused := l.outcomes["metered check"][fmt.Sprint(http.StatusTooManyRequests)]; refused > 0 {
 		l.t.Errorf("a rule with room to spare refused %d", refused)
+	}
+}
+
+// checkOutageAtRest holds the store still once the load has ended. No slot may be left in a node's
+// share. And with no other call in flight, the metrics say how many charges must be written back.
+func (l *load) checkOutageAtRest() {
+	const each, key = 15, `"rule": "metered", "key": "at rest"`
+	unanswered := func() (calls int) {
+		for i := range l.nodes {
+			calls += int(l.node(i).metrics()[`headgate_write_back_skipped_total{reason="unanswered"}`])
+		}
+		return calls
+	}
+	l.awaitNodes("to forget the nodes that are gone", func(n *node) bool { return n.noteFleetSize() == fleetSize })
+	before, resume := unanswered(), l.holdStill()
+	defer resume()
+	var a answer
+	for i := range each * fleetSize {
+		if _, err := post(observer, "http://"+l.node(i%fleetSize).api+"/v1/check", "{"+key+"}", &a); err != nil || !a.Allowed || !a.Degraded {
+			l.t.Fatalf("without the store: %+v, %v", a, err)
+		}
+	}
+	l.awaitFreeSlots(true, maxSlots/fleetSize)
+	resume()
+	l.awaitNodes("to write back", func(n *node) bool { return n.metrics()["headgate_write_back_pending"] == 0 })
+	l.awaitNodes("to see every charge that was not sent", func(n *node) (ok bool) {
+		a, ok = n.peek(key)
+		return ok && !a.Degraded && a.Used >= each*fleetSize-(unanswered()-before)
+	})
+	sent := unanswered() - before
+	l.t.Logf("an outage at rest admitted %d, and the store counted %d; %d calls went unanswered", each*fleetSize, a.Used, sent)
+	if a.Used > each*fleetSize || sent >= each*fleetSize {
+		l.t.Error("a charge was made twice, or none was written back")
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	fleetSize = 3
+	fleetSize = 3 // on a shared store
 	perSecond = 6 // the rate of every limit under watch, and the size of its window or bucket
 	quota     = 50
 	maxSlots  = 6
@@ -24,6 +24,9 @@ func bucket(n, seconds float64) float64  { return n + n*seconds }
 func turns(n, seconds float64) float64   { return 1 + n*seconds }
 func windows(n, seconds float64) float64 { return n * (math.Ceil(seconds) + 1) }
 func logged(n, seconds float64) float64  { return n * (math.Floor(seconds) + 1) }
+
+// tolerated adds a tolerance of 50% to each window, and the allowance of a node that joins.
+func tolerated(n, seconds float64) float64 { return windows(n*1.5+1, seconds) }
 
 // A rateRule is a rule whose admissions are held to a ceiling.
 type rateRule struct {
@@ -40,6 +43,7 @@ var keyedRules = []rateRule{
 	{"sliding_log", "algorithm: sliding_log", logged, "local"},
 	{"sliding_counter", "algorithm: sliding_counter", windows, "local"},
 	{"resized", "algorithm: sliding_log", logged, "local"},
+	{"tolerant", "algorithm: fixed_window, tolerance: 50%", tolerated, "local"},
 	{"fail_closed", "algorithm: token_bucket", bucket, "deny"},
 	{"fail_open", "algorithm: token_bucket", bucket, "allow"},
 }
@@ -57,7 +61,7 @@ var slotRules = map[string]string{"work": "local", "strict": "deny", "rude": "lo
 func policy(generation int) string {
 	var text strings.Builder
 	rule := func(format string, args ...any) { fmt.Fprintf(&text, "  - {"+format+"}\n", args...) }
-	text.WriteString("version: 1\nrules:\n")
+	text.WriteString("version: 1\ntables: {customer: {file: customers.csv, by: header.x-api-key, column: key}}\nrules:\n")
 	for _, r := range keyedRules {
 		rate := perSecond
 		if r.name == "resized" && generation%2 == 1 {
@@ -76,6 +80,8 @@ func policy(generation int) string {
 		rule("name: %s, match: {path: /%[1]s}, key: attr.key, algorithm: sliding_log, rate: %d/24h", name, quota)
 	}
 	rule("name: metered, match: {path: /metered}, key: attr.key, algorithm: fixed_window, rate: %d/366d", meteredCapacity)
+	rule("name: billed, match: {path: /billed}, key: table.customer.name, on_missing_key: refuse, algorithm: fixed_window, rate: 1/month, " +
+		"rate_from: table.customer.quota, anchor: table.customer.renews, soft: true, meter: true, notify: [50%%, 100%%], tolerance: 50%%")
 	rule("name: visitors, match: {path: /visit}, key: header.x-visitor, rate: 2/s")
 	rule("name: generation_%d, match: {path: /visit}, key: header.x-visitor, rate: 1/s, mode: shadow", generation)
 	return text.String()

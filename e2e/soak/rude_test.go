@@ -15,35 +15,42 @@ import (
 	"time"
 )
 
-// startRudeClients adds clients that stall, vanish or send too much.
+const rawGet, rawPost = "GET %s HTTP/1.1\r\nHost: soak\r\n", "POST %s HTTP/1.1\r\nHost: soak\r\nContent-Length: %d\r\n\r\n%s"
+
+// startRudeClients adds clients that stall or send too much.
 func (l *load) startRudeClients() {
-	const get, post = "GET %s HTTP/1.1\r\nHost: soak\r\n", "POST %s HTTP/1.1\r\nHost: soak\r\nContent-Length: %d\r\n\r\n%s"
 	huge := strings.Repeat("x", 1<<20+8192)
-	hugeBody := fmt.Sprintf(post, "/v1/check", len(huge)+10, `{"key":"`+huge+`"}`)
-	hugeHeader := fmt.Sprintf(get+"X-Visitor: %s\r\n\r\n", "/visit", huge)
-	longKey := fmt.Sprintf(get+"X-Visitor: %s\r\n\r\n", "/visit", huge[:256<<10])
+	hugeBody := fmt.Sprintf(rawPost, "/v1/check", len(huge)+10, `{"key":"`+huge+`"}`)
+	hugeHeader := fmt.Sprintf(rawGet+"X-Visitor: %s\r\n\r\n", "/visit", huge)
+	longKey := fmt.Sprintf(rawGet+"X-Visitor: %s\r\n\r\n", "/visit", huge[:256<<10])
 
 	l.pace("body over the limit", 0.5, func(n *node) (string, error) { return talk(n.api, hugeBody, hear(413)) })
 	l.pace("header over the limit", 0.5, func(n *node) (string, error) { return talk(n.listen, hugeHeader, hear(431)) })
 	l.pace("key of 256 KiB", 0.5, func(n *node) (string, error) { return talk(n.listen, longKey, hear(200, 429)) })
-	l.pace("broken JSON", 1, func(n *node) (string, error) { return talk(n.api, fmt.Sprintf(post, "/v1/check", 2, "{["), hear(400)) })
-
-	l.pace("stalls in the headers", 0.5, func(n *node) (string, error) { return talk(n.listen, fmt.Sprintf(get, "/visit"), awaitClose) })
-	l.pace("stalls in the body", 0.5, func(n *node) (string, error) {
-		return talk(n.listen, fmt.Sprintf(post, "/rude/for/1ms", 100, "half"), awaitClose)
+	l.pace("broken JSON", 1, func(n *node) (string, error) {
+		return talk(n.api, fmt.Sprintf(rawPost, "/v1/check", 2, "{["), hear(400))
 	})
-	l.pace("stalls in a check", 0.5, func(n *node) (string, error) {
-		return talk(n.api, fmt.Sprintf(post, "/v1/check", 100, "{"), awaitClose)
+
+	l.paceUpTo(slowInFlight, "stalls in the headers", 0.5, func(n *node) (string, error) { return talk(n.listen, fmt.Sprintf(rawGet, "/visit"), awaitClose) })
+	l.paceUpTo(slowInFlight, "stalls in the body", 0.5, func(n *node) (string, error) {
+		return talk(n.listen, fmt.Sprintf(rawPost, "/rude/for/1ms", 100, "half"), awaitClose)
+	})
+	l.paceUpTo(slowInFlight, "stalls in a check", 0.5, func(n *node) (string, error) {
+		return talk(n.api, fmt.Sprintf(rawPost, "/v1/check", 100, "{"), awaitClose)
 	})
 	l.pace("stops reading", 0.3, func(n *node) (string, error) {
 		id := rand.Text()
-		return talk(n.listen, fmt.Sprintf(get+"\r\n", "/rude/stream/"+id), l.stopReading(id))
+		return talk(n.listen, fmt.Sprintf(rawGet+"\r\n", "/rude/stream/"+id), l.stopReading(id))
 	})
+}
 
-	l.pace("vanishes", 10, func(n *node) (string, error) { return talk(n.listen, fmt.Sprintf(get+"\r\n", "/rude/for/1h"), vanish) })
+func (l *load) startVanishingClients() {
+	l.pace("vanishes", 10, func(n *node) (string, error) {
+		return talk(n.listen, fmt.Sprintf(rawGet+"\r\n", "/rude/for/1h"), vanish)
+	})
 	l.pace("vanishes", 5, func(n *node) (string, error) {
 		const body = `{"rule": "leaky_bucket", "key": "impatient", "wait": true}`
-		return talk(n.api, fmt.Sprintf(post, "/v1/check", len(body), body), vanish)
+		return talk(n.api, fmt.Sprintf(rawPost, "/v1/check", len(body), body), vanish)
 	})
 }
 

@@ -13,12 +13,13 @@ import (
 	"time"
 )
 
-// upstream is the application behind the proxy.
+// upstream is the application behind the proxy. It receives the events too.
 type upstream struct {
 	*httptest.Server
 	busy atomic.Int64 // requests in hand
 	// endedStreams has the ID of each stream that was cut off.
 	endedStreams sync.Map
+	receiver     receiver
 }
 
 // worked is when the upstream had a request in hand, in nanoseconds since epoch.
@@ -28,6 +29,7 @@ var epoch = time.Now()
 
 func startUpstream(t *testing.T) *upstream {
 	u, mux := &upstream{}, http.NewServeMux()
+	mux.Handle("/events", &u.receiver)
 	mux.HandleFunc("/visit", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("/{rule}/for/{duration}", func(w http.ResponseWriter, r *http.Request) {
 		from := time.Since(epoch)
