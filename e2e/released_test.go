@@ -19,12 +19,15 @@ import (
 // releasedCommit wrote Redis format 1. A fleet runs it beside the present code during an upgrade.
 const releasedCommit = "9ce12ef"
 
-// buildReleased builds the released commit from the repository's history.
+// buildReleased builds the released commit from the repository's history, once.
 func buildReleased(t *testing.T) string {
 	t.Helper()
-	dir := t.TempDir()
-	run := func(in, program string, args ...string) ([]byte, error) {
-		cmd := exec.CommandContext(t.Context(), program, args...)
+	dir, program := t.TempDir(), filepath.Join(filepath.Dir(binary), "released")
+	if _, err := os.Stat(program); err == nil {
+		return program
+	}
+	run := func(in, name string, args ...string) ([]byte, error) {
+		cmd := exec.CommandContext(t.Context(), name, args...)
 		cmd.Dir = in
 		return cmd.CombinedOutput()
 	}
@@ -35,12 +38,12 @@ func buildReleased(t *testing.T) string {
 		}
 		t.Fatalf("this checkout lacks the commit %s; fetch the whole history: %s", releasedCommit, out)
 	}
-	for _, command := range [][]string{{"tar", "-xf", archive}, {"go", "build", "-o", "released", "./cmd/headgate"}} {
+	for _, command := range [][]string{{"tar", "-xf", archive}, {"go", "build", "-o", program, "./cmd/headgate"}} {
 		if out, err := run(dir, command[0], command[1:]...); err != nil {
 			t.Fatalf("%v: %v\n%s", command, err, out)
 		}
 	}
-	return filepath.Join(dir, "released")
+	return program
 }
 
 const mixedPolicy = `
