@@ -37,7 +37,7 @@ func TestPoliciesThatAProgramDropsAreCollectedAndNotReported(t *testing.T) {
 	}
 	kept := httplimit.Policy(limiter, load())(http.NotFoundHandler())
 	for range 1000 {
-		httplimit.Policy(limiter, load())(http.NotFoundHandler()).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil))
+		httplimit.Policy(limiter, load())(http.NotFoundHandler()).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
 		grpclimit.Policy(limiter, load())
 	}
 	eventually(t, "the policies are collected", func() bool {
