@@ -42,7 +42,7 @@ type settlement struct {
 // planSettlement must come before the group is applied. It returns nil if nobody
 // observes the reservation, or nothing is corrected.
 func (r *Reservation) planSettlement(g *group, charges []charge, where answeredBy) (s *settlement) {
-	if store.ObserverOf(&r.correctionAccess) == nil || !g.settling {
+	if !g.settling || store.ObserverOf(&r.correctionAccess) == nil { // a renewal may run while the observer is being set
 		return nil
 	}
 	for i, item := range g.Items {
