@@ -225,7 +225,7 @@ func (f *mixedFleet) shareFairLimits() {
 	}
 	f.old.ask(f.T, "settle", `{"reservation": %q}`, first.Reservation)
 	f.present.ask(f.T, "settle", `{"reservation": %q}`, second.Reservation)
-	if !take(f.present).Allowed || !take(f.present).Allowed {
+	if first, second = take(f.present), take(f.present); !first.Allowed || !second.Allowed {
 		f.Error("a slot, or a tenant's count of it, was not freed")
 	}
 }

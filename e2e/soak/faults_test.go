@@ -50,7 +50,9 @@ func (f *fleet) suffer(one fault) {
 		f.outages = append(f.outages, outage{span{began.Add(-2 * calm), time.Now()}, true, time.Since(began)})
 	}
 	if planned {
-		f.outages[outages].to = ended
+		if f.outages[outages].to = ended; f.outages[outages].failover {
+			f.outages[outages].to = ended.Add(time.Second) // a leaky bucket's turn may come so long after a charge that was lost
+		}
 	}
 }
 

@@ -191,7 +191,7 @@ func (r *run) checkLockouts(c *counter) {
 		r.reach("a lockout", true)
 		r.reach("a longer lockout", length > lengths[0])
 		for _, later := range c.uses {
-			if later.charged() && !later.degraded && later.at.from > lockout.from && later.at.to < lockout.to && !c.resetDuring(span{u.at.from - recovery, later.at.to}) {
+			if later.charged() && !later.unlimited && !later.degraded && later.at.from > lockout.from && later.at.to < lockout.to && !c.resetDuring(span{u.at.from - recovery, later.at.to}) {
 				r.fail("lockout: %s admitted %q at %v, within %v of a refusal at %v", c.rule.name, c.key, later.at.from, length, u.at.from)
 				return
 			}

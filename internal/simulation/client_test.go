@@ -130,7 +130,7 @@ func (r *run) decide(n *node, q *request) (v *engine.Verdict, token string) {
 	}
 	most := storeTimeout
 	if v.Waited > 0 || v.Reason == engine.Canceled {
-		most += max(v.Waited, q.leavesAfter) + storeTimeout
+		most += max(v.Waited, q.leavesAfter, storeTimeout) + storeTimeout // it gives up its slots while it waits
 	}
 	if v.Allowed && q.intent == engine.Reserve {
 		life := tokenLife

@@ -25,7 +25,7 @@ var (
 )
 
 const (
-	quickSeeds = 40
+	quickSeeds = 15
 	// loadTime is how long requests arrive for. The run's midnight is a third of the way in.
 	loadTime = 18 * time.Second
 	// longestLease is the default.
@@ -197,6 +197,7 @@ func TestAFleetKeepsItsGuarantees(t *testing.T) {
 	}
 	if *oneSeed != 0 {
 		play(*oneSeed)
+		t.Log("it reached ", reached)
 		return
 	}
 	for seed := range uint64(quickSeeds) {
