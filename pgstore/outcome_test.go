@@ -94,13 +94,15 @@ func TestACallsOutcomeIsTold(t *testing.T) {
 	var next atomic.Pointer[fault]
 	s, other := open(t, startRelay(t, server, &next), Options{}), open(t, server.URL(), Options{})
 	used(t, s, "")
-	fails := func(key string, want store.Outcome) error {
+	fails := func(key string, want store.Outcome, words ...string) {
 		t.Helper()
 		_, outcome, err := charge(s, key, 1, 2*time.Second)
 		if err == nil || outcome != want {
 			t.Errorf("%s: outcome %d and error %v, want outcome %d", key, outcome, err, want)
 		}
-		return err
+		for _, word := range words {
+			mentions(t, err, word)
+		}
 	}
 
 	next.Store(&fault{s.driver.sql.lockCounters, false})
@@ -112,7 +114,7 @@ func TestACallsOutcomeIsTold(t *testing.T) {
 	expect(t, "units", used(t, other, "the commit's answer is lost"), 1)
 
 	server.Exec("ALTER TABLE headgate.counters ADD CONSTRAINT refuse CHECK (state IS NULL) NOT VALID")
-	mentions(t, fails("the write is refused", store.NotApplied), "refuse")
+	fails("the write is refused", store.NotApplied, "refuse")
 	server.Exec("ALTER TABLE headgate.counters DROP CONSTRAINT refuse")
 	expect(t, "units", used(t, other, "the write is refused"), 0)
 

@@ -59,10 +59,10 @@ func TestAPagedListAgreesWithAPlainOne(t *testing.T) {
 				if plain[at] -= units; plain[at] <= 0 {
 					delete(plain, at)
 				}
-			default:
+			case 3, 4, 5, 6, 7:
 				at = now + period
 				fallthrough
-			case 2:
+			default:
 				list.add(at, units)
 				plain[at] += units
 			}

@@ -31,11 +31,12 @@ func (a *api) status(r *http.Request) (Status, error) {
 	if total := traffic.Rules[ops.Everything]; total != nil {
 		s.Traffic = total
 	}
-	if s.Scope == Local {
+	switch {
+	case s.Scope == Local:
 		s.Store = "memory"
-	} else if a.Agent.Kept() {
+	case a.Agent.Kept():
 		s.Store = string(s.Scope)
-	} else if s.Scope == Partial || slices.ContainsFunc(nodes, func(n ops.Node) bool { return n.Degraded && !n.Silent }) {
+	case s.Scope == Partial || slices.ContainsFunc(nodes, func(n ops.Node) bool { return n.Degraded && !n.Silent }):
 		s.Store = "degraded"
 	}
 	for i, node := range nodes {

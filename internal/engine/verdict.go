@@ -107,7 +107,7 @@ type Verdict struct {
 	hasBody       bool // the request was described with its body
 	slotsDeferred bool // it joined its queue without slots
 	// unjudged counts the rules of a request that was shed before they had a say. They
-	// lie past the end of Rules, which keeps a Verdict within 640 bytes.
+	// lie past the end of Rules, which spares every Verdict a second slice.
 	unjudged    uint16
 	engine      *Engine
 	protocol    *Protocol  // nil under a policy

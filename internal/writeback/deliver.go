@@ -37,7 +37,10 @@ func (q *Queue) Close() {
 	if running != nil {
 		<-running
 	}
-	for end := time.Now().Add(closeTimeout); q.pending.Load() > 0 && time.Now().Before(end) && q.round(); {
+	for end := time.Now().Add(closeTimeout); q.pending.Load() > 0 && time.Now().Before(end); {
+		if !q.round() {
+			return
+		}
 	}
 }
 

@@ -119,7 +119,7 @@ type driver struct{ *Node }
 
 func (d driver) SpansKeys() bool                   { return !d.db.ByKey }
 func (d driver) Route(remote.Digest) remote.Server { return d }
-func (d driver) Records() store.Records            { return records{d.Node} }
+func (d driver) Records() store.Records            { return records(d) }
 func (d driver) Name() string                      { return "the test database" }
 func (d driver) HeedsDeadlines() bool              { return true }
 
