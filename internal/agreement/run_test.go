@@ -117,7 +117,7 @@ func run(t *testing.T, s scenario, f frontEnd, c condition) {
 	}
 	for _, r := range s.requests {
 		running.Go(func() {
-			time.Sleep(seconds(r.at))
+			time.Sleep(seconds(r.at) + r.lateBy)
 			got, took := st.try(send, r)
 			want := r.want
 			if want == unavailable && f.saysOnlyOverLimit {

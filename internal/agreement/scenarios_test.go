@@ -5,6 +5,7 @@ package agreement_test
 
 import (
 	"slices"
+	"time"
 
 	"github.com/headgate/headgate"
 )
@@ -61,6 +62,17 @@ type request struct {
 	// for the renewal on a mutex, which stops virtual time.
 	deadline, lasts int
 	status          int // of the response, if not 200
+	lateBy          time.Duration
+}
+
+// oneAfterAnother repeats a request a millisecond apart. On a cluster, requests at one
+// instant see each other's groups half charged.
+func oneAfterAnother(n int, r request) []request {
+	all := slices.Repeat([]request{r}, n)
+	for i := range all {
+		all[i].lateBy = time.Duration(i) * time.Millisecond
+	}
+	return all
 }
 
 // A change is a call to the admin API, on a limit or on a user's key under it.
@@ -220,7 +232,7 @@ var scenarios = []scenario{
 	{
 		name: "a flood leaves a shared limit's last request to another user", needs: policyFields,
 		limits: []limit{{name: "vendor", algorithm: "token_bucket", perMinute: 20, shared: true, more: "fair_by: $user"}},
-		requests: append(slices.Repeat([]request{{at: 0, user: "a", want: served}}, 19),
+		requests: append(oneAfterAnother(19, request{at: 0, user: "a", want: served}),
 			request{at: 1, user: "a", want: limited}, request{at: 2, user: "b", want: served}),
 	},
 	{
