@@ -30,6 +30,7 @@ type server struct {
 	driver *driver
 	name   string
 	fullAt atomic.Pointer[time.Time]
+	ran    sync.Map // the programs that it has run, and so is likely to have
 }
 
 func (d *driver) serverNamed(name string) *server {

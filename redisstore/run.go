@@ -28,6 +28,17 @@ func (s *server) wasFull() bool {
 	return at != nil && time.Since(*at) < fullFor
 }
 
+func (s *server) hasRun(p *program) bool {
+	_, ran := s.ran.Load(p)
+	return ran
+}
+
+func (s *server) noteRun(p *program) {
+	if !s.hasRun(p) {
+		s.ran.Store(p, true)
+	}
+}
+
 // runner takes a batch to Redis as scripts. Its memory is used again.
 type runner struct {
 	encoder
@@ -62,6 +73,7 @@ func (s *server) Run(ctx context.Context, b *remote.Batch) (err error) {
 		script := &w.scripts[i]
 		failure := script.cmd.Err()
 		if failure == nil {
+			s.noteRun(script.program)
 			failure = readReply(script.cmd.Val(), script.calls)
 		}
 		if failure != nil {
@@ -119,7 +131,9 @@ func (w *runner) split(b *remote.Batch) {
 
 // send sends the scripts, and again those that are known not to have run.
 func (w *runner) send(ctx context.Context, s *server, b *remote.Batch, pending []*script) {
-	l, client, load := w.link, w.link.clientOf(s), false
+	l, client := w.link, w.link.clientOf(s)
+	// Learning that the server lacks a program would cost a round trip.
+	load := slices.ContainsFunc(pending, func(one *script) bool { return !s.hasRun(one.program) })
 	for round := 0; ; round++ {
 		w.exchange(ctx, client, pending, load)
 		if round == maxRounds {

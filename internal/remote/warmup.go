@@ -78,7 +78,7 @@ func (q *queue) warmUp() {
 	if lanes > minLanes {
 		spacing = time.Duration(w.roundTrip.Load()) / time.Duration(lanes)
 		var trials sync.WaitGroup
-		for range lanes + spareConnections {
+		for range q.trialsFor(lanes) {
 			trials.Go(func() { trial(store.Enforce) })
 		}
 		trials.Wait()
@@ -88,6 +88,18 @@ func (q *queue) warmUp() {
 	defer q.mu.Unlock()
 	q.maxLanes, q.spacing = lanes, spacing
 	q.startLane()
+}
+
+// trialsFor is how many trial calls to make at once. While lanes carry calls, the trials
+// leave them their connections and the spare ones. A call that had to wait for a
+// connection could time out, which would bring on the next warm-up.
+func (q *queue) trialsFor(lanes int) int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.maxLanes > minLanes && q.breaker.refusal() == nil {
+		return lanes - len(q.inFlight)
+	}
+	return lanes + spareConnections
 }
 
 // warmUpAll starts to warm the servers that are cold, and reports whether there are none.
