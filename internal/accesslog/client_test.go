@@ -37,6 +37,7 @@ func TestTheClientIsFoundWhereverOnlyOneFieldCanBeIt(t *testing.T) {
 		`unknown, 192.0.2.1 - - <time> <request> 200 5`,
 		`- - - <time> <request> 200 5 "-" "probe" "192.0.2.1"`,
 		`<time> 192.0.2.1 - <request> 200 5`,
+		`{"@timestamp": "2025-03-04T10:00:09Z", "message": "192.0.2.1 - - <time> \"GET /a HTTP/1.1\" 200 5"}`,
 		`79a5 bucket <time> 192.0.2.1 - 3E57 REST.GET.OBJECT a <request> 200 - 5`,
 	} {
 		got, _, err := readText(t, expand(line), Options{Extra: []Extra{{Name: "attr.any"}}})
@@ -61,6 +62,7 @@ func TestALineThatLeavesTheClientInDoubtIsRefused(t *testing.T) {
 		{`shop.example - - <time> <request> 200 5 "-" "probe" "192.0.2.1"`, place, "10"},
 		{`<time> <request> 200 5 "10.0.0.5" "probe" "-" "192.0.2.1" "shop.example"`, place, "8"},
 		{`<time> 10.0.0.5 192.0.2.1 <request> 200 5`, place, "3"},
+		{`<time> - 200 200 - GET https shop.example "/a" [Client 192.0.2.1] [Length 5] [Sent-to 10.0.0.5] "probe" "-"`, place, ""},
 		{`access.log:192.0.2.1 - - <time> <request> 200 5`, place, ""},
 	} {
 		line := expand(c.line)

@@ -133,7 +133,7 @@ func (p *textParser) offerClient(stamp, request int) (int, error) {
 	if len(found) == 0 {
 		found = p.addressFields(found, stamp+1, len(p.tokens))
 		if len(found) != 1 || found[0].index > request {
-			return p.offerName(stamp, len(found) > 0)
+			return p.offerName(stamp, len(found) > 0 || stamp < 3 && slices.ContainsFunc(p.tokens, isLabelledAddress))
 		}
 	}
 	client := found[0]
@@ -172,6 +172,12 @@ func (p *textParser) offerName(stamp int, addressElsewhere bool) (int, error) {
 		p.row.warnings |= namedClient
 	}
 	return index, nil
+}
+
+// isLabelledAddress reports a token such as Nginx Proxy Manager's [Client 192.0.2.1].
+func isLabelledAddress(t token) bool {
+	_, value, _ := strings.Cut(t.text, " ")
+	return t.open == '[' && isAddress(value)
 }
 
 func isHostName(text string) bool {

@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // How much of a file may go by without a request before it is refused.
@@ -192,13 +194,25 @@ func (p *parser) offerFields(line *wrapped, text string) (format string, err err
 		}
 		return "", errNothing
 	case message[0] == '{':
-		return "json", p.json.parse(message)
+		return p.offerJSON(message)
 	case p.w3c.fields != nil:
 		return "w3c", p.w3c.parse(message)
 	case message == "[" || strings.HasPrefix(message, "[{"):
 		return "", errJSONArray
 	}
 	return p.text.parse(header, message)
+}
+
+// offerJSON also reads a text line that a log shipper has put in "message".
+func (p *parser) offerJSON(line string) (format string, err error) {
+	if err = p.json.parse(line); p.row.describesRequest() {
+		return "json", err
+	}
+	if text := gjson.Get(line, "message").Str; strings.Contains(text, " HTTP/") && strings.Contains(text, `] "`) {
+		p.row.reset()
+		return p.text.parse(cutSyslog(text, &wrapped{text: text}))
+	}
+	return "json", err
 }
 
 func (p *parser) parseRow(line string) (*Record, error) {
