@@ -78,17 +78,21 @@ func (b *builder) readCSV(in *bufio.Reader) error {
 	if err != nil {
 		return err
 	}
-	r, totals := newCSVReader(in, h.separator), 0
+	rows := &rowReader{from: in}
+	r, line, totals := newCSVReader(rows, h.separator), h.line, 0
 	for {
+		rows.rowEnd = r.InputOffset()
 		record, err := r.Read()
 		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
 			return b.failf(h.line+malformed.StartLine, `has a quote that is not closed, or is out of place; write a " within a quoted cell, as ""`)
 		} else if errors.Is(err, io.EOF) {
 			break
+		} else if errors.Is(err, errLongRow) {
+			return b.failf(line, "the next row %v", err)
 		} else if err != nil {
 			return err
 		}
-		line, _ := r.FieldPos(0)
+		line, _ = r.FieldPos(0)
 		line += h.line
 		switch filled := len(withoutEmptyEnd(record)); {
 		case filled == 0:

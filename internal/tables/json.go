@@ -13,7 +13,8 @@ import (
 // object lacks, or that is null, is an empty cell.
 func (b *builder) readJSON(in io.Reader, isArray bool) error {
 	b.unit = "row"
-	decoder := json.NewDecoder(in)
+	rows := &rowReader{from: in}
+	decoder := json.NewDecoder(rows)
 	if isArray {
 		_, _ = decoder.Token() // the caller has seen the bracket
 	}
@@ -24,6 +25,7 @@ func (b *builder) readJSON(in io.Reader, isArray bool) error {
 		if err := decoder.Decode(&raw); err != nil {
 			return b.explainJSON(number, err)
 		}
+		rows.rowEnd = decoder.InputOffset()
 		if problem := objects.read(gjson.Parse(view(raw))); problem != "" {
 			return b.failf(number, "%s", problem)
 		}
@@ -57,6 +59,8 @@ func (b *builder) explainJSON(number int, err error) error {
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return b.failf(number, "is cut short")
+	case errors.Is(err, errLongRow):
+		return b.failf(number, "%v", err)
 	case malformed, err == nil:
 		return b.failf(number, "is not valid JSON")
 	}

@@ -102,6 +102,30 @@ func TestAnErrorNamesTheRowAndQuotesNoCell(t *testing.T) {
 	}
 }
 
+func TestARowIsReadUpToItsBoundAndNoFurther(t *testing.T) {
+	const csvHead, jsonHead = "api_key,tenant,plan\nk1,a,b\n", `{"api_key":"k1"}`
+	for _, c := range []struct{ head, open, close, tail, place string }{
+		{csvHead, "k2,a,", "", "\nk3,a,b", "line 2: the next row "},
+		{csvHead, "\"k2\n", `",a,b`, "\nk3,a,b", "line 2: the next row "},
+		{jsonHead + "\n", `{"api_key":"k2","plan":"`, `"}`, "\n" + `{"api_key":"k3"}`, "row 2: "},
+		{"[" + jsonHead + ",", `{"api_key":"k2","plan":"`, `"}`, `,{"api_key":"k3"}]`, "row 2: "},
+	} {
+		withRowOf := func(size int) *strings.Reader {
+			return strings.NewReader(c.head + c.open + strings.Repeat("x", size-len(c.open+c.close)) + c.close + c.tail)
+		}
+		if rows, err := read(customers, withRowOf(maxRow)); err != nil || rows.Len() != 3 {
+			t.Errorf("%q at the bound: %v", c.open, err)
+		}
+		for _, size := range []int{maxRow + 1, 3 * maxRow} {
+			source := withRowOf(size)
+			_, err := read(customers, source)
+			if taken := int(source.Size()) - source.Len(); err == nil || err.Error() != c.place+errLongRow.Error() || taken > 2*maxRow {
+				t.Errorf("%q with %d bytes: read %d, and got %v", c.open, size, taken, err)
+			}
+		}
+	}
+}
+
 func TestWhatIsPassedOverGetsAWarning(t *testing.T) {
 	for text, want := range map[string]string{
 		cleanCSV + ",a,b\n,c,d\n":          "line 4 is skipped, as it has no api_key; so are 1 more",

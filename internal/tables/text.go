@@ -11,10 +11,17 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// maxLine bounds a line of a list, and one that may be a header.
-const maxLine = 64 << 10
+const (
+	// maxLine bounds a line of a list, and one that may be a header.
+	maxLine = 64 << 10
+	// maxRow bounds a row of CSV or JSON, which its parser holds whole.
+	maxRow = 1 << 20
+)
 
-var errTooLarge = errors.New("a table may be at most 1 GiB")
+var (
+	errTooLarge = errors.New("a table may be at most 1 GiB")
+	errLongRow  = errors.New("is longer than 1 MiB, or has a quote that is not closed")
+)
 
 // readText reads a file or a response, in whichever format it has.
 func (b *builder) readText(source io.Reader) error {
@@ -105,6 +112,22 @@ func (r *boundedReader) Read(p []byte) (int, error) {
 	if r.left -= n; r.left < 0 {
 		return n, errTooLarge
 	}
+	return n, err
+}
+
+// A rowReader fails when a parser needs more than maxRow bytes past the end of its last row.
+type rowReader struct {
+	from         io.Reader
+	read, rowEnd int64
+}
+
+func (r *rowReader) Read(p []byte) (int, error) {
+	left := r.rowEnd + maxRow + 1 - r.read // 1 for the line end or comma between rows
+	if left <= 0 {
+		return 0, errLongRow
+	}
+	n, err := r.from.Read(p[:min(int64(len(p)), left)])
+	r.read += int64(n)
 	return n, err
 }
 
