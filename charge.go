@@ -46,7 +46,7 @@ func (c *charge) refund(units int64) store.Item {
 	return item
 }
 
-// settle is the item that makes the charge final, if one is needed.
+// settle returns the item that corrects the charge to its final cost, and whether one is needed.
 func (c *charge) settle(final int64) (item store.Item, needed bool) {
 	switch estimate := c.item.Cost; {
 	case c.def.kind == algorithm.Concurrency:

@@ -81,7 +81,7 @@ func (c Check) Cost() int64 { return c.cost }
 // Mode is when the check is charged.
 func (c Check) Mode() Mode { return c.mode }
 
-// validate checks the bounds. Slots can be taken only under a lease.
+// validate checks the bounds. leased says that the caller will free any slots that it takes.
 func (c *Check) validate(leased bool) error {
 	if err := c.limit.Validate(); err != nil {
 		return err
@@ -97,7 +97,7 @@ func (c *Check) validate(leased bool) error {
 	return nil
 }
 
-// item is a valid check as a store takes it.
+// item converts a valid check to the form that a store takes.
 func (c *Check) item() store.Item {
 	whole := &c.limit.def.whole
 	return store.Item{Limit: whole, Key: c.key, ID: whole.Counter(c.key), Op: c.mode.op(), Cost: c.cost, Time: c.time}

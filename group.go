@@ -98,7 +98,7 @@ func (g *group) addCheck(check *Check) error {
 	return nil
 }
 
-// subset is a group of some items, under the same terms.
+// subset returns a group of the items at indexes, with the same deadline and clock.
 func (g *group) subset(indexes []int) *group {
 	sub := newGroup()
 	items, results := sub.Items, sub.Results

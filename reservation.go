@@ -84,8 +84,8 @@ func (l *Limiter) freeStraySlots(ctx context.Context, g *group, admitted bool) {
 	}
 }
 
-// freeUntil frees slots now and, if some were not there, again at the deadline
-// of the call that asked for them: the refund may have overtaken it.
+// freeUntil frees slots now. The refund may reach the store before the call that asked for them,
+// so if any were missing it frees them again at that call's deadline.
 func (l *Limiter) freeUntil(ctx context.Context, slots []charge, deadline time.Time) {
 	wait := time.Until(deadline)
 	missed := slices.ContainsFunc(l.refundAll(ctx, slots), func(r store.Result) bool { return !r.Changed })

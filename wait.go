@@ -114,7 +114,7 @@ func (w *wait) admit(ctx context.Context) (time.Duration, error) {
 		}
 		if queues.leads(&w.waiter) {
 			if overall.Degraded() {
-				// The store may be back long before this node's share has room.
+				// Try again soon, since the store may be back long before this node's share has room.
 				overall.RetryAfter = min(overall.RetryAfter, micros(storeDownRetry))
 			}
 			wakeUp := queues.asleep(&w.waiter)

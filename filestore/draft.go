@@ -15,7 +15,7 @@ type draft struct {
 	cancel  context.CancelFunc
 	// done gets the result of the filling, once.
 	done chan error
-	// tail and laterTotals are the changes that were taken since it started.
+	// tail and laterTotals hold the changes that were saved since the draft started.
 	tail        [][]byte
 	laterTotals map[string][]byte
 	tailBytes   int64
@@ -67,7 +67,8 @@ func (d *draft) write(batches [][]byte, totals map[string][]byte) error {
 	return d.file.db.Sync()
 }
 
-// finish adds the tail, which must end after the filling did, and all records.
+// finish writes the tail and all records. The tail must cover every change up to the end of the
+// filling.
 func (d *draft) finish(records map[string][]byte) error {
 	if err := d.file.commit(d.tail, pairs{records, d.laterTotals}); err != nil {
 		return err

@@ -54,7 +54,7 @@ func Open(dir string, options Options) (*Store, error) {
 	return &Store{kept: newKept(directory, found, logger), log: log}, nil
 }
 
-// Shared is for package headgate alone.
+// Shared is called by package headgate. Programs have no use for it.
 func (s *Store) Shared(store.Seal) store.Shared {
 	if s == nil || s.kept == nil {
 		return nil

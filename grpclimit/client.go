@@ -66,7 +66,7 @@ func (p *Pacer) Stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.Cl
 	return watchedStream{stream, finished}, nil
 }
 
-// A watchedStream reports its status, which only receiving brings.
+// A watchedStream calls finished with the stream's status, which gRPC gives only through RecvMsg.
 type watchedStream struct {
 	grpc.ClientStream
 	finished func(error)

@@ -100,7 +100,7 @@ func (s *Store) SetURL(url string) error {
 	return s.driver.moveTo(next)
 }
 
-// Shared is for package headgate alone.
+// Shared is called by package headgate. Programs have no use for it.
 func (s *Store) Shared(store.Seal) store.Shared {
 	if s == nil || s.remote == nil {
 		return nil

@@ -79,8 +79,8 @@ func (d *driver) Route(key remote.Digest) remote.Server {
 	return s
 }
 
-// doubtSlots has a Cluster's slots read anew soon. When a primary is gone,
-// go-redis keeps asking it for up to a minute.
+// doubtSlots marks a Cluster's slot map as stale, so that it is soon reloaded. Left to itself,
+// go-redis keeps calling a dead primary for up to a minute.
 func (l *link) doubtSlots() { l.slots.stale.Store(true) }
 
 func (d *driver) followSlots(l *link) {

@@ -139,7 +139,8 @@ func (w *runner) send(ctx context.Context, s *server, b *remote.Batch, pending [
 		if round == maxRounds {
 			return
 		}
-		// The whole client follows a Cluster's redirections.
+		// Retry through the Cluster's client, which follows redirections, and not through one
+		// server's.
 		client, load = l.client, false
 		migrating := false
 		pending = slices.DeleteFunc(pending, func(one *script) bool {

@@ -20,7 +20,8 @@ import (
 //go:embed lua/*.lua
 var luaFiles embed.FS
 
-// program is how a command names a Lua script, boxed once.
+// program holds the first arguments of EVALSHA and EVAL for one Lua script. They are converted to
+// interfaces once, so that a call does not allocate them.
 type program struct {
 	byHash, bySource [2]any
 	// routed is the program for a command whose first key only steers a proxy.
@@ -120,7 +121,8 @@ type encoder struct {
 	plan     []byte
 	steps    []byte
 
-	// On a Cluster, one script after another has the same limit and plan.
+	// These cache the last limit and plan. On a Cluster each key has its own script, and most repeat
+	// them.
 	lastIdentity string
 	lastName     limitDigest
 	lastPlan     []byte

@@ -187,7 +187,8 @@ func (w *Worker) advance() {
 	if w.config.Utilization == nil {
 		move = w.pressure(meanInFlight/float64(w.config.Capacity)) * ramps
 	} else {
-		// One high reading says little about the quiet spell before it.
+		// Cap the step, since one high reading after a quiet spell does not mean that the whole spell
+		// was busy.
 		move = min(w.pressure(w.config.Utilization())*ramps, 0.1)
 	}
 	w.moveTo(w.level + move*levelsPerRamp)

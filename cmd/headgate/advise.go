@@ -33,7 +33,7 @@ type adviseCmd struct {
 	goal    advise.Goal
 }
 
-// Validate reads the answers, so that a mistake in them is one of usage.
+// Validate parses the answers here, so that a bad one is reported as a usage error.
 func (c *adviseCmd) Validate() (err error) {
 	a := &c.answers
 	*a = advise.Answers{Bursts: c.Bursts, Steady: c.Steady, Exact: c.Exact, Simple: c.Simple, Rate: c.Rate.rate, Burst: c.Burst}

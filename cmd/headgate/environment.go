@@ -7,9 +7,8 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// limitVariables leaves to the commands other than serve only the variables that
-// describe a server. A stray HEADGATE_KEY or HEADGATE_ALL_RULES must not decide
-// what an action does.
+// limitVariables lets commands other than serve read only the environment variables that describe
+// a server. A stray HEADGATE_KEY or HEADGATE_ALL_RULES must not decide what an action does.
 func limitVariables(parser *kong.Kong) error {
 	all := parser.Model.Children
 	serve := all[slices.IndexFunc(all, func(command *kong.Node) bool { return command.Name == "serve" })]

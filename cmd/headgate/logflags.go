@@ -42,8 +42,8 @@ func (f *accessLogFlags) open(std streams) (replay.Logs, func(), error) {
 	}
 	progress := newReadProgress(std.stderr, time.Now)
 	options.Progress = progress.update
-	// Reading makes much garbage on a small heap, so the collector would run all
-	// the time. These untouched bytes space it out, at a fixed price.
+	// Reading makes much garbage on a small heap, so the garbage collector would run all the time.
+	// This unused array raises the heap size at which it starts.
 	headroom := make([]byte, 24<<20)
 	return replay.Logs{Paths: f.Logs, Options: options}, func() {
 		progress.clear()

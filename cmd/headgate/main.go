@@ -110,7 +110,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return int(status)
 }
 
-// complaint names the program once, though the library's errors name it too.
+// complaint formats an error with one "headgate: " prefix, also if the library has added its own.
 func complaint(err error) string {
 	text := err.Error()
 	if invalid, ok := errors.AsType[*headgate.InvalidError](err); ok {

@@ -44,7 +44,7 @@ type serving struct {
 	listeners *server.Group
 	// ctx ends once the listeners have drained.
 	ctx context.Context
-	// stopping ends when they begin to.
+	// stopping ends when the listeners begin to drain.
 	stopping context.Context
 	// agent is nil on a node that no operator can reach, and locateEnvoy on one without an Envoy config.
 	agent       *ops.Agent
@@ -148,7 +148,7 @@ func (c *serveCmd) openPolicy() (*rules.Live, error) {
 	return policy, nil
 }
 
-// hangups returns a channel of its own that hears each SIGHUP.
+// hangups returns a new channel that receives each SIGHUP.
 func (s *serving) hangups() <-chan os.Signal {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGHUP)

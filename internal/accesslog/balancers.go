@@ -24,8 +24,8 @@ func (p *textParser) alb() bool {
 	if err != nil {
 		return false
 	}
-	// A limiter sees a request when it arrives. A connection that lasted
-	// longer than the window would only be late, so it keeps its end.
+	// Use the time of arrival, as a limiter would. A connection that lasted longer than the
+	// reordering window keeps its end time, or it would count as a late line.
 	if start, err := time.Parse(time.RFC3339, p.at(arrived).text); err == nil && start.Before(end) && end.Sub(start) < DefaultWindow {
 		stamp = p.at(arrived).text
 	}

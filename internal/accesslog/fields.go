@@ -132,7 +132,7 @@ func (v *value) unbound(bindings []binding) string {
 	return ""
 }
 
-// A binding sends a column to a cell. The column of least rank wins.
+// A binding copies a column into a cell. If several columns fill one cell, the lowest rank wins.
 type binding struct{ cell, rank int }
 
 func newLayout(extras []Extra, fields Fields) *layout {

@@ -246,7 +246,7 @@ func (s *source) close() {
 	s.file, s.reader = nil, nil
 }
 
-// progress is a merger, counting the bytes that it reads.
+// progress is the view of a merger that counts the bytes read.
 type progress merger
 
 func (p *progress) Write(read []byte) (int, error) {

@@ -80,7 +80,8 @@ func (r *timeReader) read(text string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	// Among real dates a small number is a stray, such as a count of rows, and no time in 1970.
+	// Once the log has shown real dates, a small number is not a time in 1970. It is something else,
+	// such as a count of rows.
 	if micros < 0 || micros > latest || r.dated && micros < earliestDate {
 		return 0, errNoTime
 	}

@@ -50,8 +50,8 @@ func Handler(config Config) http.Handler {
 	for pattern, handler := range a.routes() {
 		mux.Handle(pattern, handler)
 	}
-	// The token travels in a header and never in a cookie, so another site cannot
-	// borrow it. This is a second line.
+	// The token travels in a header and never in a cookie, so another site cannot use it. Refusing
+	// cross-origin requests is a second defence.
 	crossOrigin := http.NewCrossOriginProtection()
 	crossOrigin.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		httpgate.WriteProblem(w, http.StatusForbidden, "the admin API takes no request from a web page of another origin")

@@ -216,7 +216,7 @@ func (f *survey) explainRequest(c call, description jsonapi.Description, e *Expl
 	return nil
 }
 
-// conclude is told whether the blocks of addresses are enforced.
+// conclude sums up the findings. enforcesBlocks says whether blocks of addresses are enforced.
 func (e *Explanation) conclude(enforcesBlocks bool) {
 	var refusing, undecided, earlier []string
 	for _, r := range e.Rules {

@@ -85,7 +85,7 @@ func (n Numbers) units(limit ops.StoredLimit) (int64, error) {
 	return 0, bad("rate", "must keep the rule's period, so that the key keeps its counter; the same rate is %s", rules.Equivalent(rate, stated.Rate()))
 }
 
-// blame turns a limit's validation error into a request's.
+// blame turns a limit's validation error into a bad request that names the field at fault.
 func blame(err error, fallback string) error {
 	invalid, ok := errors.AsType[*headgate.InvalidError](err)
 	if !ok {

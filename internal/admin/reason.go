@@ -79,7 +79,7 @@ func (m keyMasks) keyAtStart(text string) (length int, mask string) {
 		whole := scheme + text
 		for length = len(text); length >= shortestSecret; length-- {
 			key := whole[:len(scheme)+length]
-			// The head spares most candidates the hash.
+			// Compare the unmasked prefix first, so that most candidates need no hashing.
 			if head := key[:min(len(key)/4, maskHead)]; utf8.ValidString(head) && !m[head+"…"] {
 				continue
 			}

@@ -137,7 +137,7 @@ type survey struct {
 	top    []ops.TopKey
 }
 
-// survey reads side by side, so that a stalled store costs one timeout.
+// survey makes its reads concurrently, so that a stalled store costs one timeout.
 func (a *api) survey(ctx context.Context) *survey {
 	f := &survey{api: a, ctx: ctx, policy: a.Engine.Policy()}
 	var syncErr, topErr error

@@ -41,7 +41,8 @@ func (f *survey) rule(name string) (ops.RuleInfo, error) {
 	return ops.RuleInfo{}, bad("rule", "no node has the rule %.130q%s", name, spelling.DidYouMean(name, names))
 }
 
-// listed returns the keys that were refused or have a change, in that order, and that is picks.
+// listed returns the keys for which is returns true: first those that were refused, then those
+// that have a live change.
 func (f *survey) listed(is func(ops.Subject) bool) (subjects []ops.Subject) {
 	for _, key := range f.top {
 		if is(key.Subject) {
@@ -92,8 +93,9 @@ func (f *survey) inUse(c counter) bool {
 	return d.Err == nil && d.ResetAfter > 0
 }
 
-// resolve returns at least one counter, but for an address. Without a rule, a key stands for itself
-// under every rule that counts by such a key. So does a listed one, if wide.
+// resolve finds a target's counters: at least one, unless the target is an address. A key with no
+// rule is looked up under every rule that counts by such a key. With wide, so is a key from a
+// list.
 func (f *survey) resolve(t Target, wide bool) ([]counter, error) {
 	switch {
 	case t.ID != "" && len(t.Key) > 0:
@@ -103,7 +105,8 @@ func (f *survey) resolve(t Target, wide bool) ([]counter, error) {
 	case t.ID != "":
 		return f.fromList(t, wide, "id", f.withID(t.ID))
 	case len(t.Key) == 1 && rules.LooksMasked(t.Key[0]):
-		// Taken as a key of its own, it would seem to work and change nothing.
+		// This is a masked key, copied from a list. Taken literally, it would name an unused counter,
+		// and the action would report success and change nothing.
 		return f.fromList(t, wide, "key", f.listed(func(s ops.Subject) bool { return s.Masked == t.Key[0] }))
 	case t.Rule == "" && len(t.Key) == 0:
 		return nil, bad("key", "is required, or else the id under which it is listed")
@@ -135,7 +138,7 @@ func (f *survey) resolve(t Target, wide bool) ([]counter, error) {
 	return found, nil
 }
 
-// suits keeps what is no address from the rules that count by address.
+// suits is false if the rule counts by address and that part of the key is not an address.
 func suits(rule ops.RuleInfo, key []string) bool {
 	i := slices.Index(rule.Key, "ip")
 	if i < 0 {
@@ -162,7 +165,7 @@ func (f *survey) fromList(t Target, wide bool, field string, listed []ops.Subjec
 	} else if _, err := f.rule(t.Rule); err != nil {
 		return nil, err
 	}
-	// A rule that no node has any more has no key, and so no like.
+	// If no node has the rule any more, its key's attributes are unknown, and no other rule matches.
 	listedUnder, _ := f.rule(first.Rule)
 	for _, rule := range f.rules {
 		alike := !first.Tenant && rule.Name != first.Rule && len(listedUnder.Key) > 0 && slices.Equal(rule.Key, listedUnder.Key) && rule.KeyForm == listedUnder.KeyForm

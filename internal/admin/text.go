@@ -50,7 +50,7 @@ func row(cells ...string) string {
 
 func millis(n int64) string { return Span(time.Duration(n) * time.Millisecond) }
 
-// WriteTop writes for a terminal, as the other functions of its kind do.
+// WriteTop writes the most refused keys as a table for a terminal.
 func WriteTop(w io.Writer, top *Top) {
 	defer writeNotes(w, top.Scope, top.StoreName)
 	if len(top.Keys) == 0 {

@@ -219,7 +219,7 @@ type Node struct {
 	// Policies and EnvoyConfigs hold versions.
 	Policies     []string `json:"policies"`
 	EnvoyConfigs []string `json:"envoy_configs"`
-	// Reported is when it last did, and Older says that it runs the first release.
+	// Reported is when the node last reported, and Older says that it runs the first release.
 	Reported time.Time `json:"reported"`
 	Older    bool      `json:"older_release"`
 }

@@ -36,7 +36,7 @@ const (
 // Purposes lists every purpose.
 var Purposes = []Purpose{PublicAPI, Internal, Vendor, UserFacing, Audited, Billed, CalendarQuota}
 
-// A wish is an answer, and the algorithm that it asks for.
+// A wish is one of the user's answers, and the algorithm that would suit it.
 type wish struct {
 	given     bool
 	answer    string
@@ -102,7 +102,8 @@ func logHolds(rate headgate.Rate) bool {
 
 func hasBucket(algorithm string) bool { return algorithm == tokenBucket || algorithm == leakyBucket }
 
-// veto returns why a wish cannot be granted, if so, and what comes nearest to it.
+// veto returns why the wish's algorithm cannot be used, or "", and the closest alternative if
+// there is one.
 func (a *Answers) veto(w wish, rate headgate.Rate) (why string, instead *wish) {
 	nearExact := &wish{true, w.answer, slidingCounter,
 		"It is near exact on two counters: it weighs the last window's count by how much of it the sliding period still covers.", w.strength}

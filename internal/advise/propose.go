@@ -43,7 +43,7 @@ type Proposal struct {
 type search struct {
 	*replay.Recording
 	goal Goal
-	// like gives the period.
+	// like is a rate whose period every trial uses.
 	like headgate.Rate
 }
 

@@ -14,7 +14,8 @@ const (
 	// slotChecks is the most that a tenant adds to a group: its own slots, the
 	// largest holding, and whether a slot is wanted.
 	slotChecks = 3
-	// worthTelling spares the store a write until the largest holding has faded by a fiftieth.
+	// The largest holding is written to the store again only when it exceeds the stored one by this
+	// factor.
 	worthTelling = 1.02
 )
 

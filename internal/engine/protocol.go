@@ -104,7 +104,8 @@ func (v *Verdict) Ask(ctx context.Context, group []*Result) (admitted bool, err 
 	checks, dry, queues := room[:0], v.refusedOutright(), false
 	for _, r := range group {
 		check := r.Check().WithMode(r.chargeMode(dry))
-		// Only a queue gets it, for checks that differ cannot be answered together.
+		// Only a leaky bucket's check gets a longest delay. Other checks stay identical from call to
+		// call, so the store can answer them together.
 		if rules.Paces(r.Limit) {
 			check, queues = check.WithMaxDelay(v.protocol.LongestDelay), true
 		}

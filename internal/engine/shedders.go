@@ -146,8 +146,8 @@ func (v *Verdict) fleetChecksAtTurn() []headgate.Check {
 	return nil
 }
 
-// concludeFleet lets a rule's refusal stand: a client that is over its limit is
-// told so, however busy the fleet is.
+// concludeFleet applies the fleet shedder's answers. A rule's refusal takes precedence, so a
+// client that is over its limit is told so, however busy the fleet is.
 func (v *Verdict) concludeFleet(checks []headgate.Check, decisions []headgate.Decision) {
 	for i := range decisions {
 		d := &decisions[i]

@@ -154,8 +154,8 @@ func (a *Answer) blockFor(d time.Duration) {
 	a.Remaining, a.RetryAfter, a.ResetAfter = 0, max(a.RetryAfter, d), max(a.ResetAfter, d)
 }
 
-// conclude draws the overall answer from the enforced rules. The limiter's own
-// cannot serve: it knows nothing of missing keys, new blocks or a Peek.
+// conclude works out the overall answer from the enforced rules. The limiter's overall answer
+// would be wrong, as it knows nothing of missing keys, new blocks or a Peek.
 func (v *Verdict) conclude() { v.concludeBy(func(r *Result) bool { return r.Mode == rules.Enforce }) }
 
 func (v *Verdict) concludeBy(hasSay func(*Result) bool) {

@@ -141,8 +141,8 @@ func (c *call) chargeAllOrNone(ctx context.Context, hits []*hit) (admitted bool,
 	if len(hits) == 0 {
 		return true, nil
 	}
-	// One quota with room is enough, so one is enforced and the others are charged
-	// if they fit. When that one alone stands in the way, another takes its place.
+	// One quota with room is enough. So one quota is enforced, and the others are charged if they
+	// fit. If only the enforced one refuses, the call is tried again with another.
 	quota := slices.IndexFunc(hits, (*hit).quota)
 	if c.spareQuota {
 		quota = -1

@@ -67,8 +67,8 @@ func ceilSeconds(d time.Duration) int64 {
 
 func retrySeconds(d time.Duration) int64 { return max(ceilSeconds(d), 1) }
 
-// writeXRateLimit leaves alone the fields of an upstream or an inner middleware
-// that has less left: they can hold one limit only, and that one will bite first.
+// writeXRateLimit keeps the headers of an upstream or an inner middleware that has less left.
+// These headers can describe only one limit, and the client will reach that one first.
 func writeXRateLimit(h http.Header, v *engine.Verdict) {
 	r := v.Deciding
 	if theirs := h["X-Ratelimit-Remaining"]; len(theirs) > 0 && r.Allowed {
@@ -80,7 +80,7 @@ func writeXRateLimit(h http.Header, v *engine.Verdict) {
 		return // no counter was read
 	}
 	reset := v.At.Add(r.ResetAfter).Add(time.Second - 1).Unix()
-	// One string and one slice hold all three.
+	// The three values share one string and one slice, to save allocations.
 	digits := strconv.AppendInt(make([]byte, 0, 64), r.Limit.Capacity(), 10)
 	first := len(digits)
 	digits = strconv.AppendInt(digits, r.Remaining, 10)

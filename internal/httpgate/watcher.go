@@ -38,8 +38,8 @@ func (x *watcher) begin(status int) {
 	}
 	x.begun = true
 	x.setHeaders()
-	// What a handler writes once the client has gone is about that, not about the
-	// request, and must not earn a refund.
+	// A status that is written after the client has left usually reports the disconnection. It is
+	// ignored, so that hanging up earns no refund.
 	if x.request.Err() == nil {
 		x.status = status
 	}

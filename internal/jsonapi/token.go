@@ -18,7 +18,7 @@ type Token [sha256.Size]byte
 // NewToken returns the Token of a secret.
 func NewToken(secret string) Token { return sha256.Sum256([]byte(secret)) }
 
-// In reports whether a request carries the token. An empty one never counts.
+// In reports whether a request carries the token. An empty token never matches.
 func (t Token) In(r *http.Request) bool {
 	given := r.Header.Get(TokenHeader)
 	if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); given == "" && strings.EqualFold(scheme, "Bearer") {

@@ -53,8 +53,8 @@ func (c *clock) anchor() {
 	}
 }
 
-// background is the time for work that no caller asked for. It does not call a
-// custom clock, which is often a plain variable that one goroutine owns.
+// background returns the time for background work. It does not call a custom clock, which is often
+// a plain variable that one goroutine owns.
 func (c *clock) background() int64 {
 	if c.custom != nil && !c.concurrent {
 		return c.lastRead.Load()

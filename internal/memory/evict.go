@@ -23,8 +23,8 @@ func (m magnitude) value() float32 {
 	return math.Float32frombits((uint32(m) + magnitudeBias) << magnitudeShift)
 }
 
-// worth estimates what forgetting an entry would forgive, as a part of its
-// capacity. It is 0 once expired.
+// worth estimates the share of its capacity that a key would regain if its entry were evicted. It
+// is 0 for an expired entry.
 func (e *entry) worth(now int64) float32 {
 	s := e.state()
 	if now >= s.Expires {
@@ -59,7 +59,7 @@ func (t *table) sample(n int) iter.Seq[*entry] {
 	}
 }
 
-// evictOne forgets the least worthy of a few entries, from the first shard on.
+// evictOne samples a few entries, starting at the shard first, and evicts the one of lowest worth.
 // It returns false if the store is empty.
 func (s *Store) evictOne(first int, now int64) bool {
 	var (

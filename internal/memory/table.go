@@ -65,7 +65,7 @@ func (t *table) vacancy(hash uint64) *entry {
 	return &t.slots[i]
 }
 
-// remove closes the gap with the later entries whose probes pass over it.
+// remove deletes an entry, and shifts later entries back so that their probes still find them.
 func (t *table) remove(gap int) {
 	for i := t.after(gap); t.slots[i].hash != 0; i = t.after(i) {
 		if t.distance(home(t.slots[i].hash, len(t.slots)), i) >= t.distance(gap, i) {

@@ -94,7 +94,8 @@ func (a *Agent) put(e *entry) {
 	}
 	var replaced *Change
 	if old := set.entries[e.Name]; old != nil {
-		// It must outlast the record that it replaces, or a node that still has that one would restore it.
+		// The new record must expire no sooner than the one it replaces. Otherwise a node that still
+		// has the old one would restore it.
 		replaced, e.Expires = old.change, max(e.Expires, old.Expires)
 		heap.Remove(&set.due, old.place)
 		delete(set.unstored, e.Name)

@@ -20,7 +20,7 @@ const (
 
 var nodeList = store.List{Name: "nodes", Most: maxNodes, Evict: true}
 
-// The kinds of rule, and but for the last, of source.
+// The kinds of rule. PolicyRule and EnvoyRule are also the kinds of a [Source].
 const (
 	PolicyRule = "policy"
 	EnvoyRule  = "envoy"
@@ -101,7 +101,8 @@ func Enforces[T any](a *Agent, owner *T, describe func(*T) Source) {
 	a.reportSoon()
 }
 
-// describe lists at most so many rules; a negative number is no bound.
+// describe returns this node's report, with no more than most rules. A negative most lists them
+// all.
 func (a *Agent) describe(most int) Node {
 	node := a.self
 	node.Degraded, node.Changes = a.shared != nil && a.shared.Degraded(), a.Snapshot().Counts().Total()

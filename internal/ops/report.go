@@ -11,8 +11,8 @@ import (
 	"github.com/headgate/headgate/internal/store"
 )
 
-// fullReports is how many nodes may report in full. In a larger fleet each says
-// less, down to a tenth, so that reading a list does not hold up the store.
+// fullReports is how many nodes may report in full. In a larger fleet each node shortens its
+// report, down to a tenth, so that reading all of them does not stall the store.
 const fullReports = 20
 
 // reports dates this node's records, each later than the last.

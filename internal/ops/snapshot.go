@@ -20,7 +20,7 @@ import (
 type Snapshot struct {
 	agent  *Agent
 	counts Counts
-	// least is the mode that the switch over everything sets as a floor.
+	// least is the mode that an operator has set for all rules at once. No rule is stricter than it.
 	least rules.Mode
 	modes map[string]rules.Mode
 	// keys has a table, from digest to *keyChanges, for each rule that has a changed key.
@@ -63,7 +63,7 @@ type networkSize struct{ addressBits, prefixBits int }
 // keyChanges is immutable but for last.
 type keyChanges struct {
 	override, block *Change
-	// last spares each request the building of a limit.
+	// last caches the limit that was built for the last request.
 	last atomic.Pointer[renumbered]
 }
 
@@ -166,8 +166,8 @@ func (s *Snapshot) Counts() Counts {
 	return s.counts
 }
 
-// Mode returns the mode of a rule or a shedder, given the one in its file. The
-// switch over everything only ever makes it more lenient.
+// Mode returns the mode of a rule or a shedder, given the one in its file. A mode that is set for
+// all rules at once can only make it more lenient.
 func (s *Snapshot) Mode(rule string, stated rules.Mode) rules.Mode {
 	if s == nil {
 		return stated

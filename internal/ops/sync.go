@@ -31,7 +31,7 @@ var (
 // Reach says which nodes get a change.
 type Reach string
 
-// The reaches.
+// How far a change has spread.
 const (
 	// Fleet is every node that reaches the store.
 	Fleet Reach = "fleet"

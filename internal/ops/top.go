@@ -139,7 +139,8 @@ type topReport struct {
 	Keys   []TopKey `json:"keys"`
 }
 
-// ownTop takes each rule's first key, then each rule's second, and so on.
+// ownTop lists this node's most refused keys. It takes each rule's first key, then each rule's
+// second, and so on, so that one rule cannot fill the list.
 func (a *Agent) ownTop(now time.Time, most int) topReport {
 	var items []sketch.Item[refusal]
 	a.top.each(func(s *lockedSketch) { items = append(items, s.Items(now)...) })

@@ -98,7 +98,7 @@ func (t *traffic) tallyOf(rule string) *tally {
 
 func stepOf(t time.Time) int64 { return t.UnixMilli() / TrafficStep.Milliseconds() }
 
-// sample files the fresh counts under the current step, and lets go of what is too old.
+// sample moves the latest counts into the current step, and drops the steps that are too old.
 func (a *Agent) sample() {
 	now := a.Now()
 	a.top.expire(now)
@@ -132,7 +132,8 @@ func (a *Agent) sample() {
 	}
 }
 
-// history holds at most so many rules: those with most refusals, then most traffic.
+// history returns the traffic of no more than most rules. It prefers those with most refusals,
+// then those with most traffic.
 func (t *traffic) history(now time.Time, most int) History {
 	h := History{Last: stepOf(now), Rules: map[string]Series{}}
 	type weight struct{ troubled, admitted int64 }

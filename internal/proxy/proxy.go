@@ -134,7 +134,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.writeProblem(w, http.StatusNotImplemented, "CONNECT is not passed on")
 		return
 	}
-	// The upstream could find a path in these other than the one that the rules saw.
+	// From such a target, the upstream could read a different path from the one that the rules saw.
 	if r.URL.Opaque != "" || strings.Contains(r.RequestURI, "#") {
 		p.writeProblem(w, http.StatusBadRequest, "the request's target must be a path, with no fragment")
 		return

@@ -32,12 +32,13 @@ func (noEvidence) Lag() time.Duration         { return 0 }
 func (noEvidence) SilentAfter(time.Time) bool { return true }
 
 const (
-	// starvingShare is the part of the timeout that this process may add by itself.
+	// The process counts as starved of CPU, for starvedFor, once its own scheduling delay exceeds
+	// the timeout divided by starvingShare.
 	starvingShare = 4
 	starvedFor    = time.Second
 )
 
-// noteLag takes the time for which a goroutine was ready and did not run.
+// noteLag records how long a goroutine was ready to run and had to wait for a CPU.
 func (q *queue) noteLag(lag time.Duration) {
 	if timeout := time.Duration(q.breaker.timeout.Load()); timeout > 0 && lag > timeout/starvingShare {
 		q.starvedAt = time.Now()
@@ -46,9 +47,9 @@ func (q *queue) noteLag(lag time.Duration) {
 
 func (q *queue) starved() bool { return time.Since(q.starvedAt) < starvedFor }
 
-// serverAtFault judges a wait from start to end, which has passed with no answer.
-// The server is at fault if it has been failing, or if a batch was with it for half
-// of that time and it was found silent in the second half.
+// serverAtFault reports whether a wait from start to end timed out because of the server, and not
+// because this process was short of CPU. It did if the server has been failing, or if a batch was
+// sent in the first half of the wait and a read found no reply in the second.
 func (q *queue) serverAtFault(start, end time.Time) bool {
 	q.noteLag(max(time.Since(end), q.store.evidence.Lag()))
 	middle := start.Add(end.Sub(start) / 2)
@@ -64,8 +65,8 @@ func (q *queue) timedOut(request *store.Request) error {
 	defer q.abandonOverdue()
 	start := request.Deadline.Add(-request.Timeout)
 	if q.serverAtFault(start, request.GiveUp) {
-		// A timer wakes its goroutine ahead of others, while the lane may be at the
-		// back of a long run queue. Going there takes no time unless it is.
+		// A timer's goroutine runs ahead of others, so this caller may have woken while the lane is
+		// still waiting for a CPU. Yielding measures that wait, and is instant if there is none.
 		q.noteLag(q.yield())
 		if !q.starved() {
 			return ErrTimeout
@@ -83,7 +84,7 @@ func (q *queue) heartbeatFailed(cause error) {
 	}
 }
 
-// expire is for batches whose callers have all left.
+// expire abandons overdue batches when no caller is left waiting to do so.
 func (q *queue) expire() {
 	q.mu.Lock()
 	defer q.mu.Unlock()

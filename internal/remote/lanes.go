@@ -26,7 +26,7 @@ func (q *queue) startLane() {
 	}
 }
 
-// passLane gives up a lane to the next batch, if there is one.
+// passLane frees a lane, and starts it again if a batch is waiting.
 func (q *queue) passLane() {
 	q.lanes--
 	q.startLane()
@@ -42,7 +42,8 @@ func (q *queue) runLane() {
 	}
 }
 
-// next gives a lane its batch, or ends the lane.
+// next returns the next batch for a lane to send. If there is none, it frees the lane and returns
+// nil.
 func (q *queue) next() *batch {
 	q.mu.Lock()
 	defer q.mu.Unlock()

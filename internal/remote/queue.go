@@ -73,8 +73,8 @@ func (q *queue) apply(ctx context.Context, request *store.Request, digests []Dig
 	return place.collect(request)
 }
 
-// maySendItself reports whether a caller can be the lane for its own call, which
-// spares two thread wake-ups. It then returns only with the reply or the timeout.
+// maySendItself reports whether the caller may send its call from its own goroutine, which saves
+// two thread wake-ups. Such a caller cannot leave before the reply or the timeout.
 func (q *queue) maySendItself(ctx context.Context, request *store.Request) bool {
 	if !q.heedsDeadlines || !request.GiveUp.Equal(request.Deadline) {
 		return false
@@ -114,8 +114,8 @@ func (q *queue) awaitLate(ctx context.Context, request *store.Request, place pla
 	return q.timedOut(request)
 }
 
-// enqueue gives a request its place. With own, the server was idle and the caller
-// holds a lane, to send a batch of its own.
+// enqueue adds a request to a batch. If the server is idle and the caller is willing, own is true:
+// the caller then holds a lane, and must send the batch itself.
 func (q *queue) enqueue(request *store.Request, digests []Digest, willing bool) (p place, own bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -56,7 +56,8 @@ func (r *refusals) slot(items []store.Item) *atomic.Pointer[refusal] {
 	return &r.slots[hash%refusalSlots]
 }
 
-// stamp notes the versions of items that are about to be sent.
+// stamp records each counter's version before it is sent. A cached refusal is valid only while
+// that version is current.
 func (r *refusals) stamp(items []Item) {
 	for i := range items {
 		items[i].version = r.version(items[i].ID).Load()
@@ -65,7 +66,8 @@ func (r *refusals) stamp(items []Item) {
 
 func (r *refusals) forget(id store.CounterID) { r.version(id).Add(1) }
 
-// doubt is for items that may have been applied. A charge cannot undo a refusal.
+// doubt drops cached refusals after a call whose outcome is unknown. Only corrections matter,
+// since a charge cannot make a refused call fit.
 func (r *refusals) doubt(items []Item) {
 	for i := range items {
 		if !items[i].Op.Decides() {
@@ -74,7 +76,7 @@ func (r *refusals) doubt(items []Item) {
 	}
 }
 
-// remember keeps a group that changed nothing, if it was refused.
+// remember caches the answer to a group that was refused and changed nothing.
 func (r *refusals) remember(items []Item, group *store.Group, counters []store.Counter, when moment) {
 	unfit := func(one store.Item) bool { return one.Op >= store.Force || one.Limit.Kind == algorithm.Concurrency }
 	if !group.Refuses() || slices.ContainsFunc(group.Items, unfit) {
@@ -89,7 +91,8 @@ func (r *refusals) remember(items []Item, group *store.Group, counters []store.C
 	r.slot(group.Items).Store(kept)
 }
 
-// answer reports whether it filled the request's results, from a refusal younger than life.
+// answer fills the request's results from a cached refusal younger than life, and reports whether
+// there was one.
 func (r *refusals) answer(request *store.Request, life time.Duration) bool {
 	kept := r.slot(request.Items).Load()
 	if kept == nil || len(kept.items) != len(request.Items) || kept.clock != request.Clock || request.Partial {

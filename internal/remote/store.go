@@ -23,7 +23,8 @@ var (
 
 var errClockRange = errors.New("Config.Clock must be from 1970 to 2150")
 
-// lastClock keeps a time plus the longest block exact in a double.
+// lastClock is the latest time that a store accepts. Up to it, a time plus the longest block is
+// exact in a double.
 const lastClock = 180 * 366 * 24 * 3600 * 1_000_000
 
 // Options set up a [Store].

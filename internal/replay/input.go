@@ -136,8 +136,8 @@ func (in *Input) noteTables(policy *rules.Set, s *accesslog.Summary) {
 	}
 }
 
-// noteResolution warns when requests that the log puts at one instant make a
-// difference: when a limit forgets a full load within ten steps of the timestamps.
+// noteResolution warns if the log's timestamps are too coarse for a limit, which they are if a
+// full counter drains within ten of their steps.
 func (in *Input) noteResolution(subject string, s *accesslog.Summary, limits ...headgate.Limit) {
 	if s.Resolution >= time.Second && slices.ContainsFunc(limits, func(l headgate.Limit) bool { return tooCoarse(s.Resolution, l) }) {
 		step := "one-second"

@@ -64,7 +64,8 @@ type describer struct {
 	fields accesslog.Fields
 	extras []accesslog.Extra
 	places []place // one for each extra
-	// keyIsClient has the key column replace the address, which is otherwise all that rules count by.
+	// keyIsClient uses the log's key column in place of the address. It is set when the rules count
+	// only by address.
 	keyIsClient bool
 	// namedByAddress is set once an address has named a sender.
 	namedByAddress bool

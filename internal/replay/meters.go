@@ -94,7 +94,7 @@ func (h expiryHeap) Less(i, j int) bool { return h[i].at < h[j].at }
 func (h expiryHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
 func (h *expiryHeap) Push(e any)        { *h = append(*h, e.(expiry)) }
 
-// Pop returns nothing, which spares an allocation that no caller wants.
+// Pop returns nil, since no caller uses the value and returning it would allocate.
 func (h *expiryHeap) Pop() any {
 	*h = (*h)[:len(*h)-1]
 	return nil

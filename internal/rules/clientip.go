@@ -51,8 +51,8 @@ func (s *Set) ForwardedClientIP(peer string, header http.Header) netip.Addr {
 	return s.ClientIP(peer, header)
 }
 
-// walkHops stops at a hop that is no address, and settles for the proxy that
-// wrote it: anything further left is the client's to invent.
+// walkHops reads the header's addresses from the right. At an entry that is no address it returns
+// the proxy that wrote it, since the client could have forged anything further left.
 func (s *Set) walkHops(client netip.Addr, header http.Header) netip.Addr {
 	for _, line := range slices.Backward(header[s.clientIPHeader]) {
 		for line != "" {

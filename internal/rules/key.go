@@ -58,11 +58,12 @@ func splitKey(key string) []string {
 	return parts
 }
 
-// CountedKey is the twin of key that holds only the responses that a
-// count_status rule has counted, and none of the requests still in flight.
+// CountedKey names a second counter for key. It holds only the responses that a count_status rule
+// has counted, and none of the requests still in flight.
 func CountedKey(key string) string { return markCounted + key }
 
-// PreflightOf returns the key whose CORS preflights twin counts, if it counts any.
+// PreflightOf reports whether twin is the counter of some key's CORS preflights, and returns that
+// key.
 func PreflightOf(twin string) (key string, ok bool) { return strings.CutPrefix(twin, markPreflight) }
 
 // Counters lists every key under which the rule keeps state for key. Resetting
@@ -103,8 +104,8 @@ func (r *Rule) showKey(key string, show func(string) string) string {
 	return strings.Join(parts, ", ")
 }
 
-// showAddress does not take the attribute's word for it: a caller may have
-// given any text as the key of a rule that counts by address.
+// showAddress shows text unmasked only if it really is an address. A caller may give any text as
+// the key of a rule that counts by address.
 func showAddress(text string, show func(string) string) string {
 	if _, ok := parsePrefix(text); ok || text == "" {
 		return yamlfile.Printable(text)

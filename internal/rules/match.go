@@ -14,7 +14,7 @@ import (
 // MaxCost is the most that one request may cost.
 const MaxCost = 1_000_000_000_000_000
 
-// Match is one rule as it bears on one request.
+// Match is one rule applied to one request: its key, cost and numbers.
 type Match struct {
 	Rule *Rule
 	// Mode starts as the rule's.

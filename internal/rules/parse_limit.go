@@ -34,7 +34,7 @@ var onlyFor = map[string]string{
 }
 
 func parseLimit(o yamlfile.Object, name string) draft {
-	// A stand-in lets the numbers be checked even where the name is wrong.
+	// With a placeholder for a bad name, the numbers can still be checked.
 	s := draft{Spec: limits.Spec{Name: cmp.Or(name, "unnamed"), Algorithm: limits.TokenBucket, OnFailure: readFailureMode(o.Get("on_failure"))}}
 	if s.PerNode = o.Get("scope").Choice(scopes) == slices.Index(scopes, "node"); s.PerNode && s.OnFailure != 0 {
 		o.Get("on_failure").Failf("has no effect with scope: node, which never asks the store")
@@ -153,7 +153,8 @@ func Equivalent(rate, like headgate.Rate) string {
 	return fmt.Sprintf("about %s/%s", units.FloatString(2), period)
 }
 
-// limit builds the limit, and reports what the limiter would refuse at the field of o to blame.
+// limit builds the limit. If it is invalid, the error is reported at the field of o that caused
+// it.
 func (s *draft) limit(o yamlfile.Object) headgate.Limit {
 	if s.broken {
 		return headgate.Limit{}

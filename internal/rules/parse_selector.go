@@ -10,7 +10,7 @@ import (
 	"github.com/headgate/headgate/internal/yamlfile"
 )
 
-// pathNames returns the {names} that have a value however s is met.
+// pathNames returns the {names} that every path in s has, and that therefore always have a value.
 func (s selector) pathNames() []string {
 	if len(s) == 0 || slices.ContainsFunc(s, func(c clause) bool { return c.paths() == nil }) {
 		return nil
@@ -92,7 +92,8 @@ func (p *parser) parseCondition(v yamlfile.Value, a *attribute) condition {
 func (p *parser) addValue(c *condition, item yamlfile.Value, text string) {
 	switch {
 	case c.attribute.kind == attrPath:
-		// An exception that spells out %2F must hold for both readings of it.
+		// Servers read %2F as a slash or as part of a segment. A path in except that has it must match
+		// both ways.
 		for _, spelling := range slices.Compact([]string{text, slashesKept.Replace(text)}) {
 			pattern, err := p.path(spelling)
 			if err != nil {

@@ -130,7 +130,8 @@ func (p *pathPattern) capture(path, name string) string {
 	return value
 }
 
-// find places each run at its leftmost fit, so it never backtracks.
+// find matches each run of text between wildcards at the leftmost place that fits, so it never
+// backtracks.
 func (p *pathPattern) find(path, name string) (captured string, ok bool) {
 	rest, ok := path, path != ""
 	for i := 0; ok && i < len(p.runs); i++ {

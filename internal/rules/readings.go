@@ -45,7 +45,7 @@ func isNormal(p string) bool {
 	return p != "" && p[0] == '/' && p[len(p)-1] != '/'
 }
 
-// slashesKept makes an encoded slash outlast decoding.
+// slashesKept escapes %2F once more, so that it is still %2f after the path is decoded.
 var slashesKept = strings.NewReplacer("%2f", "%252f", "%2F", "%252f")
 
 func withoutParameters(p string) string {

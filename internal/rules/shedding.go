@@ -82,7 +82,7 @@ func (s *Set) parseShedders(top yamlfile.Object) {
 	}
 }
 
-// blame reports err at the field of o that it names.
+// blame reports err at the field of o that the error names.
 func blame(o yamlfile.Object, err error) {
 	if err == nil {
 		return

@@ -74,7 +74,7 @@ func (a *api) forwardAuth(w http.ResponseWriter, r *http.Request, describe descr
 // readLastLines fills values with the headers of those names, and returns the names that have none.
 func readLastLines(header http.Header, names, values []string) (missing []string) {
 	for i, name := range names {
-		// A proxy that appends puts its own line after the client's.
+		// Take the last line: a proxy that appends its header puts it after any that the client sent.
 		if lines := header[name]; len(lines) > 0 {
 			values[i] = lines[len(lines)-1]
 		}

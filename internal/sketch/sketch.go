@@ -45,7 +45,8 @@ type minute[Note any] struct {
 
 type entry[Note any] struct {
 	key Key
-	// count is what was seen since the key last came in, and bound the most there can have been.
+	// count is how often the key was seen since its entry was added. bound is the most that its true
+	// count can be.
 	count, bound int64
 	note         Note
 }
@@ -71,7 +72,8 @@ func (s *Sketch[Note]) Add(now time.Time, key Key, note Note) {
 	e.note = note
 }
 
-// current takes a clock that has stepped back to be standing still.
+// current returns the summary of now's minute. If the clock has stepped back, it returns the
+// latest one.
 func (s *Sketch[Note]) current(now time.Time) *minute[Note] {
 	if n := len(s.minutes); n > 0 {
 		if s.minutes[n-1].number >= minuteOf(now) {

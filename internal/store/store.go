@@ -100,7 +100,8 @@ func NewClockID() ClockID { return ClockID(lastClockID.Add(1)) }
 // Request is a [Group] on its way to a shared store.
 type Request struct {
 	Group
-	// Now replaces the store's time if Clock, which says whose reading it is, is set.
+	// If Clock is set, Now replaces the store's own time. Clock identifies the custom clock that it
+	// was read from.
 	Now   int64
 	Clock ClockID
 	// Partial says that the group has other partitions, whose answers also count.

@@ -7,7 +7,8 @@ local MAX_REAPED = 256
 local ALL = -1 -- as the last rank
 
 local function write(slots, state)
-  -- A full server lets a script write if its first write is a removal.
+  -- Remove first: at maxmemory, Redis lets a script go on writing if its first write is a
+  -- removal.
   if slots.reaped ~= 0 or slots.corrected then
     call('ZREMRANGEBYRANK', slots.key, '1', tostring(slots.reaped))
   end

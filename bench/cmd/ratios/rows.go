@@ -14,7 +14,7 @@ type row struct {
 	atLeast, atMost float64
 }
 
-// noTarget, as atLeast, has a row's ratio shown and not judged.
+// noTarget is the atLeast of a row whose ratio is shown but has no target.
 const noTarget = math.SmallestNonzeroFloat64
 
 const inProcessPeers = "(go-limiter|x-time-rate|throttled|ulule|httprate)"
