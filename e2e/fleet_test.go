@@ -149,7 +149,10 @@ rules:
 			return !n.ask(t, "check", `{"rule": "probe"}`).Degraded && n.hasMetric("headgate_store_degraded 0")
 		})
 	}
-	if first, second := local.ask(t, "check", `{"rule": "usual"}`), strict.ask(t, "check", `{"rule": "usual"}`); first.Remaining != 3 || second.Remaining != 2 {
+	eventually(t, "the two requests of the outage are charged to Redis", func() bool {
+		return strict.ask(t, "check", `{"rule": "usual", "peek": true}`).Remaining == 2
+	})
+	if first, second := local.ask(t, "check", `{"rule": "usual"}`), strict.ask(t, "check", `{"rule": "usual"}`); first.Remaining != 1 || second.Remaining != 0 || !second.Allowed {
 		t.Errorf("back on Redis: %+v, then %+v", first, second)
 	}
 	var about []string

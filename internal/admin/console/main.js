@@ -171,6 +171,10 @@ $("block-address").onclick = () => askBlockAddress();
 $("theme").onclick = () => setTheme({auto: "light", light: "dark"}[localStorage.theme] ?? "auto");
 $("top-rule").onchange = refresh;
 $("rules-filter").oninput = () => show($("rules"), rulesView(latest.status, $("rules-filter").value));
+// A toast may cover controls, so it goes once the operator clicks elsewhere.
+document.onpointerdown = (event) => {
+  if (!$("toast").contains(event.target)) show($("toast"));
+};
 document.onvisibilitychange = () => latest && !document.hidden && refresh();
 document.onkeydown = (event) => {
   if (event.key !== "/" || !latest || $("dialog").open || event.target.matches("input, textarea, select")) return;
