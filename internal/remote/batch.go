@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,8 +17,9 @@ type batch struct {
 	readers atomic.Int32 // callers that have yet to collect
 
 	done     chan struct{}
-	timeout  time.Duration // the first call's
-	deadline time.Time     // the last of its calls'
+	timeout  time.Duration   // the first call's
+	deadline time.Time       // the last of its calls'
+	ctx      context.Context // ends at deadline; nil if the sender makes one
 	// wake is closed when the batch is done or the first caller may give up, so
 	// that callers need no timer each.
 	wake   chan struct{}

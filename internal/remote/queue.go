@@ -37,6 +37,10 @@ type queue struct {
 	nextSend  time.Time     // the earliest for such a batch
 	busy      int           // above 0 if one of the last few batches had several callers
 	starvedAt time.Time     // when this process last kept a lane from running
+
+	recent       context.Context // of the last call that was sent by its caller
+	recentEnd    time.Time
+	cancelRecent context.CancelFunc
 }
 
 func newQueue(s *Store, server Server, sample Digest) *queue {
@@ -125,6 +129,7 @@ func (q *queue) enqueue(request *store.Request, digests []Digest, willing bool) 
 	if willing && q.lanes == 0 && q.busy == 0 {
 		p = newBatch(request).add(request, digests)
 		q.lanes = 1
+		q.shareDeadline(p.batch)
 		q.depart(p.batch)
 		return p, true, nil
 	}
@@ -136,6 +141,21 @@ func (q *queue) enqueue(request *store.Request, digests []Digest, willing bool) 
 	}
 	q.queued += len(request.Items)
 	return q.waiting[len(q.waiting)-1].add(request, digests), false, nil
+}
+
+// shareDeadline gives a lone call the context of the one before it, if that ends
+// within a hundredth of the timeout before its own. Starting a timer wakes a thread,
+// which costs about a tenth of a call to a nearby server. The caller holds mu and the
+// only lane.
+func (q *queue) shareDeadline(b *batch) {
+	if early := b.deadline.Sub(q.recentEnd); early < 0 || early > b.timeout/100 {
+		if q.recent != nil {
+			q.cancelRecent()
+		}
+		q.recentEnd = b.deadline
+		q.recent, q.cancelRecent = context.WithDeadline(context.Background(), b.deadline)
+	}
+	b.ctx, b.deadline = q.recent, q.recentEnd
 }
 
 // leave keeps a call from being sent or, if it is too late for that, gives the

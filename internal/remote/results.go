@@ -23,9 +23,13 @@ func (q *queue) send(b *batch) (sent bool, err error) {
 	}
 	s := q.store
 	s.refusals.stamp(b.items)
-	ctx, cancel := context.WithDeadline(context.Background(), b.deadline)
+	ctx := b.ctx
+	if ctx == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(context.Background(), b.deadline)
+		defer cancel()
+	}
 	err = q.server.Run(ctx, &b.Batch)
-	cancel()
 
 	b.results = slices.Grow(b.results[:0], b.load)[:b.load]
 	when, answered := moment{clock: b.Clock, sent: b.sentAt, received: time.Now()}, false
