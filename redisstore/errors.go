@@ -23,7 +23,13 @@ var unrunCodes = []string{
 
 // refusedUnrun is false for any other error, such as a proxy's own timeout.
 func refusedUnrun(err error) bool {
-	return redis.IsReadOnlyError(err) || slices.ContainsFunc(unrunCodes, func(code string) bool { return redis.HasErrorPrefix(err, code) })
+	return redis.IsReadOnlyError(err) || slices.ContainsFunc(unrunCodes, func(code string) bool { return hasCode(err, code) })
+}
+
+// hasCode also finds the code of a command that failed within a script on Redis 6.2,
+// which reports "ERR Error running script (...): @user_script: 1: -OOM ...".
+func hasCode(err error, code string) bool {
+	return redis.HasErrorPrefix(err, code) || redis.HasErrorPrefix(err, "Error running script") && mentions(err, ": -"+code+" ")
 }
 
 // lostBehindProxy reports whether a proxy says that it cannot reach a key's server:

@@ -18,6 +18,9 @@ func wantRemedy(t *testing.T, url, remedy string) {
 		t.Fatalf("%s: want %q in the log:\n%s", url, remedy, log.String())
 	}
 	err := node.Allow(t.Context(), roomy, "k").Err
+	if err == nil && log.count("evalsha") > 0 {
+		err = node.Allow(t.Context(), roomy, "k").Err // a script's first run is an EVAL
+	}
 	if err == nil || !strings.Contains(err.Error(), remedy) || strings.Contains(err.Error()+log.String(), "canary") {
 		t.Errorf("%s: want %q and no password in %v, and in the log:\n%s", url, remedy, err, log.String())
 	}

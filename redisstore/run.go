@@ -148,7 +148,7 @@ func (w *runner) send(ctx context.Context, s *server, b *remote.Batch, pending [
 			case err == nil && len(one.cmd.Val()) == numberBytes:
 				// The server's time is outside the calendar windows that it was sent.
 				w.prepare(s.driver.names, b, one, (&reply{rest: one.cmd.Val()}).number(), s.wasFull())
-			case redis.IsOOMError(err):
+			case hasCode(err, "OOM"):
 				s.noteFull()
 				w.prepare(s.driver.names, b, one, b.Opened.UnixMicro(), true)
 			case err == nil:
