@@ -69,7 +69,9 @@ func run(rounds int, only string) error {
 	for _, s := range suites {
 		for round := 0; wanted.MatchString(s.name) && round < rounds && (round == 0 || !s.once); round++ {
 			log.Printf("%s, round %d", s.name, round+1)
-			output, err := exec.Command(binary, "-test.run=^$", "-test.bench=^Benchmark("+s.pattern+")$", "-test.benchtime="+s.time).CombinedOutput()
+			benchmarks := exec.Command(binary, "-test.run=^$", "-test.bench=^Benchmark("+s.pattern+")$", "-test.benchtime="+s.time)
+			benchmarks.Stderr = os.Stderr // a log line within a result's line would hide the result
+			output, err := benchmarks.Output()
 			if err != nil {
 				log.Printf("%s", output)
 				failures = errors.Join(failures, fmt.Errorf("%s, round %d: %w", s.name, round+1, err))
