@@ -5,7 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"hash"
+	"hash/maphash"
+	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // A Digest stands for a key outside this process: the start of its SHA-256, or of
@@ -23,7 +26,26 @@ func parseDigest(text string) (d Digest) {
 	return d
 }
 
-type digester struct{ hashers sync.Pool }
+// longestHotKey bounds the memory that the cache of digests holds.
+const longestHotKey = 256
+
+// A digester caches the digests of hot keys, for which hashing is a tenth of a call's work.
+type digester struct {
+	hashers sync.Pool
+	seed    maphash.Seed
+	slots   [64]digestSlot
+}
+
+// A digestSlot takes a key that misses twice in a row, so that most cold keys allocate nothing.
+type digestSlot struct {
+	hot      atomic.Pointer[hotKey]
+	lastMiss atomic.Uint64
+}
+
+type hotKey struct {
+	key    string
+	digest Digest
+}
 
 type hasher struct {
 	hash.Hash
@@ -31,7 +53,7 @@ type hasher struct {
 }
 
 func newDigester(secret string) *digester {
-	d := new(digester)
+	d := &digester{seed: maphash.MakeSeed()}
 	d.hashers.New = func() any {
 		if secret == "" {
 			return &hasher{Hash: sha256.New()}
@@ -42,6 +64,22 @@ func newDigester(secret string) *digester {
 }
 
 func (d *digester) digest(key string) Digest {
+	if len(key) > longestHotKey {
+		return d.compute(key)
+	}
+	sum := maphash.String(d.seed, key)
+	slot := &d.slots[sum%uint64(len(d.slots))]
+	if hot := slot.hot.Load(); hot != nil && hot.key == key {
+		return hot.digest
+	}
+	digest := d.compute(key)
+	if slot.lastMiss.Swap(sum) == sum {
+		slot.hot.Store(&hotKey{strings.Clone(key), digest})
+	}
+	return digest
+}
+
+func (d *digester) compute(key string) Digest {
 	h := d.hashers.Get().(*hasher)
 	defer d.hashers.Put(h)
 	h.Reset()
