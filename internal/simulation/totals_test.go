@@ -145,7 +145,11 @@ func (r *run) checkThresholds(c *counter) {
 	if c.resets != nil || c.isTolerant() {
 		return
 	}
-	sure := func(u *use) bool { return u.charged() && !u.degraded && !u.node.ended && !u.settler.ended }
+	sure := func(u *use) bool {
+		// scope: node goes by the node's copy of the store's clock, which is right to within a round trip.
+		atEdge := c.rule.perNode && c.windowOf(u.at.from-r.roundTrip) != c.windowOf(u.at.to+r.roundTrip)
+		return u.charged() && !u.degraded && !u.node.ended && !u.settler.ended && !atEdge
+	}
 	for _, last := range c.uses {
 		window, used := c.windowOf(last.at.to), last.cost
 		if !sure(last) || c.windowOf(last.at.from) != window {
