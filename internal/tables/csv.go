@@ -83,13 +83,15 @@ func (b *builder) readCSV(in *bufio.Reader) error {
 	for {
 		rows.rowEnd = r.InputOffset()
 		record, err := r.Read()
-		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
-			return b.failf(h.line+malformed.StartLine, `has a quote that is not closed, or is out of place; write a " within a quoted cell, as ""`)
-		} else if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) {
 			break
-		} else if errors.Is(err, errLongRow) {
+		}
+		switch malformed, isMalformed := errors.AsType[*csv.ParseError](err); {
+		case isMalformed:
+			return b.failf(h.line+malformed.StartLine, `has a quote that is not closed, or is out of place; write a " within a quoted cell, as ""`)
+		case errors.Is(err, errLongRow):
 			return b.failf(line, "the next row %v", err)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		line, _ = r.FieldPos(0)
