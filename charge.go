@@ -58,6 +58,12 @@ func (c *charge) settle(final int64) (item store.Item, needed bool) {
 	}
 }
 
+// windowHasEnded reports whether a charge went to a calendar window that is over. It is false
+// for a charge made in an outage, whose write-back and refund must go to the same window.
+func (l *Limiter) windowHasEnded(c *charge) bool {
+	return c.def.whole.Calendar != nil && (l.shared == nil || c.answeredBy == bySharedStore) && l.local.Now() >= c.window.End
+}
+
 // partitionsOf groups the charges that can be corrected in one atomic call.
 func (l *Limiter) partitionsOf(charges []charge) [][]int {
 	type partition struct {

@@ -185,6 +185,11 @@ func (r *Reservation) update(ctx context.Context, tokenOp store.Op, life int64, 
 		}
 		for _, i := range partitions[p] {
 			if item, needed := change(&charges[i]); needed {
+				if item.Op == store.Refund && r.limiter.windowHasEnded(&charges[i]) {
+					// After a change of anchor the next window overlaps the one that was
+					// charged, so the time of the charge would credit it.
+					item.Time = 0
+				}
 				g.addCorrection(item, &charges[i])
 			}
 		}

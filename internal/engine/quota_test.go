@@ -111,11 +111,15 @@ func TestASettlementAfterTheEdgeRefundsTheOldWindowAndChargesTheNew(t *testing.T
 		more, less := reserve("15"), reserve("20") // the second is in the window of the first
 		advance(15 * day)
 		must(e.Decide(ctx, tenant("20", 1), Once))
-		for token, cost := range map[string]int64{more: 35, less: 10} {
-			must(0, e.Settle(ctx, token, Ending{Costs: map[string]int64{"m": cost}}))
-			if err := e.Settle(ctx, token, Ending{Costs: map[string]int64{"m": cost}}); !errors.Is(err, headgate.ErrSettled) {
+		for _, token := range []string{less, more} {
+			end := Ending{Costs: map[string]int64{"m": map[string]int64{less: 10, more: 35}[token]}}
+			must(0, e.Settle(ctx, token, end))
+			if err := e.Settle(ctx, token, end); !errors.Is(err, headgate.ErrSettled) {
 				t.Errorf("a repeat: %v", err)
 			}
+		}
+		if used := must(e.Decide(ctx, tenant("20", 1), Peek)).Rules[0].Used; used != 6 {
+			t.Errorf("the new window has used %d, want 6", used)
 		}
 		wantTotals(t, e, "12-15 01-15 40", "12-20 01-20 6")
 	})

@@ -55,6 +55,13 @@ var quotas = map[string]scenario{
 		equal(s, "admitted in the short window", s.admitted(monthly(20), 4), 3)
 		equal(s, "its length", s.Allow(s.ctx, monthly(20), "k").RetryAfter, 5*day)
 	},
+	"a settlement does not refund the window that a new anchor starts": func(s *stage) {
+		r, _, _ := s.Reserve(s.ctx, monthly(15).For("k").WithCost(3))
+		s.clock.Set(14 * day)
+		equal(s, "admitted in the short window", s.admitted(monthly(20), 2), 2)
+		must(s, r.Settle(s.ctx, monthly(15).For("k").WithCost(1)))
+		equal(s, "used in it", s.Peek(s.ctx, monthly(20), "k", 0).Used(), 2)
+	},
 	"a block without the anchor starts no window": func(s *stage) {
 		must(s, s.Block(s.ctx, monthly(1), "k", minute))
 		s.clock.Set(minute)
