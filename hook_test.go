@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/remote/remotetest"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func ExampleConfig_onDecision() {
@@ -31,7 +31,7 @@ func ExampleConfig_onDecision() {
 func TestTheHookHearsEveryCallThatMayCharge(t *testing.T) {
 	type marker struct{}
 	for _, roundTrip := range []time.Duration{0, 10 * time.Millisecond} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			var heard []string
 			config := headgate.Config{OnDecision: func(ctx context.Context, e headgate.Event) {
 				if ctx.Value(marker{}) == nil || len(e.Each) != len(e.Checks) || time.Since(e.Start) != e.Took || e.Decision.Allowed && e.Took < roundTrip {

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/limits"
 	"github.com/headgate/headgate/internal/storetest"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func newLimiter(t *testing.T, config headgate.Config) *headgate.Limiter {
@@ -82,7 +82,7 @@ func TestAllowDoesNotAllocate(t *testing.T) {
 }
 
 func TestSlotsAreRenewedWhileTheirHolderLives(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		limiter, slots := newLimiter(t, headgate.Config{}), headgate.Concurrency("a", 1)
 		free := func() bool { return limiter.Peek(t.Context(), slots, "k", 1).Allowed }
 		limiter.Reserve(t.Context(), slots.For("k"))

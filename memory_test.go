@@ -5,12 +5,12 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/limits"
 	"github.com/headgate/headgate/internal/storetest"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func TestMemoryStore(t *testing.T) {
@@ -44,7 +44,7 @@ func TestAKeyTakesAtMost64BytesWhateverItsLength(t *testing.T) {
 
 func TestIdleKeysGoAndTakeTheirMemory(t *testing.T) {
 	for _, algorithm := range limits.Algorithms {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			limiter := newLimiter(t, headgate.Config{})
 			before := liveHeap()
 			useKeys(t, limiter, storetest.Limit(algorithm, "a", 1, time.Second), "", 50_000)

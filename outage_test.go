@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/limits"
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/storetest"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const year = 366 * 24 * time.Hour
@@ -26,7 +26,7 @@ type fleet struct {
 func inFleet(t *testing.T, config headgate.Config, play func(f *fleet)) {
 	for name, db := range map[string]*remotetest.Database{"one partition": {}, "by key, with a clock a year ahead": {ByKey: true, Skew: year}} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				f := &fleet{T: t, link: db.NewNode(t, nil)}
 				config.Store = f.link
 				f.a, f.b = newLimiter(t, config), newLimiter(t, headgate.Config{Store: db.NewNode(t, nil)})

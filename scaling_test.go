@@ -3,12 +3,12 @@ package headgate_test
 import (
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/store"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func TestAnOutageJustAfterScalingFromOneNodeToSix(t *testing.T) {
@@ -20,7 +20,7 @@ func TestAnOutageJustAfterScalingFromOneNodeToSix(t *testing.T) {
 		"while they wait to be counted": {false, 120 + 60 + 40 + 30 + 24 + 20},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				var (
 					db      remotetest.Database
 					links   []*remotetest.Node

@@ -6,12 +6,12 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/memory"
 	"github.com/headgate/headgate/internal/store"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 // remote is a shared store in memory, so that its faults can run on virtual time.
@@ -55,7 +55,7 @@ func (s remoteShared) Apply(_ context.Context, request *store.Request) error {
 }
 
 func TestASlotGrantedAfterItsCallerLeftIsFreed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		r, limiter := newRemote(t, 1)
 		limit := headgate.Concurrency("jobs", 1)
 		r.lagNext.Store(true)
@@ -70,7 +70,7 @@ func TestASlotGrantedAfterItsCallerLeftIsFreed(t *testing.T) {
 }
 
 func TestWaitNoticesThatTheStoreIsBack(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		r, limiter := newRemote(t, 10)
 		limit, start := headgate.TokenBucket("calls", headgate.Per(10, time.Hour), 10), time.Now()
 		r.down.Store(true)

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/limits"
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/storetest"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const simulatedCapacity, simulatedTolerance, simulatedPeriod = 200, 0.2, 4 * time.Second
@@ -34,7 +34,7 @@ func simulate(t *testing.T, seeds int, play func(s *simulation, limit headgate.L
 	for _, algorithm := range tolerantAlgorithms {
 		for seed := range uint64(seeds) {
 			t.Run(fmt.Sprint(algorithm, " seed ", seed), func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
+				testenv.OnVirtualTime(t, func(t *testing.T) {
 					t.Cleanup(func() { time.Sleep(time.Minute) }) // for calls that outlast their store
 					s := &simulation{T: t, random: rand.New(rand.NewPCG(seed, 0))}
 					s.db.ByKey = seed%2 == 1

@@ -14,6 +14,7 @@ import (
 	"github.com/headgate/headgate/internal/limits"
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/storetest"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 // queue starts callers of Wait one after another, and notes how each ended.
@@ -29,7 +30,7 @@ type outcome struct {
 }
 
 func inQueue(t *testing.T, config headgate.Config, play func(t *testing.T, q *queue)) {
-	synctest.Test(t, func(t *testing.T) { play(t, &queue{Limiter: newLimiter(t, config), started: time.Now()}) })
+	testenv.OnVirtualTime(t, func(t *testing.T) { play(t, &queue{Limiter: newLimiter(t, config), started: time.Now()}) })
 }
 
 func (q *queue) join(ctx context.Context, checks ...headgate.Check) *outcome {
@@ -181,7 +182,7 @@ func TestFreedUnitsWakeWaiters(t *testing.T) {
 	} {
 		for _, shared := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, ", shared ", shared), func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
+				testenv.OnVirtualTime(t, func(t *testing.T) {
 					var config headgate.Config
 					if shared {
 						config.Store = new(remotetest.Database).NewNode(t, nil)

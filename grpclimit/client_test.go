@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/grpclimit"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func paced(p *grpclimit.Pacer) []grpc.DialOption {
@@ -23,7 +23,7 @@ func paced(p *grpclimit.Pacer) []grpc.DialOption {
 func TestPacerPausesCallersThatAlreadyWait(t *testing.T) {
 	for kind, call := range callKinds {
 		t.Run(kind, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				// The vendor takes two calls a minute, which is less than it promised.
 				start, arrivals := time.Now(), make(chan time.Duration, 5)
 				vendor := grpclimit.Limit(newLimiter(t), func(context.Context, string) []headgate.Check {
@@ -49,7 +49,7 @@ func TestPacerPausesCallersThatAlreadyWait(t *testing.T) {
 }
 
 func TestPacerErrorsHaveAStatusAndASentinel(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		check := headgate.TokenBucket("vendor", headgate.Per(1, time.Minute), 1).For("")
 		pacer := &grpclimit.Pacer{Limiter: newLimiter(t)}
 		client := serve(t, grpclimit.Limit(nil, always()), paced(pacer)...)

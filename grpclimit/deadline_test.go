@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/grpclimit"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/policy"
 )
 
@@ -31,7 +31,7 @@ func TestAnOverloadedQueueWithDeadlinesServesItsRate(t *testing.T) {
 		"Policy": func(l *headgate.Limiter) *grpclimit.Interceptor { return grpclimit.Policy(l, p) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				limiter := newLimiter(t)
 				client := serve(t, intercept(limiter))
 				var served atomic.Int64

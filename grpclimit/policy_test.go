@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/headgate/headgate/grpclimit"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/policy"
 )
 
@@ -28,7 +29,7 @@ func enforce(t *testing.T, text string, options ...grpclimit.PolicyOption) *grpc
 }
 
 func TestPolicyMatchesMethodAndMetadata(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		client := serve(t, enforce(t, `rules:
   - {name: api, match: {host: memory, path: /grpc.health.v1.Health/Check}, key: header.x-api-key, rate: 1/min, on_missing_key: refuse}`))
 		as := func(keys ...string) context.Context {
@@ -44,7 +45,7 @@ func TestPolicyMatchesMethodAndMetadata(t *testing.T) {
 }
 
 func TestPolicyReadsAddressesAndAttrs(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		interceptor := enforce(t, "trusted_proxies: [10.0.0.0/8]\nrules: [{name: api, match: {attr.plan: free}, key: ip, rate: 1/min}]",
 			grpclimit.WithAttrs(func(context.Context) map[string]string { return map[string]string{"plan": "free"} }))
 		call := func(from, forwardedFor string) error {
@@ -61,7 +62,7 @@ func TestPolicyReadsAddressesAndAttrs(t *testing.T) {
 }
 
 func TestPolicyCountsOnlyTheListedStatuses(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		client := serve(t, enforce(t, "rules: [{name: misses, algorithm: sliding_log, rate: 2/min, count_status: [404]}]"))
 		for range 5 {
 			want(t, unary(t.Context(), client), codes.OK, 0)
@@ -75,7 +76,7 @@ func TestPolicyCountsOnlyTheListedStatuses(t *testing.T) {
 }
 
 func TestAHandlersContextErrorCountsAsGRPCSendsIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		interceptor := enforce(t, "rules: [{name: slow, algorithm: sliding_log, rate: 1/min, count_status: [504]}]")
 		timeOut := func(context.Context, any) (any, error) { return nil, context.DeadlineExceeded }
 		_, _ = interceptor.Unary(t.Context(), nil, &grpc.UnaryServerInfo{}, timeOut)
@@ -94,7 +95,7 @@ func TestPolicyTakesTheCostFromTheResponse(t *testing.T) {
 		"stream trailer": func(_ context.Context, s grpc.ServerStream) error { s.SetTrailer(cost); return s.SendHeader(nil) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				interceptor := enforce(t, "rules: [{name: tokens, rate: 1/s, burst: 10, cost_from_response: x-tokens}]")
 				client, stop := connect([]grpc.ServerOption{
 					grpc.ChainUnaryInterceptor(interceptor.Unary, func(ctx context.Context, r any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
@@ -128,7 +129,7 @@ func TestPolicySheds(t *testing.T) {
 		"worker: {capacity: 99, ramp: 1s}": {grpclimit.WithUtilization(func() float64 { return 1 })},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				client := serve(t, enforce(t, priorities+"shedders: {"+name+"}", options...))
 				want(t, stream(t.Context(), client), codes.OK, 0)
 				for range 50 {
@@ -142,7 +143,7 @@ func TestPolicySheds(t *testing.T) {
 }
 
 func TestPolicyPacesAndFreesSlots(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		client, start := serve(t, enforce(t, `rules:
   - {name: pace, algorithm: leaky_bucket, rate: 1/s, queue: 5}
   - {name: calls, algorithm: concurrency, max: 1}`)), time.Now()

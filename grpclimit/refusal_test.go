@@ -3,7 +3,6 @@ package grpclimit_test
 import (
 	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc"
@@ -13,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/headgate/headgate/grpclimit"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/policy"
 )
 
@@ -26,7 +26,7 @@ func TestAPolicysRefusalBecomesAStatus(t *testing.T) {
 		{"rate: 0/s, refusal: {status: 403, body: Go away, headers: {X-Why: listed}}", "Go away", "listed", codes.PermissionDenied, 0},
 		{"rate: 1/min, refusal: {status: 402, body: <p>Pay</p>, content_type: text/html}", "rate limit exceeded: a", "", codes.ResourceExhausted, time.Minute},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			client := serve(t, enforce(t, "rules: [{name: a, "+c.fields+"}]"))
 			_ = unary(t.Context(), client) // it uses up a rate of 1
 			var trailer metadata.MD
@@ -41,7 +41,7 @@ func TestAPolicysRefusalBecomesAStatus(t *testing.T) {
 }
 
 func TestAProgramGivesItsOwnErrors(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		client := serve(t, enforce(t, "rules: [{name: a, rate: 1/min, block_for: 1h}]", grpclimit.WithRefusalHandler(func(_ context.Context, d policy.Decision) error {
 			if d.Reason == "blocked" {
 				return status.Error(codes.Aborted, d.Rule)

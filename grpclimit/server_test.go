@@ -21,7 +21,7 @@ import (
 func TestLimitRefusesWithATrueRetryInfo(t *testing.T) {
 	for kind, call := range callKinds {
 		t.Run(kind, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				limit := headgate.TokenBucket("api", headgate.Per(1, 10*time.Second), 1)
 				client := serve(t, grpclimit.Limit(newLimiter(t), always(limit.For("canary-123"))))
 				want(t, call(t.Context(), client), codes.OK, 0)
@@ -47,7 +47,7 @@ func TestLimitOnOddChecks(t *testing.T) {
 }
 
 func TestLeakyBucketHoldsACallUntilItsTurn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		limit := headgate.LeakyBucket("api", headgate.Per(1, time.Second), 5)
 		client, start := serve(t, grpclimit.Limit(newLimiter(t), always(limit.For("")))), time.Now()
 		for range 3 {
@@ -79,7 +79,7 @@ func TestSlotsLastAsLongAsTheCall(t *testing.T) {
 		}, codes.Unavailable},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				interceptor := test.interceptor(t)
 				client := serve(t, interceptor)
 				open, hangUp := context.WithCancel(t.Context())
@@ -105,7 +105,7 @@ func TestSlotsLastAsLongAsTheCall(t *testing.T) {
 }
 
 func TestShedFollowsThePriority(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		worker, err := shed.NewWorker(shed.WorkerConfig{Capacity: 1, Ramp: time.Second})
 		if err != nil {
 			t.Fatal(err)

@@ -9,10 +9,12 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func TestPolicyWeighsATrailerByTheCallsPrice(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		interceptor := enforce(t, "rules: [{name: spend, rate: 1/s, burst: 10, cost_from_response: {x-tokens: header.x-price}}]")
 		client, stop := connect([]grpc.ServerOption{
 			grpc.ChainUnaryInterceptor(interceptor.Unary, func(ctx context.Context, r any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {

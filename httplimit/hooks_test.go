@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
@@ -60,7 +59,7 @@ func TestTheManualQuotesItsHooks(t *testing.T) {
 }
 
 func TestAHookHearsTheFinalAnswerOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		type marker struct{}
 		p, err := policy.Parse("policy.yaml", []byte(`rules:
 - {name: pace, key: header.x-key, algorithm: leaky_bucket, rate: 1/s, queue: 1}

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/httplimit"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 // bubbleSite runs on the clock of the synctest bubble that calls it.
@@ -29,7 +29,7 @@ func hold(_ http.ResponseWriter, r *http.Request) {
 }
 
 func TestLeakyBucketHoldsRequests(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		var mu sync.Mutex
 		var arrivals []time.Duration
 		start := time.Now()
@@ -45,7 +45,7 @@ func TestLeakyBucketHoldsRequests(t *testing.T) {
 }
 
 func TestAWaitCanEndInARefusal(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		s := bubbleSite(t).serve("rules: [{name: a, algorithm: leaky_bucket, rate: 1/s, queue: 5}, {name: b, algorithm: concurrency, max: 1}]", answer)
 		s.send("GET /").want(200)
 
@@ -72,7 +72,7 @@ func TestAWaitCanEndInARefusal(t *testing.T) {
 }
 
 func TestALongStreamKeepsItsSlot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		s := bubbleSite(t)
 		s.handler = httplimit.Limit(s.limiter, headgate.Concurrency("a", 1).WithLease(time.Second))(http.HandlerFunc(hold))
 		stream := s.flood(1, "GET /?for=1m")
@@ -221,7 +221,7 @@ func TestFleetShedderKeepsRoomForCriticalRequests(t *testing.T) {
 }
 
 func TestWorkerShedderGoesByPriority(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		load := 1.0
 		s := bubbleSite(t).serve("shedders: {worker: {capacity: 1, ramp: 1m}}"+priorities, answer,
 			httplimit.WithUtilization(func() float64 { return load }))

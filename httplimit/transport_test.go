@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
@@ -67,7 +66,7 @@ func TestTransportPacesFortyWorkers(t *testing.T) {
 		headgate.TokenBucket("no-burst", headgate.Per(10, time.Second), 1),
 	} {
 		t.Run(limit.Name(), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				limiter := headgate.New(headgate.Config{})
 				defer limiter.Close()
 				vendor := &mockVendor{refuse: 90, refusal: http.Header{"Retry-After": {"7"}}}
@@ -123,7 +122,7 @@ func TestTransportReadsRetryAfter(t *testing.T) {
 		{retryAfter: "-5", want: vendorGap},
 		{retryAfter: "NaN", want: vendorGap},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			limiter := headgate.New(headgate.Config{})
 			defer limiter.Close()
 			vendor := &mockVendor{refuse: 1, refusal: http.Header{"Retry-After": {test.retryAfter}, "Date": {test.date}}}
@@ -141,7 +140,7 @@ func TestTransportReadsRetryAfter(t *testing.T) {
 }
 
 func TestTransportPausesOnlyTheRequestsOwnChecks(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		limiter := headgate.New(headgate.Config{})
 		defer limiter.Close()
 		vendor := &mockVendor{refuse: 1, refusal: http.Header{"Retry-After": {"60"}}}

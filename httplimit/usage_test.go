@@ -10,10 +10,10 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const usagePolicy = `
@@ -118,7 +118,7 @@ func TestAHandlerOutlastsItsClientForABoundedTime(t *testing.T) {
 		{name: "a deadline still holds", work: time.Minute, deadline: time.Second, wantTook: time.Second, wantUsed: 100},
 		{name: "the handler aborts", deadline: time.Hour, panics: true, wantUsed: 100},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			ctx, hangUp := context.WithTimeout(t.Context(), test.deadline)
 			defer hangUp()
 			s := newSite(t, headgate.Config{}).serveUsage(func(w http.ResponseWriter, r *http.Request) {

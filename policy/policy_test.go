@@ -12,6 +12,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/policy"
 )
 
@@ -39,7 +40,7 @@ func TestLoadReportsAMissingFile(t *testing.T) {
 }
 
 func TestWatchKeepsTheLastGoodVersion(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "policy.yaml")
 		write := func(text string) {
 			if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
@@ -76,7 +77,7 @@ func TestWarningsAreLoggedAtLoadAndAtEachReload(t *testing.T) {
 	var log bytes.Buffer
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "policy.yaml")
 		write := func(method string) error {
 			return os.WriteFile(path, []byte("rules: [{name: a, rate: 1/s, match: {method: "+method+"}}]"), 0o600)

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/httplimit"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/policy"
 )
 
@@ -30,7 +30,7 @@ func statusUnder(p *policy.Policy) int {
 }
 
 func TestWatchFollowsATablesFile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		dir := t.TempDir()
 		parse := func() (*policy.Policy, error) {
 			return policy.Parse(filepath.Join(dir, "policy.yaml"), fmt.Appendf(nil, denyList, "file: deny.txt"))

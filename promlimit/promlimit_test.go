@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/httplimit"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/policy"
 	"github.com/headgate/headgate/promlimit"
 )
@@ -49,7 +49,7 @@ func ExampleNewCollector() {
 }
 
 func TestACollectorFollowsItsPolicy(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "policy.yaml")
 		write := func(text string) {
 			if err := os.WriteFile(path, []byte(text), 0o600); err != nil {

@@ -5,10 +5,10 @@ import (
 	"math"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/shed"
 )
 
@@ -62,7 +62,7 @@ func wantShedding(t *testing.T, w *shed.Worker, want ...float64) {
 }
 
 func TestWorkerShedsInOrderAndRecoversInReverse(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		w := newWorker(t, shed.WorkerConfig{Capacity: 10})
 		done := hold(t, w, shed.Normal, 10)
 		pass(w, 30*time.Second)
@@ -87,7 +87,7 @@ func TestWorkerShedsInOrderAndRecoversInReverse(t *testing.T) {
 }
 
 func TestWorkerHoldsStillInsideTheBand(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		utilization := 1.0
 		w := newWorker(t, shed.WorkerConfig{Utilization: func() float64 { return utilization }})
 		pass(w, 90*time.Second)
@@ -109,7 +109,7 @@ func TestWorkerHoldsStillInsideTheBand(t *testing.T) {
 }
 
 func TestWorkerShedsCriticalOnlyWhenTold(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		config := shed.WorkerConfig{Capacity: 1, Ramp: 10 * time.Second, ShedCritical: true}
 		w := newWorker(t, config)
 		hold(t, w, shed.Normal, 1)
@@ -126,7 +126,7 @@ func TestWorkerShedsCriticalOnlyWhenTold(t *testing.T) {
 }
 
 func TestWorkerAfterAQuietSpell(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		counted := newWorker(t, shed.WorkerConfig{Capacity: 1})
 		done := hold(t, counted, shed.Normal, 1)
 		pass(counted, 5*time.Minute)
@@ -140,7 +140,7 @@ func TestWorkerAfterAQuietSpell(t *testing.T) {
 }
 
 func TestWorkerKeepsItsStateAcrossModes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		w := newWorker(t, shed.WorkerConfig{Capacity: 10, Mode: shed.Off})
 		hold(t, w, shed.Low, 10)
 		for _, step := range []struct {
@@ -168,7 +168,7 @@ func TestWorkerKeepsItsStateAcrossModes(t *testing.T) {
 }
 
 func TestDoneCountsOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		w := newWorker(t, shed.WorkerConfig{Capacity: 1})
 		hold(t, w, shed.Normal, 1)
 		var wg sync.WaitGroup
@@ -227,7 +227,7 @@ func TestPriorityNames(t *testing.T) {
 // climb to the top.
 func TestShadowPredictsEnforce(t *testing.T) {
 	settle := func(mode shed.Mode) (low, normal float64) {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			w := newWorker(t, shed.WorkerConfig{Capacity: 20, Mode: mode})
 			for range 600 {
 				var tickets []*shed.Ticket

@@ -8,6 +8,7 @@ import (
 
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const addressPolicy = `
@@ -144,7 +145,7 @@ func TestExplainingAnAddressFindsItsKeylessAndCompoundCounters(t *testing.T) {
 }
 
 func TestARequestInAQueueIsRefusedOnceItsAddressIsBlocked(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		n := start(t, nil, `rules: [{name: paced, algorithm: leaky_bucket, rate: 1/s, queue: 5}]`, envoyConfig)
 		request := from("203.0.113.9", "/")
 		n.admits(request, 1, 1)

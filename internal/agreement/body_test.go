@@ -5,19 +5,19 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/httplimit"
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/reqbody"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/policy"
 )
 
 // The time that a body takes is the client's, so the lockout's write must still get its turn at the store.
 func TestASlowBodyPassesAQueueAndEarnsALockout(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(10 * time.Second) })
 		store := (&remotetest.Database{}).NewNode(t, nil)
 		limiter := headgate.New(headgate.Config{Store: store, Nodes: 1, Timeout: storeTimeout})

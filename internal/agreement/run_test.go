@@ -18,6 +18,7 @@ import (
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/internal/server"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const storeTimeout = 100 * time.Millisecond
@@ -49,7 +50,7 @@ func TestEveryFrontEndAgrees(t *testing.T) {
 				for _, c := range conditions {
 					if f.supports(s, c) {
 						t.Run(f.name+" "+c.name, func(t *testing.T) {
-							synctest.Test(t, func(t *testing.T) { run(t, s, f, c) })
+							testenv.OnVirtualTime(t, func(t *testing.T) { run(t, s, f, c) })
 						})
 					}
 				}

@@ -21,6 +21,7 @@ import (
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/rules"
 	"github.com/headgate/headgate/internal/server"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/policy"
 )
 
@@ -93,7 +94,7 @@ func TestEveryFrontEndFollowsATable(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			source := serveTable(t)
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				t.Cleanup(func() { time.Sleep(10 * time.Second) })
 				database := &remotetest.Database{}
 				st, p := tableNode(t, database.NewNode(t, nil))
@@ -125,7 +126,7 @@ func TestEveryFrontEndFollowsATable(t *testing.T) {
 func TestARefreshDuringAnOutageReachesTheFleetAfterIt(t *testing.T) {
 	source := serveTable(t)
 	source.text.Store("user,tenant,plan\n")
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(10 * time.Second) })
 		database := &remotetest.Database{}
 		store := database.NewNode(t, nil)
@@ -152,7 +153,7 @@ func TestARefreshDuringAnOutageReachesTheFleetAfterIt(t *testing.T) {
 }
 
 func TestANewNodeIsNotRefreshedByAnOldCall(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(10 * time.Second) })
 		database := &remotetest.Database{}
 		join := func() *ops.Agent {
@@ -171,7 +172,7 @@ func TestANewNodeIsNotRefreshedByAnOldCall(t *testing.T) {
 
 func TestOperatorsCanExplainAndSwitchOffARuleThatWaitsForItsTable(t *testing.T) {
 	serveTable(t)
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(10 * time.Second) })
 		st, _ := tableNode(t, (&remotetest.Database{}).NewNode(t, nil))
 		st.admin = admin.Config{Token: "token", Engine: st.node.Engine, Agent: st.agent, Log: st.node.Log}

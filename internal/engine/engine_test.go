@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/shed"
 )
 
@@ -161,7 +161,7 @@ func TestFleetShedderModes(t *testing.T) {
 }
 
 func TestWorkerShedderSurvivesAReload(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "policy.yaml")
 		write := func(mode string) string {
 			text := "{rules: [{name: a, rate: 0/s, match: {path: /no}}], shedders: {worker: {capacity: 1, ramp: 10s, mode: " + mode + "}}}"

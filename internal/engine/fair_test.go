@@ -13,6 +13,7 @@ import (
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 // A sender is a tenant that sends requests at random times or, with workers, keeps so many going.
@@ -88,7 +89,7 @@ func (s *simulation) runUntil(end time.Duration) {
 
 // simulate counts in memory if there is one node.
 func simulate(t *testing.T, fields string, nodes int, tenants []sender, test func(*simulation)) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Minute) }) // for calls that outlast the store
 		s, db := &simulation{T: t, random: rand.New(rand.NewPCG(1, 2))}, new(remotetest.Database)
 		for i := range nodes {

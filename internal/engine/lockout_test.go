@@ -8,6 +8,7 @@ import (
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const (
@@ -23,7 +24,7 @@ var (
 
 // onAFleet gives test two of three nodes on virtual time, and the first one's connection.
 func onAFleet(t *testing.T, policy string, test func(t *testing.T, a, b *Engine, link *remotetest.Node)) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Minute) }) // for calls that outlast the store
 		var db remotetest.Database
 		node := func(link *remotetest.Node) *Engine {

@@ -16,13 +16,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/meter"
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 // A bubble's clock starts on 1 January 2000.
@@ -54,7 +54,7 @@ func wantTotals(t *testing.T, e *Engine, want ...string) {
 func onEachKindOfStore(t *testing.T, policy string, test func(t *testing.T, e *Engine)) {
 	for name, db := range map[string]*remotetest.Database{"memory": nil, "shared": {}, "by key": {ByKey: true}} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				var config headgate.Config
 				if db != nil {
 					config.Store = db.NewNode(t, nil)
@@ -104,7 +104,7 @@ func steppedEngine(t *testing.T, config headgate.Config, policy string) (e *Engi
 }
 
 func TestASettlementAfterTheEdgeRefundsTheOldWindowAndChargesTheNew(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		e, advance := steppedEngine(t, headgate.Config{Store: new(remotetest.Database).NewNode(t, nil)}, "rules: ["+meteredMonth+"}]")
 		ctx := t.Context()
 		reserve := func(since string) string { return must(e.Decide(ctx, tenant(since, 30), Reserve)).Handoff(ctx, 30*day) }
@@ -128,7 +128,7 @@ func TestASettlementAfterTheEdgeRefundsTheOldWindowAndChargesTheNew(t *testing.T
 func TestWhatIsAdmittedInAnOutageGoesToItsOwnWindow(t *testing.T) {
 	for _, mode := range []headgate.FailureMode{headgate.FailLocal, headgate.FailOpen} {
 		for _, faults := range []remotetest.Faults{{Down: true}, {LoseReplies: true}, {LoseRequests: true}} {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				store := new(remotetest.Database).NewNode(t, nil)
 				e, advance := steppedEngine(t, headgate.Config{Store: store, OnFailure: mode}, "rules: ["+meteredMonth+", count_status: 2xx}]")
 				ctx := t.Context()
@@ -151,7 +151,7 @@ func TestWhatIsAdmittedInAnOutageGoesToItsOwnWindow(t *testing.T) {
 }
 
 func TestWriteBackKeepsTheAnchor(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		store := new(remotetest.Database).NewNode(t, nil)
 		e, advance := steppedEngine(t, headgate.Config{Store: store}, "rules: ["+meteredMonth+", soft: true}]")
 		store.Set(remotetest.Faults{Down: true})
@@ -204,7 +204,7 @@ func TestASettlementThatGetsNoAnswerIsMeteredOnce(t *testing.T) {
 	const policy = "rules: [" + meteredMonth + "}]"
 	for _, faults := range []remotetest.Faults{{LoseReplies: true}, {LoseRequests: true}, {Down: true}, {RoundTrip: 150 * time.Millisecond}} {
 		for _, byKey := range []bool{false, true} {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				db, ctx := &remotetest.Database{ByKey: byKey}, t.Context()
 				store := db.NewNode(t, nil)
 				first, second := engineOn(newLimiter(t, headgate.Config{Store: store}), policy), engineOn(newLimiter(t, headgate.Config{Store: db.NewNode(t, nil)}), policy)

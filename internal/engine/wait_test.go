@@ -6,13 +6,13 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/ops"
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const queueAndFleet = `
@@ -77,7 +77,7 @@ func TestADeadlineKeepsAChecksOwnLongestDelay(t *testing.T) {
 		{time.Hour, time.Second, false, true},
 		{time.Second, time.Hour, false, false},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			e := New(Config{Limiter: newLimiter(t, headgate.Config{})})
 			checks := []headgate.Check{headgate.LeakyBucket("a", headgate.Per(1, time.Minute), 5).For("").WithMaxDelay(test.own)}
 			ctx, cancel := context.WithTimeout(t.Context(), test.deadline)
@@ -92,7 +92,7 @@ func TestADeadlineKeepsAChecksOwnLongestDelay(t *testing.T) {
 
 func TestObserversHearTheFinalVerdictOnce(t *testing.T) {
 	type callerKey struct{}
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		var heard []string
 		agent := ops.Local(t.Context())
 		set := must(rules.Parse("policy.yaml", []byte(`rules:

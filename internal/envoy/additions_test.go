@@ -6,13 +6,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/envoy"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const freeConfig = `
@@ -131,7 +131,7 @@ func TestAnUnusedCalendarWindowStillHasAnEnd(t *testing.T) {
 }
 
 func TestLeakyBucketHoldsTheAnswerWithinTheDeadline(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		limiter := headgate.New(headgate.Config{})
 		defer limiter.Close()
 		service, err := envoy.New(engineOn(limiter), configDir(t, `{domain: d, refusals: free, descriptors: [

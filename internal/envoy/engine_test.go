@@ -11,6 +11,7 @@ import (
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/envoy"
 	"github.com/headgate/headgate/internal/remote/remotetest"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 // Each of these calls needs more than one trip to the store.
@@ -28,7 +29,7 @@ func TestACallTakesOneTimeoutHoweverManyTripsItNeeds(t *testing.T) {
 	} {
 		for condition, faults := range map[string]remotetest.Faults{"slow": {RoundTrip: 70 * time.Millisecond}, "stalled": {LoseRequests: true}} {
 			t.Run(name+"/"+condition, func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
+				testenv.OnVirtualTime(t, func(t *testing.T) {
 					t.Cleanup(func() { time.Sleep(time.Minute) }) // for calls that outlast the store
 					store := new(remotetest.Database).NewNode(t, nil)
 					limiter := headgate.New(headgate.Config{Store: store, Nodes: 1, Timeout: timeout})

@@ -13,6 +13,7 @@ import (
 	"github.com/headgate/headgate/internal/pgtest"
 	"github.com/headgate/headgate/internal/redistest"
 	"github.com/headgate/headgate/internal/remote/remotetest"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/pgstore"
 )
 
@@ -70,7 +71,7 @@ func TestACallMayHave256Descriptors(t *testing.T) {
 }
 
 func TestALargeCallInAnOutageIsCountedAndWrittenBack(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Minute) }) // for calls that outlast the store
 		database := new(remotetest.Database)
 		cutOff := database.NewNode(t, nil)

@@ -31,6 +31,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/headgate/headgate/internal/envoy"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/internal/watch"
 )
 
@@ -170,7 +171,7 @@ func TestMetricsAreByRule(t *testing.T) {
 }
 
 func TestLiveReload(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		// The layout of a Kubernetes ConfigMap, which changes by a swap of ..data.
 		dir, versions := t.TempDir(), 0
 		publish := func(text string) {

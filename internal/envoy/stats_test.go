@@ -5,10 +5,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate/internal/envoy"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const statsConfig = `
@@ -91,7 +91,7 @@ func TestACostThatCrossesTheLimitIsSplit(t *testing.T) {
 }
 
 func TestDetailedSeriesAreCappedAndEndWhenIdle(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		f := startWithStats(t, envoy.StatsOptions{MaxDetailed: 3})
 		f.send(request("d", "ip="+strings.Repeat("x", 2000)))
 		f.send(request("d", "site ip=a files=a,plan=pro,user=1 files=a,plan=pro,user=2 ip=b ip=c ip=a"))
@@ -138,7 +138,7 @@ func TestTheResponseTimeIsInMillisecondsUnlessTheMappingScalesIt(t *testing.T) {
 	unscaled, err := envoy.ParseStatMapping(`mappings: [{match: "ratelimit_server.*.response_time", name: ratelimit_service_response_time_seconds, labels: {grpc_method: $1}}]`)
 	must(t, err)
 	for mapping, want := range map[*envoy.StatMapping]string{nil: "2", unscaled: "2000"} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			dir := configDir(t, "{domain: d, refusals: free, descriptors: [{key: a, rate_limit: {algorithm: leaky_bucket, period: 2s, requests_per_unit: 1, queue: 1}}]}")
 			f := start(t, nil, dir, envoy.Options{LoadOptions: envoy.LoadOptions{RatelimitMetrics: true}, Stats: envoy.StatsOptions{Mapping: mapping}})
 			f.send(request("d", "a"))

@@ -17,6 +17,7 @@ import (
 	"github.com/headgate/headgate/internal/engine"
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/rules"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const (
@@ -52,7 +53,7 @@ type fleet struct {
 }
 
 func run(t *testing.T, test func(f *fleet)) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Minute) }) // for calls that outlast the store
 		test(&fleet{T: t})
 	})

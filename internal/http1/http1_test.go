@@ -12,8 +12,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 // patience bounds every wait. Only a failing test uses it up.
@@ -331,7 +332,7 @@ func TestAHijackedConnectionOutlivesItsHandler(t *testing.T) {
 }
 
 func TestAFirstRequestHasOneTimeoutForItsHead(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		client, server := net.Pipe()
 		defer client.Close()
 		inner := &Listener{passed: make(chan accepted, 1), closed: make(chan struct{})}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/internal/jwttest"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const (
@@ -46,7 +47,7 @@ func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 var fromURL = Source{URL: "https://login.example/jwks.json"}
 
 func run(t *testing.T, source Source, keys []jwttest.Key, test func(*rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		r := &rig{T: t}
 		r.Publish(keys...)
 		client.Transport = r

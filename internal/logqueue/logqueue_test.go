@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 // A destination stalls until resume is closed, and fails while broken is set.
@@ -50,7 +52,7 @@ func TestLinesAndTextKeepTheirOrder(t *testing.T) {
 }
 
 func TestAStalledReaderCostsLinesAndNoTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		q := Queue{Important: func(r slog.Record) bool { return r.Message == "audit" }}
 		d := destination{resume: make(chan struct{})}
 		log := q.Logger(d.handler())

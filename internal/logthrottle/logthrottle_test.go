@@ -4,12 +4,13 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func TestAFloodOfWarningsIsOneLineASecond(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		var book strings.Builder
 		log := New(slog.New(slog.NewJSONHandler(&book, nil)))
 		for range 1001 {

@@ -18,6 +18,7 @@ import (
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/store"
 	"github.com/headgate/headgate/internal/storetest"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 type plainKeys struct{}
@@ -104,7 +105,7 @@ func TestTheContractOfTotals(t *testing.T) {
 }
 
 func TestAnotherNodeSeesATotalWithinASecond(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		db := new(remotetest.Database)
 		one, other := start(t, db), start(t, db)
 		one.add("a", 5)
@@ -118,7 +119,7 @@ func TestAnotherNodeSeesATotalWithinASecond(t *testing.T) {
 }
 
 func TestNothingIsLostOrCountedTwiceThroughFaults(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		db, random, want := new(remotetest.Database), rand.New(rand.NewPCG(1, 2)), map[string]int64{}
 		nodes := []*node{start(t, db), start(t, db), start(t, db)}
 		faults := []remotetest.Faults{{}, {Down: true}, {LoseRequests: true}, {LoseReplies: true}, {RoundTrip: 300 * time.Millisecond}, {RoundTrip: 1500 * time.Millisecond}}
@@ -140,7 +141,7 @@ func TestNothingIsLostOrCountedTwiceThroughFaults(t *testing.T) {
 }
 
 func TestAnOutageIsLoggedAndSoIsWhatAStopLoses(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		db := new(remotetest.Database)
 		n := start(t, db)
 		n.store.Set(remotetest.Faults{Down: true})
@@ -168,7 +169,7 @@ func TestAnOutageIsLoggedAndSoIsWhatAStopLoses(t *testing.T) {
 }
 
 func TestStoppingSendsWhatWaits(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		db := new(remotetest.Database)
 		meterFirst, storeFirst := start(t, db), start(t, db)
 		meterFirst.add("a", 1)
@@ -181,7 +182,7 @@ func TestStoppingSendsWhatWaits(t *testing.T) {
 }
 
 func TestAFloodOfKeysIsBoundedAndReported(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		n, padding := start(t, nil), strings.Repeat("x", 8<<10)
 		n.add("customer", 1)
 		time.Sleep(2 * time.Second)
@@ -207,7 +208,7 @@ func TestARegularExportOfThePreviousWindowGetsEachOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	for unit, days := range map[algorithm.CalendarUnit]int32{algorithm.Month: 31, algorithm.Week: 7, algorithm.Day: 1} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			n := start(t, nil)
 			n.calendar = algorithm.Calendar{Unit: unit, Zone: zone}
 			job, exported, charged := n.calendar, map[string]int64{}, map[string]int64{}
@@ -237,7 +238,7 @@ func TestARegularExportOfThePreviousWindowGetsEachOnce(t *testing.T) {
 }
 
 func TestTotalsAreKeptFor13Windows(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		n, began := start(t, nil), time.Now()
 		n.add("a", 1)
 		time.Sleep(time.Until(began.AddDate(0, 14, 0)) - time.Second)

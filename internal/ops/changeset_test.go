@@ -22,7 +22,7 @@ import (
 )
 
 func TestAChangeEndsOnTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		a := Local(t.Context())
 		mustMake(t, a, block(a, "k"), 7*24*time.Hour)
 		if _, reach := mustMake(t, a, block(a, "k"), 90*time.Second); reach != ThisNode {
@@ -205,7 +205,7 @@ func TestAnUndoNeverLiftsANewerChange(t *testing.T) {
 }
 
 func TestBlocksOfNetworks(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		a := Local(t.Context())
 		for network, lasts := range map[string]time.Duration{"203.0.113.9/24": time.Hour, "203.0.113.9/32": 2 * time.Hour, "2001:db8::/32": time.Minute} {
 			mustMake(t, a, BlockOf(netip.MustParsePrefix(network)), lasts)
@@ -318,7 +318,7 @@ func (s *sharedRecords) Read(_ context.Context, list store.List, _ string) (stor
 }
 
 func TestThePromisedDelays(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		records := &sharedRecords{lists: map[string]map[string]store.Record{}}
 		defer records.close()
 		a, b := join(records), join(records)
@@ -351,7 +351,7 @@ func TestThePromisedDelays(t *testing.T) {
 
 func TestReportsShrinkToFit(t *testing.T) {
 	for _, c := range []struct{ nodes, ruleBytes, want int }{{20, 10, 200}, {80, 10, 50}, {1000, 10, 20}, {1, 2000, 100}} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			records := &sharedRecords{nodes: c.nodes, lists: map[string]map[string]store.Record{}}
 			defer records.close()
 			a, b := join(records), join(records)

@@ -5,15 +5,15 @@ import (
 	"net/netip"
 	"strconv"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate/internal/remote/remotetest"
 	"github.com/headgate/headgate/internal/store"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func TestNodesThatConfirmGoSilentOrStop(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		db := new(remotetest.Database)
 		cutOff, stopping := db.NewNode(t, nil), db.NewNode(t, nil)
 		a, b := join(db.NewNode(t, nil)), join(cutOff)
@@ -57,7 +57,7 @@ func TestNodesThatConfirmGoSilentOrStop(t *testing.T) {
 }
 
 func TestANodeOfTheFirstReleaseCannotBlockAnAddress(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		a := join(new(remotetest.Database).NewNode(t, nil))
 		ofKey, _ := mustMake(t, a, block(a, "k"), time.Hour)
 		ofNetwork, _ := mustMake(t, a, BlockOf(netip.MustParsePrefix("192.0.2.0/24")), time.Hour)
@@ -78,7 +78,7 @@ func TestANodeOfTheFirstReleaseCannotBlockAnAddress(t *testing.T) {
 }
 
 func TestAStoppingNodePassesOnWhatOnlyItKnows(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		db := new(remotetest.Database)
 		node := db.NewNode(t, nil)
 		a := join(node)
@@ -95,7 +95,7 @@ func TestAStoppingNodePassesOnWhatOnlyItKnows(t *testing.T) {
 }
 
 func TestRulesThatAreGoneAreForgotten(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		a := Local(t.Context())
 		for i := range 3 * maxSketches {
 			a.Refuse(counter(strconv.Itoa(i), "k"), "over_limit", false)

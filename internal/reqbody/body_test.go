@@ -10,6 +10,8 @@ import (
 	"testing/iotest"
 	"testing/synctest"
 	"time"
+
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 // chunked is a request whose length is not stated.
@@ -119,7 +121,7 @@ func TestLargeBodiesLeaveRoomForSmallOnes(t *testing.T) {
 }
 
 func TestStalledBodiesGiveWay(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		var clients []*io.PipeWriter
 		results := make(chan *Error, 48)
 		almostAll := []byte(padded(mebibyte - 1))

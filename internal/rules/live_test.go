@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/internal/watch"
 )
 
@@ -57,7 +58,7 @@ func (w watched) expect(step, ruleInForce string, reloads, failures int) {
 }
 
 func TestWatch(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "policy.yaml")
 		writePolicy(t, path, "a")
 		w := startWatch(t, path)
@@ -99,7 +100,7 @@ func TestWatch(t *testing.T) {
 
 // Kubernetes mounts a ConfigMap behind two symlinks, and replaces the inner one.
 func TestWatchFollowsASymlinkSwap(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		dir := t.TempDir()
 		publish := func(name string) {
 			must(t, os.Mkdir(filepath.Join(dir, name), 0o700))

@@ -5,8 +5,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func TestMistakesInARulesOwnFields(t *testing.T) {
@@ -102,7 +103,7 @@ func TestABodyFileLiesBesideItsPolicy(t *testing.T) {
 }
 
 func TestAChangeToABodyFileReloadsThePolicy(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		dir := t.TempDir()
 		write := func(name, text string) {
 			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {

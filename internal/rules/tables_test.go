@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/internal/reqbody"
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/internal/yamlfile"
 )
 
@@ -192,7 +193,7 @@ func TestMistakesInTables(t *testing.T) {
 }
 
 func TestTablesAcrossReloadsOfThePolicy(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		dir := t.TempDir()
 		path := writeFiles(t, dir, "policy.yaml", chainedPolicy, "keys.csv", "key,tenant\nk1\n")
 		if _, err := Open(path); err == nil || !strings.Contains(err.Error(), "policy.yaml:4: tables.key: "+filepath.Join(dir, "keys.csv: line 2")) {

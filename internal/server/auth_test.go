@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const authPolicy = `
@@ -72,7 +72,7 @@ func TestAMissingForwardedHeaderIsNamedAndChargesNothing(t *testing.T) {
 }
 
 func TestForwardAuthHoldsTheAnswerUntilTheTurn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		n, start := newTestNodeWith(t, authPolicy, headgate.Config{}), time.Now()
 		for _, turn := range []time.Duration{0, 500 * time.Millisecond, time.Second} {
 			if got := n.call("GET", "/v1/auth", "", forwarded("/paced", "192.0.2.1")...); got.status != 200 || time.Since(start) != turn {

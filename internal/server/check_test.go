@@ -5,11 +5,11 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/jsonapi"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 const apiPolicy = `
@@ -96,7 +96,7 @@ func TestAShadowRuleIsReportedAndRefusesNothing(t *testing.T) {
 }
 
 func TestWaitHoldsTheAnswerUntilTheTurn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		n, start := newTestNodeWith(t, apiPolicy, headgate.Config{}), time.Now()
 		n.check(`{"rule": "vendor"}`, 200)
 		if got := n.check(`{"rule": "vendor"}`, 200); got.Delay != 200 || time.Since(start) != 0 {
@@ -236,7 +236,7 @@ func FuzzCheck(f *testing.F) {
 	f.Add(`{"rule": "api", "key": ["k1"], "cost": 2, "reserve": true, "ttl_ms": 5}`)
 	f.Add(`{"ip": "::1", "path": "/users/a/report?q=1", "headers": {"a": ["b", 1]}, "attrs": {"user": true}, "peek": true}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			if got := newTestNode(t, apiPolicy).serve("POST", "/v1/check", body); got.status >= 500 {
 				t.Errorf("got %+v", got)
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func TestMetricsCountByRuleAndOutcome(t *testing.T) {
@@ -94,7 +95,7 @@ func (n *testNode) watch() chan<- os.Signal {
 }
 
 func TestReloadKeepsCountsAndTheLastGoodPolicy(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		n := newTestNode(t, "version: 1\nrules: [{name: kept, rate: 1/hour}, {name: removed, rate: 1/hour}]")
 		n.watch()
 		n.check(`{}`, 200)
@@ -120,7 +121,7 @@ func TestReloadKeepsCountsAndTheLastGoodPolicy(t *testing.T) {
 }
 
 func TestAThousandReloadsLeaveNothingBehind(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		n := newTestNode(t, roomyPolicy)
 		signals := n.watch()
 		reload := func(i int) {
@@ -147,7 +148,7 @@ func TestAThousandReloadsLeaveNothingBehind(t *testing.T) {
 
 func TestAReloadLogsThePolicysWarnings(t *testing.T) {
 	for _, proxies := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			n := newTestNode(t, "rules: []")
 			if proxies {
 				n.Limit(http.NotFoundHandler())

@@ -12,9 +12,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/headgate/headgate/internal/testenv"
 	"github.com/headgate/headgate/internal/tlsfiles"
 )
 
@@ -81,7 +81,7 @@ func TestTLSWithClientCertificates(t *testing.T) {
 }
 
 func TestARenewedCertificateIsPickedUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "server.pem")
 		writeCertificate(t, file, 1)
 		var log logBook

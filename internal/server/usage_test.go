@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 	_ "time/tzdata"
 
@@ -83,7 +82,7 @@ func TestUsageShowsEachRuleAndChargesNothing(t *testing.T) {
 
 func TestUsageSaysThatTheStoreIsDown(t *testing.T) {
 	for _, mode := range []headgate.FailureMode{headgate.FailLocal, headgate.FailOpen, headgate.FailClosed} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.OnVirtualTime(t, func(t *testing.T) {
 			store := new(remotetest.Database).NewNode(t, nil)
 			n := newTestNodeWith(t, quotaPolicy, headgate.Config{Store: store, OnFailure: mode})
 			n.check(onPlan("free", `, "cost": 4`), 200)

@@ -192,7 +192,7 @@ func TestAFleetKeepsItsGuarantees(t *testing.T) {
 	play := func(seed uint64) {
 		runs++
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { simulate(t, seed, reached) })
+			testenv.OnVirtualTime(t, func(t *testing.T) { simulate(t, seed, reached) })
 		})
 	}
 	if *oneSeed != 0 {

@@ -16,6 +16,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/headgate/headgate/internal/testenv"
 )
 
 func write(t *testing.T, path, text string) {
@@ -66,7 +68,7 @@ func pass(d time.Duration) {
 func TestAFileIsFollowedAndABadOneLeavesTheLastGoodRows(t *testing.T) {
 	for name, padding := range map[string]string{"small": "", "large": strings.Repeat("# a comment\n", comparedBytes/10)} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.OnVirtualTime(t, func(t *testing.T) {
 				spec := customers
 				spec.File = filepath.Join(t.TempDir(), "customers.csv")
 				save := func(row string) { write(t, spec.File, "api_key,tenant,plan\n"+padding+row) }
@@ -101,7 +103,7 @@ func TestAFileIsFollowedAndABadOneLeavesTheLastGoodRows(t *testing.T) {
 }
 
 func TestAFileThatIsBeingWrittenIsLeftAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		path, text := filepath.Join(t.TempDir(), "deny.txt"), ""
 		write(t, path, "")
 		table := New(Spec{File: path}, nil)
@@ -156,7 +158,7 @@ func (d *database) table(t *testing.T, plan string) *Table {
 }
 
 func TestCallsForARefreshAreMergedAndNoneIsLost(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		db := &database{takes: 300 * time.Millisecond}
 		table := db.table(t, "free")
 		f, _ := follow(t, table)
@@ -185,7 +187,7 @@ func TestCallsForARefreshAreMergedAndNoneIsLost(t *testing.T) {
 }
 
 func TestASourceThatFailsIsTriedAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.OnVirtualTime(t, func(t *testing.T) {
 		db := &database{}
 		table := db.table(t, "down")
 		f, log := follow(t, table)
