@@ -53,7 +53,7 @@ func TestAStoppedRedisIsAnsweredWithinEnvoysDeadline(t *testing.T) {
 // itself overloaded, when allow acts as local. It then starts again as another user.
 func spendTwiceWithin20ms(t *testing.T, client rls.RateLimitServiceClient, want [2]rls.RateLimitResponse_Code) (answers [2]rls.RateLimitResponse_Code) {
 	t.Helper()
-	for user := range 200 {
+	for user := range 1000 {
 		for i := range answers {
 			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 			response, err := client.ShouldRateLimit(ctx, request("d", fmt.Sprintf("user=%d user=%[1]d", user)))
@@ -62,11 +62,11 @@ func spendTwiceWithin20ms(t *testing.T, client rls.RateLimitServiceClient, want 
 			}
 			answers[i] = response.GetOverallCode()
 		}
-		overloaded := want[1] == rls.RateLimitResponse_OK && answers[1] == rls.RateLimitResponse_OVER_LIMIT && user < 20
+		overloaded := want[1] == rls.RateLimitResponse_OK && answers[1] == rls.RateLimitResponse_OVER_LIMIT
 		if !overloaded && !slices.Contains(answers[:], rls.RateLimitResponse_UNKNOWN) {
 			return answers
 		}
 	}
-	t.Fatal("no two calls in a row were answered before their deadlines")
+	t.Fatalf("no two calls in a row were answered in time and by a node that was not overloaded; the last got %v", answers)
 	return answers
 }

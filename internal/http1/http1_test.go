@@ -71,7 +71,8 @@ func (s *testServer) transcript(t testing.TB, text string) string {
 	defer conn.Close()
 	_ = conn.CloseWrite()
 	var all strings.Builder
-	method, _, _ := strings.Cut(text, " ")
+	sent := bufio.NewReader(strings.NewReader(text))
+	method := nextMethod(sent)
 	for reader := bufio.NewReader(conn); ; {
 		r, err := http.ReadResponse(reader, &http.Request{Method: method})
 		if err != nil {
@@ -84,9 +85,22 @@ func (s *testServer) transcript(t testing.TB, text string) string {
 		}
 		fmt.Fprintln(&all, r.Proto, r.StatusCode, r.Header, r.ContentLength, r.TransferEncoding, r.Close, strconv.Quote(string(body)), err != nil, r.Trailer)
 		if r.StatusCode >= http.StatusOK {
-			method = http.MethodGet
+			method = nextMethod(sent)
 		}
 	}
+}
+
+// nextMethod reads one request, whose method says whether its response has a body.
+func nextMethod(sent *bufio.Reader) string {
+	for next, _ := sent.Peek(1); string(next) == "\r" || string(next) == "\n"; next, _ = sent.Peek(1) {
+		_, _ = sent.Discard(1)
+	}
+	r, err := http.ReadRequest(sent)
+	if err != nil {
+		return http.MethodGet
+	}
+	_, _ = io.Copy(io.Discard, r.Body)
+	return r.Method
 }
 
 func echo(w http.ResponseWriter, r *http.Request) {
