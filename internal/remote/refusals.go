@@ -115,6 +115,9 @@ func (r *refusals) answer(request *store.Request, life time.Duration) bool {
 	for i := range counters {
 		request.Items[i].Limit.Advance(&counters[i].Counter, now)
 	}
-	request.Apply(counters)
-	return request.Refuses()
+	if request.Apply(counters); request.Refuses() {
+		return true
+	}
+	clear(request.Results) // they show a charge that was not made, which a caller that leaves would refund
+	return false
 }
