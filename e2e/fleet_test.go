@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bufio"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -201,10 +202,15 @@ func TestSecretsReachNoLogMetricOrRedisCommand(t *testing.T) {
 	wantStatus(t, fetch("POST", n.url("api", "/v1/check"), reserve), 401)
 	wantStatus(t, fetch("POST", n.url("api", "/v1/check"), reserve, "Authorization", "Bearer canary-token"), 200)
 
-	redis.Do("ECHO", "the end")
+	// The marker is random because a script's source, comments included, is among the commands.
+	marker := rand.Text()
+	redis.Do("ECHO", marker)
 	var sent strings.Builder
-	for commands.Scan() && !strings.Contains(commands.Text(), "the end") {
+	for commands.Scan() && !strings.Contains(commands.Text(), marker) {
 		sent.WriteString(commands.Text() + "\n")
+	}
+	if !strings.Contains(commands.Text(), marker) {
+		t.Fatalf("MONITOR ended before the last command: %v", commands.Err())
 	}
 	redis.Kill()
 	get(n)
@@ -215,8 +221,10 @@ func TestSecretsReachNoLogMetricOrRedisCommand(t *testing.T) {
 			t.Errorf("%s got:\n%s", where, text)
 		}
 	}
-	if !strings.Contains(sent.String(), `"shop:`) {
-		t.Errorf("no key has the prefix:\n%s", &sent)
+	for _, write := range []string{`"SETEX" "shop:1:{`, `"SETEX" "blog:1:{`, `"ZADD" "shop:1:{`} {
+		if !strings.Contains(sent.String(), write) {
+			t.Errorf("Redis never got %s, the write of a counter or a reservation:\n%s", write, &sent)
+		}
 	}
 }
 
