@@ -83,11 +83,20 @@ func (m *Match) readTenant(v *Attributes) {
 	if text == "" {
 		return
 	}
-	if weight, err := strconv.ParseFloat(text, 64); err == nil && weight >= leastWeight && weight <= mostWeight {
+	if weight, ok := parseWeight(text); ok {
 		m.Tenant.Weight, m.FromAttributes = weight, m.FromAttributes|WeightNumber
 	} else {
 		m.Unreadable |= WeightNumber
 	}
+}
+
+// parseWeight also reads a decimal comma, as spreadsheets write in many countries.
+func parseWeight(text string) (float64, bool) {
+	if strings.Contains(text, ",") && !commaOrGroup.MatchString(text) {
+		text = strings.Replace(text, ",", ".", 1)
+	}
+	weight, err := strconv.ParseFloat(text, 64)
+	return weight, err == nil && weight >= leastWeight && weight <= mostWeight
 }
 
 // showTenant writes "tenant NAME", after the shared key if the rule has one.

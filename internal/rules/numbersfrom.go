@@ -63,17 +63,23 @@ var builtSeed = maphash.MakeSeed()
 
 // NumberSources lists the numbers that the rule reads from attributes.
 func (r *Rule) NumberSources() (sources []NumberSource) {
-	n := r.numbersFrom
-	if n != nil && n.units != nil {
-		sources = append(sources, NumberSource{n.unitsNumber, n.units.text})
-	}
-	if n != nil && n.burst != nil {
-		sources = append(sources, NumberSource{BurstNumber, n.burst.text})
-	}
-	if r.fair != nil && r.fair.weight != nil {
-		sources = append(sources, NumberSource{WeightNumber, r.fair.weight.text})
+	for number, a := range r.numberAttributes {
+		sources = append(sources, NumberSource{number, a.text})
 	}
 	return sources
+}
+
+func (r *Rule) numberAttributes(yield func(Numbers, *attribute) bool) {
+	n := r.numbersFrom
+	if n != nil && n.units != nil && !yield(n.unitsNumber, n.units) {
+		return
+	}
+	if n != nil && n.burst != nil && !yield(BurstNumber, n.burst) {
+		return
+	}
+	if r.fair != nil && r.fair.weight != nil {
+		yield(WeightNumber, r.fair.weight)
+	}
 }
 
 // HasNumbersFrom reports whether attributes give the rule's limit any of its numbers.
@@ -235,7 +241,7 @@ func (m *Match) WhyNumbers() string {
 			parts = append(parts, name+" from "+attribute)
 		case m.Standing == Unlimited:
 		case m.Unreadable&source.Number != 0:
-			parts = append(parts, name+" from "+m.fallback(source.Number, stated)+", as "+attribute+" is not "+m.wanted(source.Number))
+			parts = append(parts, name+" from "+m.fallback(source.Number, stated)+", as "+attribute+" is not "+source.Number.wanted(m.Limit.Rate()))
 		default:
 			parts = append(parts, name+" from "+m.fallback(source.Number, stated)+", as the request has no "+attribute)
 		}
@@ -257,13 +263,14 @@ func (m *Match) fallback(number Numbers, stated string) string {
 	return stated
 }
 
-func (m *Match) wanted(number Numbers) string {
-	switch number {
+// wanted says what the number's text must be, for a limit of this rate.
+func (n Numbers) wanted(rate headgate.Rate) string {
+	switch n {
 	case WeightNumber:
 		return "a number from 0.1 to 1000"
 	case BurstNumber, MaxNumber:
 		return "a whole number within the limit's bounds"
 	}
-	_, period, _ := strings.Cut(m.Limit.Rate().String(), "/")
+	_, period, _ := strings.Cut(rate.String(), "/")
 	return "a whole number, or a rate such as 100/" + period + ", within the limit's bounds"
 }

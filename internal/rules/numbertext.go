@@ -3,6 +3,7 @@ package rules
 import (
 	"math/big"
 	"regexp"
+	"strconv"
 
 	"github.com/headgate/headgate"
 	"github.com/headgate/headgate/internal/limits"
@@ -22,6 +23,9 @@ var (
 func parseWhole(text string) (int64, bool) {
 	if len(text) > longestCost {
 		return 0, false
+	}
+	if n, err := strconv.ParseUint(text, 10, 63); err == nil {
+		return int64(n), n <= MaxCost
 	}
 	if groupedDigits.MatchString(text) {
 		text = notADigit.ReplaceAllString(text, "")

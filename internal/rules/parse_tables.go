@@ -224,6 +224,7 @@ func (p *parser) finishTables(v yamlfile.Value) {
 			cell.attribute.column = len(t.spec.Columns)
 		}
 		t.inspectAnchors(p.Rules)
+		t.inspectNumbers(p.Rules)
 		if t.cells, t.spec.Forms = nil, make([]*tables.CellForm, len(t.spec.Columns)); !t.named {
 			at := v.Absent(t.spec.Name)
 			at.Line = t.place.Line
