@@ -24,6 +24,9 @@ import (
 // fields have the names of a file's keys, so the files' parser reads them. A problem
 // is placed by its descriptor's path, since there are no lines.
 func ParseResources(source string, resources []*anypb.Any, options LoadOptions) (*Config, error) {
+	if err := checkSize(resources); err != nil {
+		return nil, err
+	}
 	domains := make([]*conf.RateLimitConfig, len(resources))
 	for i, resource := range resources {
 		domains[i] = new(conf.RateLimitConfig)

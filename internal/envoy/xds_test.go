@@ -1,9 +1,11 @@
 package envoy_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -220,6 +222,31 @@ func TestMistakesInResourcesAreNamed(t *testing.T) {
 	must(t, err)
 	if len(config.Warnings) != 1 || !strings.Contains(config.Warnings[0].Message, "does not know") {
 		t.Errorf("a field from a later protocol gave the warnings %v", config.Warnings)
+	}
+}
+
+func TestAResponsePastALimitIsRefusedBeforeItIsDecoded(t *testing.T) {
+	// Encoded messages that follow each other are one message, with their lists joined.
+	repeat := func(n int, descriptor *conf.RateLimitDescriptor) []*anypb.Any {
+		resources := pack(t, &conf.RateLimitConfig{Domain: "d", Descriptors: []*conf.RateLimitDescriptor{descriptor}})
+		resources[0].Value = bytes.Repeat(resources[0].Value, n)
+		return resources
+	}
+	parent := &conf.RateLimitDescriptor{Key: "k", Descriptors: []*conf.RateLimitDescriptor{{Key: "k"}}}
+	replacing := &conf.RateLimitDescriptor{Key: "k", RateLimit: &conf.RateLimitPolicy{Replaces: slices.Repeat([]*conf.RateLimitReplace{{}}, 1000)}}
+	for _, c := range []struct {
+		resources []*anypb.Any
+		want      string
+	}{
+		{repeat(50_001, parent), "more than 100000 descriptors"},
+		{slices.Repeat(repeat(1001, &conf.RateLimitDescriptor{}), 100), "more than 100000 descriptors"},
+		{repeat(2000, replacing), "more than 2000000 keys and values"},
+	} {
+		var err error
+		allocations := testing.AllocsPerRun(1, func() { _, err = envoy.ParseResources("xds", c.resources, envoy.LoadOptions{}) })
+		if err == nil || !strings.Contains(err.Error(), c.want) || allocations > 10_000 {
+			t.Errorf("got %v after %.0f allocations, want %s", err, allocations, c.want)
+		}
 	}
 }
 
