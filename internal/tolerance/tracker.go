@@ -93,7 +93,7 @@ func (t *Tracker) Admit(g *store.Group, splits []*Split) bool {
 	admitted, views := true, make([]view, 0, 4)
 	for i := 0; admitted && i < len(g.Items); i++ {
 		views = append(views, view{})
-		admitted = t.judge(&g.Items[i], splits[i], now, &views[i], &g.Results[i])
+		admitted = t.judge(&g.Items[i], splits[i], now, &views[i])
 	}
 	for i := 0; admitted && i < len(g.Items); i++ {
 		t.record(&g.Items[i], splits[i], &views[i])
@@ -101,8 +101,8 @@ func (t *Tracker) Admit(g *store.Group, splits []*Split) bool {
 	for _, index := range locked {
 		t.shards[index].Unlock()
 	}
-	if !admitted {
-		clear(g.Results)
+	for i := 0; admitted && i < len(g.Items); i++ {
+		views[i].answer(&g.Items[i], splits[i], &g.Results[i])
 	}
 	return admitted
 }
@@ -112,11 +112,14 @@ func (t *Tracker) AdmitOne(item *store.Item, split *Split, result *store.Result)
 	var v view
 	now := t.config.Local.Now()
 	s := t.lock(item.ID)
-	admitted := t.judge(item, split, now, &v, result)
+	admitted := t.judge(item, split, now, &v)
 	if admitted {
 		t.record(item, split, &v)
 	}
 	s.Unlock()
+	if admitted {
+		v.answer(item, split, result)
+	}
 	return admitted
 }
 
@@ -125,6 +128,12 @@ type view struct {
 	store.Counter
 	own  *counter // nil if nothing is unacknowledged
 	seen bool
+}
+
+// answer gives the figures of an admitted item. It changes only the view, so it needs no lock.
+func (v *view) answer(item *store.Item, split *Split, result *store.Result) {
+	alone := store.Item{Limit: &split.alone, Op: item.Op, Cost: item.Cost, Time: item.Time}
+	alone.Decide(&v.Counter, result)
 }
 
 // look fills v with what was last seen, and what this node has admitted since.
@@ -146,9 +155,9 @@ func (t *Tracker) look(item *store.Item, split *Split, now int64, v *view) {
 	}
 }
 
-// judge reports whether the node may admit the item alone, and if so answers it.
+// judge reports whether the node may admit the item alone.
 // An item that charges nothing always asks, as no report would renew the view.
-func (t *Tracker) judge(item *store.Item, split *Split, now int64, v *view, result *store.Result) bool {
+func (t *Tracker) judge(item *store.Item, split *Split, now int64, v *view) bool {
 	if !item.Op.Decides() || item.Op == store.DryRun || item.Cost == 0 || item.Cost > split.Allowance || t.closed.Load() {
 		return false
 	}
@@ -161,8 +170,6 @@ func (t *Tracker) judge(item *store.Item, split *Split, now int64, v *view, resu
 	case v.own != nil && (v.own.units+item.Cost > split.Allowance || len(v.own.changes) >= maxChanges):
 		return false
 	}
-	alone := store.Item{Limit: &split.alone, Op: item.Op, Cost: item.Cost, Time: item.Time}
-	alone.Decide(&v.Counter, result)
 	return true
 }
 
