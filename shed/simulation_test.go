@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -138,7 +139,7 @@ func (s *simulation) served(priority shed.Priority, from, to time.Duration) floa
 // Example_overload puts three times its capacity on a simulated service, with the
 // shedders and without, and prints the share of requests served in time.
 func Example_overload() {
-	with, without := simulate(true), simulate(false)
+	with, without := simulations()
 	fmt.Println("minutes  load  shedders  critical  high  normal   low")
 	for _, phase := range []struct {
 		from, to time.Duration
@@ -162,8 +163,11 @@ func Example_overload() {
 	// 10 to 11 0.5x  none          100%  100%    100%  100%
 }
 
+// simulations are the run with shedders and the run without, which a test and an example share.
+var simulations = sync.OnceValues(func() (with, without *simulation) { return simulate(true), simulate(false) })
+
 func TestThreeTimesCapacity(t *testing.T) {
-	with, without := simulate(true), simulate(false)
+	with, without := simulations()
 
 	for from := beforeEnds; from < steadyEnds; from += 10 * time.Second {
 		if got := with.served(shed.Critical, from, from+10*time.Second); got < 99 {

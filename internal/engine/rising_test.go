@@ -83,7 +83,9 @@ func TestLockoutsRiseOnEveryStore(t *testing.T) {
 
 func TestTheFirstRefusalTellsTheLengthOfItsLockout(t *testing.T) {
 	onAFleet(t, risingPolicy, func(t *testing.T, a, b *Engine, _ *remotetest.Node) {
+		var last time.Duration
 		for i, want := range []time.Duration{15 * time.Minute, time.Hour, 6 * time.Hour} {
+			time.Sleep(last)
 			e := []*Engine{a, b}[i%2]
 			for range 3 {
 				decide(t, e, Once)
@@ -91,7 +93,7 @@ func TestTheFirstRefusalTellsTheLengthOfItsLockout(t *testing.T) {
 			if v := decide(t, e, Once); v.RetryAfter != want {
 				t.Errorf("got %+v, want %v", v.Answer, want)
 			}
-			time.Sleep(want)
+			last = want
 		}
 	})
 }
