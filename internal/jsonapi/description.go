@@ -37,8 +37,9 @@ func (d *Description) Request() (*rules.Request, error) {
 	if len(d.Headers) > 0 {
 		described.Header = make(http.Header, len(d.Headers))
 		for name, values := range d.Headers {
-			for _, value := range values {
-				described.Header.Add(name, value)
+			if len(values) > 0 {
+				name = http.CanonicalHeaderKey(name) // Header.Add would read a long name again for each value
+				described.Header[name] = append(described.Header[name], values...)
 			}
 		}
 	}
