@@ -177,7 +177,7 @@ func (l *Limiter) Resume(token string) (*Reservation, error) {
 	errToken := invalid("reservation", "is not a token that Headgate made")
 	var content tokenPayload
 	payload, err := base64.RawURLEncoding.DecodeString(token)
-	if err != nil || json.Unmarshal(payload, &content) != nil || content.Nonce == "" || len(content.Charges) > maxChecks {
+	if err != nil || hasTooManyCharges(payload) || json.Unmarshal(payload, &content) != nil || content.Nonce == "" || len(content.Charges) > maxChecks {
 		return nil, errToken
 	}
 	r := &Reservation{limiter: l.base, tokenLease: tokenLeaseOf(payload), tokenIsLocal: content.Local}
@@ -189,6 +189,27 @@ func (l *Limiter) Resume(token string) (*Reservation, error) {
 		r.charges = append(r.charges, c)
 	}
 	return r, l.invalid()
+}
+
+// hasTooManyCharges counts the charges of a long payload before they are decoded, as
+// two bytes of it can become hundreds in memory. It is also true of broken JSON.
+func hasTooManyCharges(payload []byte) bool {
+	const short = 32 << 10 // cheap to decode, whatever it holds
+	return len(payload) > short && json.Unmarshal(payload, new(struct {
+		Charges fewCharges `json:"c"`
+	})) != nil
+}
+
+// fewCharges fails to decode from an array of more than maxChecks items.
+type fewCharges struct{}
+
+func (*fewCharges) UnmarshalJSON(data []byte) error {
+	var first [maxChecks + 1]json.RawMessage // package json skips the items that do not fit
+	err := json.Unmarshal(data, &first)
+	if first[maxChecks] != nil {
+		return ErrInvalid
+	}
+	return err
 }
 
 func encodeCharge(c *charge) tokenCharge {
