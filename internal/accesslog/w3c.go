@@ -109,7 +109,8 @@ func (p *w3cParser) split(line string) {
 	}
 	for line != "" {
 		cell, rest := nextWord(line)
-		if line[0] == '"' {
+		// Each quote may search the rest of the line, so stop once it has far too many fields.
+		if line[0] == '"' && len(p.cells) < 2*len(p.fields) {
 			if quoted, after := cutQuoted(line[1:]); len(quoted) < len(line)-1 {
 				cell, rest = strings.ReplaceAll(quoted, `""`, `"`), strings.TrimLeft(after, " ")
 			}
