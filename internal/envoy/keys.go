@@ -26,10 +26,10 @@ func appendEscaped(key []byte, text string) []byte {
 	return key
 }
 
-// splitKey undoes appendEntry.
-func splitKey(key string) (domain string, entries []*common.RateLimitDescriptor_Entry) {
+// splitKey undoes appendEntry, for the first most entries.
+func splitKey(key string, most int) (domain string, entries []*common.RateLimitDescriptor_Entry) {
 	into, text := &domain, []byte(nil)
-	for i := 0; i < len(key); i++ {
+	for i := 0; i < len(key) && len(entries) <= most; i++ {
 		switch c := key[i]; {
 		case c == '\\' && i+1 < len(key):
 			i++
@@ -44,7 +44,7 @@ func splitKey(key string) (domain string, entries []*common.RateLimitDescriptor_
 		}
 	}
 	*into = string(text)
-	return domain, entries
+	return domain, entries[:min(len(entries), most)]
 }
 
 // keyspace knows the keys of every rule.
@@ -52,10 +52,14 @@ type keyspace struct{}
 
 func (keyspace) Counters(key string) []string { return []string{key} }
 
+// mostMasked is how many entries of a key are shown. A call that brings its own
+// limit may have half a million.
+const mostMasked = 64
+
 // MaskKey leaves out the domain, which is in the rule's name. The client
 // addresses that Envoy supplies are plain, and other values are masked.
 func (keyspace) MaskKey(key string) string {
-	_, entries := splitKey(key)
+	_, entries := splitKey(key, mostMasked)
 	parts := make([]string, len(entries))
 	for i, entry := range entries {
 		value := rules.Mask(entry.Value)

@@ -10,7 +10,7 @@ import (
 // Locate finds the rule and the counter of a descriptor that is written as its
 // key is: "shop,tenant=a,plan=30", with a backslash before any , = or \ in a value.
 func (s *Service) Locate(descriptor string) (ops.Counter, bool) {
-	name, entries := splitKey(descriptor)
+	name, entries := splitKey(descriptor, len(descriptor))
 	domain := s.Config().domains[name]
 	if domain == nil {
 		return ops.Counter{}, false

@@ -38,10 +38,10 @@ func ParseResources(source string, resources []*anypb.Any, options LoadOptions) 
 	slices.SortStableFunc(domains, func(a, b *conf.RateLimitConfig) int { return strings.Compare(a.Name, b.Name) })
 
 	reader, p := yamlfile.Reader{Options: dialect}, newParser(options)
-	p.entering = func(path string) { reader.File(yamlfile.Printable(cmp.Or(path, p.file))) }
+	p.entering = func(path string) { reader.File(placeOf(cmp.Or(path, p.file))) }
 	contents := make([]watch.File, len(domains))
 	for i, domain := range domains {
-		p.file = yamlfile.Printable(cmp.Or(domain.Name, domain.Domain, "a resource with no name"))
+		p.file = placeOf(cmp.Or(domain.Name, domain.Domain, "a resource with no name"))
 		root, content, err := documentOf(domain)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", p.file, err)
@@ -54,6 +54,15 @@ func ParseResources(source string, resources []*anypb.Any, options LoadOptions) 
 		contents[i].Data = content
 	}
 	return p.finish(&reader, source, versionOf(contents))
+}
+
+// placeOf writes a resource's name or a path for messages. It shortens one that is
+// longer than a path may be, since every descriptor and every problem repeats it.
+func placeOf(name string) string {
+	if len(name) > maxRuleName {
+		return yamlfile.Quote(name)
+	}
+	return yamlfile.Printable(name)
 }
 
 func hasUnknownFields(domain *conf.RateLimitConfig) (found bool) {

@@ -3,10 +3,14 @@ package envoy
 import (
 	"fmt"
 
+	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	conf "github.com/envoyproxy/go-control-plane/ratelimit/config/ratelimit/v3"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/headgate/headgate/internal/yamlfile"
 )
@@ -15,6 +19,32 @@ var (
 	configMessage     = (*conf.RateLimitConfig)(nil).ProtoReflect().Descriptor()
 	descriptorMessage = (*conf.RateLimitDescriptor)(nil).ProtoReflect().Descriptor()
 )
+
+// receive decodes only those fields of the next response that Headgate reads. Of too
+// many resources, it keeps just enough for checkSize to refuse them.
+func receive(stream grpc.ClientStream) (*discovery.DiscoveryResponse, error) {
+	var whole emptypb.Empty // to which every field is unknown, and so stays encoded
+	if err := stream.RecvMsg(&whole); err != nil {
+		return nil, err
+	}
+	response, encoded := new(discovery.DiscoveryResponse), whole.ProtoReflect().GetUnknown()
+	fields, kept, resources := response.ProtoReflect().Descriptor().Fields(), encoded[:0], 0
+	for len(encoded) > 0 {
+		number, _, length := protowire.ConsumeField(encoded)
+		if length < 0 {
+			return nil, protowire.ParseError(length)
+		}
+		switch field := fields.ByNumber(number); {
+		case field == nil:
+		case field.Kind() == protoreflect.StringKind: // the version, the type and the nonce
+			kept = append(kept, encoded[:length]...)
+		case field.Name() == "resources" && resources <= yamlfile.MaxValues:
+			kept, resources = append(kept, encoded[:length]...), resources+1
+		}
+		encoded = encoded[length:]
+	}
+	return response, proto.Unmarshal(kept, response)
+}
 
 // checkSize holds a response to the limits of a file before it is decoded, as two
 // bytes on the wire can become hundreds in memory.

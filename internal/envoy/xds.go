@@ -116,8 +116,8 @@ func (s *subscription) connect(ctx context.Context) error {
 	}
 	s.metrics.connected.WithLabelValues().Set(1)
 	for request := s.firstRequest(); ; {
-		_ = stream.Send(request) // Recv gives the reason
-		response, err := stream.Recv()
+		_ = stream.Send(request) // receive gives the reason
+		response, err := receive(stream)
 		if err != nil {
 			return err
 		}
