@@ -20,6 +20,8 @@ const (
 	postTimeout = 15 * time.Second
 	// leastSecretBytes is the least that the standard allows.
 	leastSecretBytes = 24
+	// mostHeaderBytes bounds an answer's headers. The default of 10 MiB can take over 100 MB for each post in flight.
+	mostHeaderBytes = 1 << 20
 )
 
 // A Receiver is the URL that events are posted to, and the secrets that sign them.
@@ -40,6 +42,7 @@ func NewReceiver(address, secret string) (*Receiver, error) {
 	}
 	r := &Receiver{url: address, Transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: mostInFlight, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: postTimeout,
+		MaxResponseHeaderBytes: mostHeaderBytes,
 	}}
 	return r, r.SetSecret(secret)
 }
