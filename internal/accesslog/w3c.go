@@ -88,6 +88,9 @@ func (p *w3cParser) parse(line string) error {
 		p.row.offer(field.bindings, cell)
 	}
 	// With a field more or less, the server's address could stand in the client's place.
+	if most := 2 * len(p.fields); len(p.cells) > most { // past this, split ignores quotes and so may overcount
+		return fmt.Errorf("over %d fields, where the #Fields line names %d", most, len(p.fields))
+	}
 	if len(p.cells) != len(p.fields) {
 		return fmt.Errorf("%d fields, where the #Fields line names %d", len(p.cells), len(p.fields))
 	}

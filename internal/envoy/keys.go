@@ -59,9 +59,13 @@ const mostMasked = 64
 // MaskKey leaves out the domain, which is in the rule's name. The client
 // addresses that Envoy supplies are plain, and other values are masked.
 func (keyspace) MaskKey(key string) string {
-	_, entries := splitKey(key, mostMasked)
+	_, entries := splitKey(key, mostMasked+1)
 	parts := make([]string, len(entries))
 	for i, entry := range entries {
+		if i == mostMasked {
+			parts[i] = "and more"
+			break
+		}
 		value := rules.Mask(entry.Value)
 		if address := rules.ParseAddr(entry.Value); entry.Key == "remote_address" && address.IsValid() {
 			value = address.WithZone("").String()

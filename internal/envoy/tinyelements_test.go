@@ -75,7 +75,7 @@ func TestALongNameIsNotRepeatedInEveryProblem(t *testing.T) {
 
 func TestOnlyTheFirstEntriesOfAKeyAreMasked(t *testing.T) {
 	mask := func(entries int) string { return keyspace{}.MaskKey("d" + strings.Repeat(",k=v", entries)) }
-	want := mask(mostMasked)
+	want := mask(mostMasked) + ", and more"
 	allocations := testing.AllocsPerRun(1, func() {
 		if got := mask(10_000); got != want || strings.Count(got, "k=") != mostMasked {
 			t.Errorf("got %d bytes, want %d", len(got), len(want))
