@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"regexp"
 	"strings"
@@ -25,8 +26,14 @@ func TestEveryRouteRefusesAMissingOrWrongToken(t *testing.T) {
 	const body = `{"all": true, "mode": "off", "reason": "r"}`
 	for _, route := range routes {
 		for _, given := range []string{"", "Bearer", "Bearer ", "Bearer wrong", "Bearer " + token + "x", "Bearer " + token[1:], token, "Basic " + token} {
-			if got := send(n.admin, route, body, "Authorization", given, "Cookie", "token="+token); got.Code != http.StatusUnauthorized {
+			// A handler logs at most one refusal a second, so each call gets its own.
+			var log strings.Builder
+			admin := Handler(Config{Token: token, Engine: n.engine, Agent: n.agent, Log: slog.New(slog.NewTextHandler(&log, nil))})
+			if got := send(admin, route, body, "Authorization", given, "Cookie", "token="+token); got.Code != http.StatusUnauthorized {
 				t.Errorf("%s with %q: %d", route, given, got.Code)
+			}
+			if logged := strings.Contains(log.String(), "no valid token"); logged != (route != "GET /") || strings.Contains(log.String(), token[1:]) {
+				t.Errorf("%s with %q logged %q", route, given, &log)
 			}
 		}
 	}

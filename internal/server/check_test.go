@@ -187,7 +187,7 @@ func TestBlockPausesOneKeyOfOneRule(t *testing.T) {
 
 func TestTheTokenGuardsEveryRouteUnderV1(t *testing.T) {
 	n := newTestNode(t, apiPolicy)
-	n.api = n.API("canary-123", func() bool { return true })
+	refusals := 0
 	for pattern := range (&api{Node: n.Node}).routes() {
 		method, path := splitPattern(pattern)
 		for _, test := range []struct {
@@ -202,14 +202,19 @@ func TestTheTokenGuardsEveryRouteUnderV1(t *testing.T) {
 			{[]string{"Authorization", "bearer canary-123"}, true},
 			{[]string{jsonapi.TokenHeader, "canary-123", "Authorization", "Bearer the client's"}, true},
 		} {
+			// A handler logs at most one refusal a second, so each call gets its own.
+			n.api = n.API("canary-123", func() bool { return true })
 			refused := n.call(method, path, "{}", test.headers...).status == http.StatusUnauthorized
+			if refused {
+				refusals++
+			}
 			if want := !test.valid && strings.HasPrefix(path, "/v1/"); refused != want {
 				t.Errorf("%s with %q: refused = %v", pattern, test.headers, refused)
 			}
 		}
 	}
-	if strings.Contains(n.log.String(), "canary") {
-		t.Errorf("logged:\n%s", n.log)
+	if log := n.log.String(); refusals == 0 || strings.Count(log, "no valid token") != refusals || strings.Contains(log, "canary") {
+		t.Errorf("want a line for each of %d refusals, and no token in:\n%s", refusals, log)
 	}
 }
 
