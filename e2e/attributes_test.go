@@ -48,7 +48,7 @@ func TestTheManualsJWTRule(t *testing.T) {
 	login := httptest.NewServer(issuer)
 	defer login.Close()
 	policy := strings.Replace(testenv.Example(t, "docs/jwt.md", "policy"), "https://login.example/jwks.json", login.URL, 1)
-	n := startFleet(t, 1, policy, withConsole...)[0]
+	n := startFleet(t, 1, policy, append([]string{"--log-level=debug"}, withConsole...)...)[0]
 	n.awaitLog(t, "the keys for JWTs loaded") // before any request
 	nginx := frontProxies[0].start(t, n, echoApplication(t))
 
@@ -66,7 +66,10 @@ func TestTheManualsJWTRule(t *testing.T) {
 	for _, series := range regexp.MustCompile(`(?m)^(headgate_jwt_\w+)(?:\{\w+="(\w+)")?`).FindAllStringSubmatch(served, -1) {
 		wantText(t, testenv.Read(t, "docs/jwt.md"), "`"+series[1]+"`", series[2])
 	}
-	if log := n.output(); strings.Contains(log, partner[:40]) {
-		t.Errorf("the log has a token: %s", log)
+	log := n.finalOutput()
+	for part := range strings.SplitSeq(partner+"."+forged, ".") {
+		if strings.Contains(log, part[:20]) {
+			t.Errorf("the log has the header, claims or signature of a token: %s", part)
+		}
 	}
 }

@@ -48,7 +48,7 @@ func envoyUserLimit(n int) string {
 
 func TestEnvoyServiceReloadsAndKeepsItsCounts(t *testing.T) {
 	file := tempFile(t, "shop.yaml", envoyUserLimit(1))
-	n, conn := startEnvoyNode(t, filepath.Dir(file), "--envoy-headers")
+	n, conn := startEnvoyNode(t, filepath.Dir(file), "--envoy-headers", "--log-level=debug")
 	wantStatus(t, fetch(http.MethodPost, n.url("envoy-http", "/json"), envoyUserJSON), http.StatusOK)
 	if response := askEnvoyService(t, conn, envoyUser); response.OverallCode != rls.RateLimitResponse_OVER_LIMIT || len(response.ResponseHeadersToAdd) != 3 {
 		t.Errorf("the second call got %v, want a refusal with headers", response)
@@ -66,11 +66,14 @@ func TestEnvoyServiceReloadsAndKeepsItsCounts(t *testing.T) {
 	if left := askEnvoyService(t, conn, envoyUser).Statuses[0].LimitRemaining; left != 7 {
 		t.Errorf("after three calls against 10, %d are left", left)
 	}
-	if page := metrics(); !strings.Contains(page, `headgate_envoy_decisions_total{outcome="refused",rule="shop.user"} 1`) || strings.Contains(page+n.output(), "canary") {
-		t.Errorf("the metrics must count the refusal, and neither they nor the log may hold its value:\n%s", page)
+	if page := metrics(); !strings.Contains(page, `headgate_envoy_decisions_total{outcome="refused",rule="shop.user"} 1`) || strings.Contains(page, "canary") {
+		t.Errorf("the metrics must count the refusal, and not hold its value:\n%s", page)
 	}
 	if status := n.stop(syscall.SIGTERM); status != 0 {
 		t.Errorf("exit status %d", status)
+	}
+	if log := n.output(); !strings.Contains(log, `"msg":"refused"`) || strings.Contains(log, "canary") {
+		t.Error("the log must have the refusal, and not its value")
 	}
 }
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -44,10 +46,11 @@ func receiveEvents(verifier *standardwebhooks.Webhook, warn func(id, tenant, thr
 type mailer struct {
 	*application
 
-	mu   sync.Mutex
-	down bool
-	ids  map[string]string // of every attempt, by tenant and threshold
-	sent []string
+	mu       sync.Mutex
+	down     bool
+	ids      map[string]string // of every attempt, by tenant and threshold
+	sent     []string
+	received string // the headers and body of every attempt
 }
 
 func startMailer(t *testing.T, secret string) *mailer {
@@ -56,7 +59,7 @@ func startMailer(t *testing.T, secret string) *mailer {
 		t.Fatal(err)
 	}
 	m := &mailer{ids: map[string]string{}}
-	m.application = startApplication(t, receiveEvents(verifier, func(id, tenant, threshold string) error {
+	receive := receiveEvents(verifier, func(id, tenant, threshold string) error {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		about := tenant + " " + threshold
@@ -68,7 +71,15 @@ func startMailer(t *testing.T, secret string) *mailer {
 		}
 		m.sent = append(m.sent, about)
 		return nil
-	}))
+	})
+	m.application = startApplication(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // a part of a body fails the signature
+		m.mu.Lock()
+		m.received += fmt.Sprintln(r.Header, string(body))
+		m.mu.Unlock()
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		receive(w, r)
+	})
 	return m
 }
 
@@ -145,7 +156,12 @@ func TestAnEventOutlivesAKillAndAChangeOfSecret(t *testing.T) {
 	t.Cleanup(sharedClient.CloseIdleConnections)
 	n.ask(t, "check", `{"headers": {"x-api-key": %q}, "cost": 800}`, customer)
 	eventually(t, "the signature has been refused three times", func() bool { return len(m.arrived("/hooks")) >= 3 })
+	n.awaitLog(t, "will be tried again")
 	n.stop(syscall.SIGKILL)
+	saved, err := os.ReadFile(filepath.Join(state, "state.db"))
+	if err != nil || !bytes.Contains(saved, []byte("quota.threshold_reached")) {
+		t.Fatalf("the event is not in the state file: %v", err)
+	}
 
 	next := startNode(t, args...)
 	next.awaitMetric(t, "headgate_events_pending 1")
@@ -153,12 +169,18 @@ func TestAnEventOutlivesAKillAndAChangeOfSecret(t *testing.T) {
 		t.Fatal(err)
 	}
 	next.awaitMetric(t, "headgate_events_delivered_total 1")
+	metrics, manual := fetch("GET", next.url("api", "/metrics"), "").body, testenv.Read(t, "docs/events.md")
+	logs := n.output() + next.finalOutput()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if all := fmt.Sprint(m.sent, n.output(), next.output()); len(m.sent) != 1 || regexp.MustCompile(`url-secret|whsec_|`+customer).MatchString(all) {
-		t.Errorf("one event should be sent, and no secret shown: %s", all)
+	if len(m.sent) != 1 || !strings.Contains(m.received, "quota.threshold_reached") {
+		t.Errorf("want one event, got %q from:\n%s", m.sent, m.received)
 	}
-	metrics, manual := fetch("GET", next.url("api", "/metrics"), "").body, testenv.Read(t, "docs/events.md")
+	for where, text := range map[string]string{"the event": m.received, "the state file": string(saved), "the logs": logs, "the metrics": metrics} {
+		if secret := regexp.MustCompile(`url-secret|whsec_|` + customer).FindString(text); secret != "" {
+			t.Errorf("%s is in %s", secret, where)
+		}
+	}
 	for _, name := range regexp.MustCompile(`headgate_events_\w+`).FindAllString(metrics+manual, -1) {
 		if !strings.Contains(metrics, name) || !strings.Contains(manual, name) {
 			t.Errorf("%s is not both served and listed", name)

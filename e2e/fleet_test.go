@@ -185,11 +185,14 @@ func TestSecretsReachNoLogMetricOrRedisCommand(t *testing.T) {
 	}
 
 	const policy = "version: 1\nrules: [{name: api, key: header.x-api-key, rate: 1/hour}]"
+	var nodes []*node
 	start := func(prefix, secret string) *node {
-		return startFleet(t, 1, policy, "--log-level=debug", "--store-timeout=20s", "--redis-prefix", prefix,
+		n := startFleet(t, 1, policy, "--log-level=debug", "--store-timeout=20s", "--redis-prefix", prefix,
 			"--redis-file", tempFile(t, "url", "redis://limiter:canary-password@"+redis.Addr+"\n"),
 			"--redis-secret-file", tempFile(t, "secret", secret+"\n"),
 			"--api-token-file", tempFile(t, "token", "canary-token\n"))[0]
+		nodes = append(nodes, n)
+		return n
 	}
 	n := start("shop", "canary-secret")
 	get := func(n *node) reply { return fetch("GET", n.url("listen", "/"), "", "X-Api-Key", "canary-123") }
@@ -199,6 +202,8 @@ func TestSecretsReachNoLogMetricOrRedisCommand(t *testing.T) {
 	wantStatus(t, get(start("blog", "canary-secret")), 200)
 	wantStatus(t, get(n), 429)
 	const reserve = `{"rule": "api", "key": "canary-456", "reserve": true}`
+	// The wrong token goes first, as only one refusal a second is logged.
+	wantStatus(t, fetch("POST", n.url("api", "/v1/check"), reserve, "Authorization", "Bearer canary-wrong"), 401)
 	wantStatus(t, fetch("POST", n.url("api", "/v1/check"), reserve), 401)
 	wantStatus(t, fetch("POST", n.url("api", "/v1/check"), reserve, "Authorization", "Bearer canary-token"), 200)
 
@@ -214,9 +219,14 @@ func TestSecretsReachNoLogMetricOrRedisCommand(t *testing.T) {
 	}
 	redis.Kill()
 	get(n)
-	for where, text := range map[string]string{
-		"Redis": sent.String(), "the log": n.output(), "the metrics": fetch("GET", n.url("api", "/metrics"), "").body,
-	} {
+	n.awaitLog(t, "store degraded")
+	metrics := wantStatus(t, fetch("GET", n.url("api", "/metrics"), ""), 200).body
+	var logs string
+	for _, n := range nodes {
+		logs += n.finalOutput()
+	}
+	wantText(t, logs, `"msg":"refused"`, "no valid token", `"msg":"stopped"`)
+	for where, text := range map[string]string{"Redis": sent.String(), "the logs": logs, "the metrics": metrics} {
 		if text == "" || strings.Contains(text, "canary") {
 			t.Errorf("%s got:\n%s", where, text)
 		}

@@ -127,7 +127,7 @@ func TestItTakesThePlaceOfEnvoyGatewaysRateLimitService(t *testing.T) {
   - {match: "ratelimit.service.rate_limit.*.*.*.total_hits", name: ratelimit_service_rate_limit_total_hits, timer_type: histogram, labels: {domain: $1, key1: $2, key2: $3}}
   - {match: "ratelimit.service.rate_limit.*.*.*.over_limit", name: ratelimit_service_rate_limit_over_limit, timer_type: histogram, labels: {domain: $1, key1: $2, key2: $3}}
   - {match: "ratelimit.service.rate_limit.*.*.*.*", name: dropped, action: drop, match_metric_type: counter}`), 0o600))
-	pod := startRatelimit(t, gatewayEnvironment(certs, xds, redis.Addr)...)
+	pod := startRatelimit(t, append(gatewayEnvironment(certs, xds, redis.Addr), "LOG_LEVEL=debug")...)
 	envoy := dialAsEnvoy(t, pod, ca.envoyTLS(ca.issueForPod()))
 	healthy := func() { wantStatus(t, fetch(http.MethodGet, pod.url("envoy-http", "/healthcheck"), ""), http.StatusOK) }
 
@@ -195,11 +195,12 @@ func TestItTakesThePlaceOfEnvoyGatewaysRateLimitService(t *testing.T) {
 	if want := []string{"GRPC_SERVER_TLS_CA_CERT"}; !slices.Equal(named, want) {
 		t.Errorf("the log names the variables %q, want %q", named, want)
 	}
-	if strings.Contains(page+pod.output(), "canary") || len(pod.addrs) != 3 {
-		t.Errorf("a descriptor's value is shown, or there are other listeners than three: %v", pod.addrs)
-	}
 	if status := pod.stop(syscall.SIGTERM); status != 0 {
 		t.Errorf("exit status %d", status)
+	}
+	wantText(t, pod.output(), "msg=refused")
+	if strings.Contains(page+pod.output(), "canary") || len(pod.addrs) != 3 {
+		t.Errorf("a descriptor's value is shown, or there are other listeners than three: %v", pod.addrs)
 	}
 }
 

@@ -98,6 +98,13 @@ func (p *process) output() string {
 	return p.written.String()
 }
 
+// finalOutput stops the process and returns all that it wrote. A node logs in the
+// background, so only this can show that something was never logged.
+func (p *process) finalOutput() string {
+	p.stop(syscall.SIGTERM)
+	return p.output()
+}
+
 // stop sends a signal, waits for the process to end and returns its exit status.
 func (p *process) stop(signal os.Signal) int {
 	_ = p.cmd.Process.Signal(signal) // fails only if it has ended already

@@ -96,7 +96,7 @@ func startGateway(t *testing.T, s *sdks, name string, edits ...string) *gateway 
 	g.node = startNode(t, "--policy", tempFile(t, "policy.yaml", policy), "--log-level=debug",
 		"--upstream", g.vendor.URL+"/vendor", "--upstream-host=vendor.example", "--upstream-header-file", tempFile(t, "vendor.headers", "Authorization: "+key))
 	t.Cleanup(func() {
-		if log := g.output(); strings.Contains(log, "canary") || strings.Contains(log, "demo-search-key") || strings.Contains(log, `"WARN"`) {
+		if log := g.finalOutput(); strings.Contains(log, "canary") || strings.Contains(log, "demo-search-key") || strings.Contains(log, `"WARN"`) {
 			t.Error("the log has a key or a warning")
 		}
 	})
