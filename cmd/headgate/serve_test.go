@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -138,7 +139,7 @@ func TestEveryServeFlagHasItsVariableAndIsInTheManual(t *testing.T) {
 		if _, setting, isTLS := strings.Cut(name, "-tls-"); isTLS {
 			name = "NAME-tls-" + setting
 		}
-		if !bytes.Contains(manual, []byte("--"+name)) {
+		if !regexp.MustCompile("--" + name + `[^\w-]`).Match(manual) {
 			t.Errorf("no page in docs describes --%s", flag.Name)
 		}
 	}

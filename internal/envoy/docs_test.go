@@ -23,8 +23,9 @@ func TestTheManualsConfigsAndMetricsAreReal(t *testing.T) {
 
 	testenv.Quotes(t, "docs/envoy-migration.md", "yaml", "deploy/envoy-gateway/values.yaml")
 
+	histogramSeries := regexp.MustCompile(`_seconds_(bucket|sum|count)\b`)
 	names := func(text string) []string {
-		found := regexp.MustCompile(`headgate_envoy_\w+?_(total|seconds|successful|connected)`).FindAllString(text, -1)
+		found := regexp.MustCompile(`headgate_envoy_\w+`).FindAllString(histogramSeries.ReplaceAllString(text, "_seconds"), -1)
 		return slices.Compact(slices.Sorted(slices.Values(found)))
 	}
 	served := names(scrape(f.Service))

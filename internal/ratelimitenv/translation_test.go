@@ -152,7 +152,11 @@ func TestEveryVariableInTheManualIsReadOrNamed(t *testing.T) {
 	_, settings, _ := strings.Cut(testenv.Read(t, "docs/envoy-migration.md"), "## Settings")
 	settings, _, _ = strings.Cut(settings, "## Metrics")
 	baseline, _ := translate("REDIS_URL=r:1", "")
-	for _, match := range regexp.MustCompile("`([A-Z][A-Z_]+)`").FindAllStringSubmatch(settings, -1) {
+	variables := regexp.MustCompile("`([A-Z][A-Z_]+)`").FindAllStringSubmatch(settings, -1)
+	if len(variables) == 0 {
+		t.Fatal("the page has no variables under Settings")
+	}
+	for _, match := range variables {
 		got, err := translate("REDIS_URL=r:1 "+match[1]+"=7", "")
 		if err == nil && len(got.Notes) == 0 && slices.Equal(got.Flags, baseline.Flags) && !strings.HasPrefix(match[1], "HEADGATE_") {
 			t.Errorf("%s is passed over in silence", match[1])
