@@ -77,6 +77,12 @@ func (l *load) checkMemory() {
 
 // checkResources compares every node at rest with one before the load.
 func (l *load) checkResources(before map[string]float64) {
+	// A series that is not served reads as 0, which would pass every check below.
+	for _, name := range []string{"go_goroutines", "go_memstats_next_gc_bytes", "process_open_fds", "process_resident_memory_bytes"} {
+		if before[name] == 0 {
+			l.t.Errorf("the node does not serve %s", name)
+		}
+	}
 	if l.isShared() {
 		l.checkMemory()
 	}
