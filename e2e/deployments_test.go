@@ -70,7 +70,7 @@ func TestARotatedRedisPasswordIsFollowedAndANewSecretIsNot(t *testing.T) {
 	rewrite(t, secretFile, "canary-another")
 	n.awaitLog(t, "restart every node")
 	eventually(t, "the node is back on Redis", func() bool { return status() == 200 })
-	if got := status(); got != 429 || strings.Contains(n.output(), "canary") {
+	if got := status(); got != 429 || strings.Contains(n.finalOutput(), "canary") {
 		t.Errorf("the third request got %d", got)
 	}
 }

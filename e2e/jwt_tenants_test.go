@@ -76,8 +76,13 @@ func TestTenantsArriveWithJWTsFromAnIssuerThatRotatesItsKeys(t *testing.T) {
 		wantNoClaims(get(n, old))
 		n.awaitLog(t, "the keys for JWTs did not load")
 		wantStatus(t, get(n, tokenOf(third, 8, 2)), http.StatusOK)
-		if log := n.output(); !n.hasMetric("headgate_jwt_last_key_load_successful 0") || strings.Contains(log, "tenant-7") || strings.Contains(log, old[:30]) {
-			t.Error("the outage is not measured, or the log has a claim or a token")
+		if !n.hasMetric("headgate_jwt_last_key_load_successful 0") {
+			t.Error("the outage is not measured")
+		}
+		for _, secret := range append(strings.Split(old, "."), "tenant-7") {
+			if strings.Contains(n.finalOutput(), secret) {
+				t.Errorf("the log has %s", secret)
+			}
 		}
 	}
 }

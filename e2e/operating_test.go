@@ -133,7 +133,7 @@ func TestTheRunbookFindsExplainsAndUnblocksACustomer(t *testing.T) {
 	for _, command := range further {
 		f.admin.operate(t, strings.ReplaceAll(command[1], "--id ID", "--id "+id))
 	}
-	if log := f.admin.output() + f.plain.output(); strings.Count(log, `"msg":"audit"`) != 9 || strings.Contains(log, customer) || strings.Contains(log, adminToken) {
+	if log := f.admin.finalOutput() + f.plain.finalOutput(); strings.Count(log, `"msg":"audit"`) != 9 || strings.Contains(log, customer) || strings.Contains(log, adminToken) {
 		t.Error("want an audit line for each of 9 actions, and no secret in the logs")
 	}
 }

@@ -63,7 +63,7 @@ func TestAFleetOnPostgresIsSetUpAndOperated(t *testing.T) {
 	if got := status(startNode(t, args...)); got != http.StatusTooManyRequests {
 		t.Errorf("the blocked key got %d after every process had restarted", got)
 	}
-	if log := admin.output(); strings.Contains(log, "-password") || strings.Contains(log, "Redis") {
+	if log := admin.finalOutput(); strings.Contains(log, "-password") || strings.Contains(log, "Redis") {
 		t.Errorf("the log has a password, or speaks of Redis:\n%s", log)
 	}
 }

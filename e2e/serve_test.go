@@ -109,6 +109,7 @@ rules: []`))
 	if !n.hasMetric(`headgate_shed_total{mode="enforce",priority="normal",shedder="worker_shedder"} 1`) || n.hasMetric(`headgate_shedding_ratio{priority="low"} 0`) {
 		t.Error(fetch("GET", n.url("api", "/metrics"), "").body)
 	}
+	wantText(t, fetch("GET", n.url("api", "/metrics"), "").body, `headgate_shedding_ratio{priority="low"} `)
 }
 
 func TestTLSOnBothListenersAndToTheUpstream(t *testing.T) {

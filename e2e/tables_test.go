@@ -61,7 +61,7 @@ func TestTheManualsTablesAreFollowed(t *testing.T) {
 			t.Errorf("%s is not both served and listed", name)
 		}
 	}
-	if cell := regexp.MustCompile(`k-4f9a|k-d03e|acme|globex`).FindString(n.output() + metrics() + shown); cell != "" {
+	if cell := regexp.MustCompile(`k-4f9a|k-d03e|acme|globex`).FindString(metrics() + shown + n.finalOutput()); cell != "" {
 		t.Errorf("the cell %s was shown", cell)
 	}
 }

@@ -80,7 +80,7 @@ func TestATenantIsUpgradedInTheDatabaseAndAdmittedOnEveryNode(t *testing.T) {
 	for _, n := range fleet {
 		wantStatus(t, get(n, "sk-7-1"), http.StatusOK)
 		wantStatus(t, fetch("GET", n.url("api", "/readyz"), ""), http.StatusOK)
-		if log := n.output(); strings.Contains(log, "change-me") || strings.Contains(log, "sk-7-") || strings.Contains(log, "tenant-7") {
+		if log := n.finalOutput(); strings.Contains(log, "change-me") || strings.Contains(log, "sk-7-") || strings.Contains(log, "tenant-7") {
 			t.Error("the log has a password, a key or a cell")
 		}
 	}
