@@ -56,8 +56,13 @@ func newBatch(request *store.Request) *batch {
 	return b
 }
 
+// wakeEarly is how long before the first of its callers gives up that a late batch wakes
+// them all. Callers read the time before they queue, so they arrive slightly out of
+// order, and would otherwise keep resetting the timer.
+const wakeEarly = time.Millisecond
+
 func (b *batch) prepareForWaiting(first *store.Request) {
-	b.done, b.wake, b.wakeAt = make(chan struct{}), make(chan struct{}), first.GiveUp
+	b.done, b.wake, b.wakeAt = make(chan struct{}), make(chan struct{}), first.GiveUp.Add(-wakeEarly)
 	b.timer = time.AfterFunc(time.Until(b.wakeAt), func() { close(b.wake) })
 }
 
@@ -71,9 +76,8 @@ func (b *batch) add(request *store.Request, digests []Digest) place {
 	if request.Deadline.After(b.deadline) {
 		b.deadline = request.Deadline
 	}
-	// Callers read the time before they queue, so they arrive slightly out of order.
-	if b.timer != nil && request.GiveUp.Add(time.Millisecond).Before(b.wakeAt) && b.timer.Stop() {
-		b.wakeAt = request.GiveUp
+	if b.timer != nil && request.GiveUp.Before(b.wakeAt) && b.timer.Stop() {
+		b.wakeAt = request.GiveUp.Add(-wakeEarly)
 		b.timer.Reset(time.Until(b.wakeAt))
 	}
 	if !b.repeatsLastCall(request) {
