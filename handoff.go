@@ -71,6 +71,8 @@ type tokenCharge struct {
 	Soft   bool     `json:"f,omitempty"`
 	Anchor [2]int32 `json:"d,omitzero"` // days and seconds
 	Window [2]int64 `json:"w,omitzero"` // if it is not the one that the limit gives for At
+	// Tolerance lets a refund wait behind its charge, if that has yet to be reported.
+	Tolerance float64 `json:"y,omitempty"`
 }
 
 // Handoff returns a token with which any node on the same store can take over the
@@ -218,7 +220,7 @@ func encodeCharge(c *charge) tokenCharge {
 		Kind: t.kind, Name: t.name, Units: t.rate.units, Period: t.rate.period, Size: t.size, Unit: t.rate.unit,
 		Key: []byte(c.item.Key), Cost: c.item.Cost, Mode: modeOf(c.item.Op), At: c.at, AnsweredBy: c.answeredBy, PerNode: t.perNode, Sent: c.outcome != nil,
 	}
-	encoded.Soft, encoded.Anchor = t.soft, [2]int32{t.anchor.Days, t.anchor.Seconds}
+	encoded.Soft, encoded.Tolerance, encoded.Anchor = t.soft, t.tolerance, [2]int32{t.anchor.Days, t.anchor.Seconds}
 	if t.rate.zone != nil {
 		if c.window != c.def.windowAt(c.at) {
 			encoded.Window = [2]int64{c.window.Start, c.window.End}
@@ -242,7 +244,11 @@ func (e tokenCharge) decode() (c charge, ok bool) {
 		rate = PerCalendar(e.Units, e.Unit, cmp.Or(zone, time.FixedZone(e.Zone, e.Offset)))
 	}
 	anchor := algorithm.Anchor{Days: e.Anchor[0], Seconds: e.Anchor[1]}
-	check := terms{kind: e.Kind, name: e.Name, rate: rate, size: e.Size, perNode: e.PerNode, soft: e.Soft, anchor: anchor}.limit().For(string(e.Key)).WithMode(e.Mode)
+	limit := terms{kind: e.Kind, name: e.Name, rate: rate, size: e.Size, perNode: e.PerNode, soft: e.Soft, anchor: anchor}.limit()
+	if e.Tolerance != 0 {
+		limit = limit.WithTolerance(e.Tolerance)
+	}
+	check := limit.For(string(e.Key)).WithMode(e.Mode)
 	if check.validate(true) != nil || e.Cost < 0 || e.Cost > algorithm.MaxUnits || e.AnsweredBy > byLocalStore {
 		return charge{}, false
 	}

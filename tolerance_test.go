@@ -269,6 +269,31 @@ func TestAnotherNodeSettlesAToleratedReservation(t *testing.T) {
 	})
 }
 
+func TestASettlementByATokenOfAnOutageNeverOvertakesItsCharge(t *testing.T) {
+	for _, storeIsBack := range []bool{false, true} {
+		inFleet(t, headgate.Config{}, func(f *fleet) {
+			f.fail()
+			r, _, _ := f.a.Reserve(f.Context(), tolerantQuota.For("k").WithCost(5))
+			token, err := r.Handoff(f.Context(), time.Minute)
+			if !errors.Is(err, headgate.ErrStoreDown) {
+				f.Fatalf("handing off: %v", err)
+			}
+			if storeIsBack {
+				f.link.Set(remotetest.Faults{})
+			}
+			if r, err = f.a.Resume(token); err == nil {
+				err = r.Settle(f.Context(), tolerantQuota.For("k").WithCost(1))
+			}
+			if err != nil {
+				f.Errorf("settling: %v", err)
+			}
+			f.recover()
+			time.Sleep(time.Second)
+			f.want("left", f.left(tolerantQuota), 999)
+		})
+	}
+}
+
 func TestDenyToleratesNothingInAnOutage(t *testing.T) {
 	inFleet(t, headgate.Config{OnFailure: headgate.FailClosed}, func(f *fleet) {
 		f.fail()

@@ -125,7 +125,8 @@ func (r *run) tolerated(c *counter) float64 {
 	return float64(capacity + capacity*percent/100*int64(len(r.nodes))/fewest)
 }
 
-// handedBack is what refunds of earlier charges may have taken out of a token bucket during s.
+// handedBack is what refunds of earlier charges may have taken out of the counter during s: out of
+// a token bucket, or out of any counter that was reset between the charge and its refund.
 func (c *counter) handedBack(s span) (units int64) {
 	for _, u := range c.uses {
 		refund := u.settled.extended(time.Second)
@@ -133,7 +134,8 @@ func (c *counter) handedBack(s span) (units int64) {
 			refund.to = time.Hour
 		}
 		switch {
-		case !c.rule.is(limits.TokenBucket) || !refund.overlaps(s):
+		case !refund.overlaps(s):
+		case !c.rule.is(limits.TokenBucket) && !c.resetDuring(span{u.at.from, refund.to}):
 		case u.charged():
 			units += u.cost - u.kept()
 		case u.fits:
