@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"hash/maphash"
-	"slices"
 	"sync"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/headgate/headgate/internal/fair"
 	"github.com/headgate/headgate/internal/limits"
 	"github.com/headgate/headgate/internal/rules"
-	"github.com/headgate/headgate/internal/store"
 )
 
 // Under fair_by, a tenant's own counter joins the group that holds the shared one,
@@ -149,15 +147,6 @@ func (v *Verdict) judgeTenants(ctx context.Context, asked func(*Result) bool, ea
 		refusedAnyway = refusedAnyway || r.Charge == headgate.Force || !retry && !r.Allowed && r.Mode == rules.Enforce
 	}
 	return again && !refusedAnyway && (v.engine.timeout == 0 || time.Since(v.started) < v.engine.timeout/2)
-}
-
-// limiterInTime returns the engine's limiter. For a group that judgeTenants has sent
-// back, it returns one that waits only for what is left of the decision's timeout.
-func (v *Verdict) limiterInTime() *headgate.Limiter {
-	if v.hasTenants && v.engine.timeout > 0 && slices.ContainsFunc(v.Rules, func(r Result) bool { return r.share != nil && r.share.asked }) {
-		return store.WithOptions(v.engine.config.Limiter, store.Options{GiveUp: v.giveUp()})
-	}
-	return v.engine.config.Limiter
 }
 
 // tenantLimit is the shared limit with other numbers.

@@ -2,7 +2,11 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
+
+	"github.com/headgate/headgate"
+	"github.com/headgate/headgate/internal/store"
 )
 
 // A decision has one store timeout, however many calls it needs. The first call
@@ -55,6 +59,17 @@ func (v *Verdict) giveUp() time.Time {
 		return p.AnswerBy
 	}
 	return end
+}
+
+// limiterInTime returns the engine's limiter. For a group that is asked again, for a
+// tenant or without its slots, it returns one that waits only for what is left of the
+// decision's timeout.
+func (v *Verdict) limiterInTime() *headgate.Limiter {
+	again := v.slotsDeferred || v.hasTenants && slices.ContainsFunc(v.Rules, func(r Result) bool { return r.share != nil && r.share.asked })
+	if again && v.engine.timeout > 0 {
+		return store.WithOptions(v.engine.config.Limiter, store.Options{GiveUp: v.giveUp()})
+	}
+	return v.engine.config.Limiter
 }
 
 // giveUpFromNow is the end of a store timeout that starts now.

@@ -42,6 +42,21 @@ func TestABurstThatQueuesIsNotShedByItself(t *testing.T) {
 	})
 }
 
+func TestAskingAgainWithoutSlotsFitsInOneTimeout(t *testing.T) {
+	const policy = "rules: [{name: pace, algorithm: leaky_bucket, rate: 1/s, queue: 5, on_failure: deny}, {name: slots, algorithm: concurrency, max: 1}]"
+	onAFleet(t, policy, func(t *testing.T, a, _ *Engine, link *remotetest.Node) {
+		holder := decide(t, a, Track|Wait)
+		defer func() { _ = holder.Finish(t.Context(), Ending{}) }()
+		link.Set(remotetest.Faults{RoundTrip: timeout / 5})
+		time.AfterFunc(timeout/10, func() { link.Set(stalled) })
+		withinOneTimeout(t, func() {
+			if v := decide(t, a, Track|Wait); !v.Degraded {
+				t.Errorf("the second call was answered, or never made: %+v", v.Answer)
+			}
+		})
+	})
+}
+
 func TestACallerThatServesTheDelayHoldsNoSlotOfTheFleet(t *testing.T) {
 	e := newEngine(t, queueAndFleet)
 	for range 12 {
